@@ -1,0 +1,1 @@
+"""The preparer process: model facts, planning, inputs and references."""

@@ -1,0 +1,1 @@
+"""What the processes exchange and what a run stores."""

@@ -1,0 +1,50 @@
+"""Dataclasses to JSON values and back. The worker uses this, so it cannot be pydantic."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import types
+import typing
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
+
+
+def encode(value: Any) -> Any:
+    """Give plain JSON values. JSON has no NaN or infinity, so those become null."""
+    if dataclasses.is_dataclass(value):
+        return {field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {key: encode(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [encode(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
+
+
+def decode(kind: type[T], data: Any) -> T:
+    """Rebuild a value from its annotation. Fields that the dataclass lacks are skipped."""
+    return cast(T, _decode(kind, data))
+
+
+_hints = functools.cache(typing.get_type_hints)
+
+
+def _decode(kind: Any, data: Any) -> Any:
+    if not isinstance(data, list | dict):
+        return data
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (typing.Union, types.UnionType):
+        return _decode(arguments[0], data)  # Our unions are `X | None` or hold only scalars.
+    if isinstance(data, list):
+        return origin(_decode(arguments[0], item) for item in data) if origin in (tuple, list) else data
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        hints = _hints(kind)
+        return kind(**{name: _decode(hints[name], item) for name, item in data.items() if name in hints})
+    if origin in (dict, Mapping):
+        return {key: _decode(arguments[1], item) for key, item in data.items()}
+    return data

@@ -1,0 +1,70 @@
+"""Raising and wording findings."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import replace
+
+from orchestra.plugin import Finding
+
+_MOST_NAMES_LISTED = 12
+
+
+class FindingsError(Exception):
+    """Work stopped for reasons that the user should read, with no traceback."""
+
+    verdict = "fail"
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__(*findings)
+        self.findings = findings
+
+    def __str__(self) -> str:
+        return "\n".join(describe(finding) for finding in self.findings)
+
+
+class RefusedError(FindingsError):
+    """Bad config, model or usage. `findings` holds every reason."""
+
+    verdict = "refused"
+
+
+class CrashedError(FindingsError):
+    """A process died or hung, or a plugin raised."""
+
+    verdict = "crashed"
+
+
+def refusal(code: str, message: str, *, key: str = "", hint: str = "") -> RefusedError:
+    return RefusedError(Finding(code=code, message=message, key=key, hint=hint))
+
+
+def errors(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
+
+
+def under(prefix: str, findings: Iterable[Finding]) -> list[Finding]:
+    """Turn keys relative to a table into full ones."""
+    return [replace(finding, key=f"{prefix}.{finding.key}".rstrip(".")) for finding in findings]
+
+
+def describe(finding: Finding, source: str = "") -> str:
+    text = ": ".join(part for part in (source, finding.key, finding.message) if part)
+    return "\n  ".join([text, *finding.hint.splitlines()])
+
+
+def nearest(name: str, valid: Iterable[str], cutoff: float = 0.6) -> str | None:
+    by_lower = {candidate.lower(): candidate for candidate in valid}
+    matches = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[matches[0]] if matches else None
+
+
+def suggest(name: str, valid: Iterable[str], lead: str = "It has") -> str:
+    """A hint for an unknown name: what exists, and the closest of it."""
+    names = list(valid)
+    listed = ", ".join(names[:_MOST_NAMES_LISTED]) or "none"
+    if len(names) > _MOST_NAMES_LISTED:
+        listed += f" and {len(names) - _MOST_NAMES_LISTED} more"
+    match = nearest(name, names)
+    return f"{lead}: {listed}." + (f' Did you mean "{match}"?' if match else "")

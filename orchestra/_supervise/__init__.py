@@ -1,0 +1,1 @@
+"""The core: processes, deadlines and scheduling."""

@@ -1,0 +1,375 @@
+"""What a provider plugin imports: `hookimpl`, and the data that hooks take and give.
+
+The hooks themselves are in `orchestra.hookspecs`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pluggy
+
+__all__ = [
+    "ABSENT",
+    "Allocation",
+    "Buffer",
+    "ChainEntry",
+    "CompileRoute",
+    "ContextNode",
+    "Device",
+    "Finding",
+    "Host",
+    "ModelInfo",
+    "Option",
+    "Placement",
+    "Plan",
+    "ProviderInfo",
+    "ProviderSetup",
+    "SessionFacts",
+    "SessionResources",
+    "Settings",
+    "Tensor",
+    "Translation",
+    "hookimpl",
+]
+
+hookimpl = pluggy.HookimplMarker("orchestra")
+
+ABSENT = "absent"
+"""The code of an error that means "this provider or device is not here". It lets `if_missing` act."""
+
+Memory = Literal["host", "pinned", "device"]
+Precision = Literal["fp32", "tf32", "fp16", "bf16", "quantised"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """Something to tell the user. An error from a plugin refuses the session."""
+
+    code: str
+    message: str
+    severity: Literal["error", "warning", "info"] = "error"
+    key: str = ""
+    """The config key at fault. Plugins give it relative to the session: `options.precision`."""
+    hint: str = ""
+    """What to do about it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Option:
+    """One row of a provider's option table. Orchestra checks and converts values before any hook runs."""
+
+    name: str
+    type: Literal["bool", "int", "size", "string", "path", "list", "any"]
+    """A `size` ("2GB") arrives as bytes, a `path` as an absolute path, a `list` as a list of strings.
+
+    An `any` arrives as it was written, for the plugin to check.
+    """
+    help: str = ""
+    default: str = ""
+    """The provider's default, for the docs. An option that the user left out stays out."""
+    choices: tuple[str, ...] = ()
+    """Matched in any letter case; the value arrives spelt as it is here."""
+    minimum: int | None = None
+    maximum: int | None = None
+    aliases: tuple[str, ...] = ()
+    secret: bool = False
+    """Masked in everything that Orchestra prints or stores."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderInfo:
+    """What a plugin drives."""
+
+    runtime_name: str
+    """ONNX Runtime's name for the provider, such as `CPUExecutionProvider`."""
+    summary: str = ""
+    devices: tuple[str, ...] = ()
+    """Kinds of device, the default first. A kind may carry a suffix after `.` or `:`, as in `GPU.1`.
+
+    With none listed, `device` reaches the plugin unchecked.
+    """
+    options: tuple[Option, ...] = ()
+    takes_library: bool = False
+    """Whether the plugin reads `Settings.library`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """One session's part of the config."""
+
+    name: str = "model"
+    purpose: Literal["run", "compile"] = "run"
+    provider: str = ""
+    device: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Checked against the option table, under their main names."""
+    raw_options: Mapping[str, str] = field(default_factory=dict)
+    """Orchestra adds these to the first provider of the chain."""
+    session_config: Mapping[str, str] = field(default_factory=dict)
+    """When compiling, this includes the `ep.context_*` entries."""
+    run_config: Mapping[str, str] = field(default_factory=dict)
+    threads: int | None = None
+    dims: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """The values that each dimension named in the config takes."""
+    fixed_dims: Mapping[str, int] = field(default_factory=dict)
+    """Those of `dims` that are fixed in the session."""
+    memory: Memory = "host"
+    concurrency: int = 1
+    library: str | None = None
+    base_dir: str = "."
+    """The folder that paths in the config are relative to."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tensor:
+    """An input or output of a model."""
+
+    name: str
+    role: Literal["input", "output"]
+    dtype: str
+    """ONNX's name for the element type, in lower case: `float`, `int64`, `string`, `bfloat16`."""
+    shape: tuple[int | str | None, ...] | None
+    """Each dimension is a size, a name, or None when it has neither. None when the rank is unknown."""
+    kind: Literal["tensor", "sequence", "map", "sparse"] = "tensor"
+    optional: bool = False
+
+    @property
+    def static(self) -> bool:
+        """Whether this is a plain tensor of numbers whose every dimension is known."""
+        return (
+            self.kind == "tensor"
+            and not self.optional
+            and self.dtype != "string"
+            and self.shape is not None
+            and all(isinstance(size, int) and size >= 0 for size in self.shape)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContextNode:
+    """An EPContext node: a part of the model that a provider has already compiled."""
+
+    source: str
+    sdk_version: str = ""
+    binary: str | None = None
+    """The file that holds the compiled code, or None when it is embedded or held by another node."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    """What the model file says of itself, and the shapes that it will be given."""
+
+    path: str = ""
+    inputs: tuple[Tensor, ...] = ()
+    outputs: tuple[Tensor, ...] = ()
+    operators: Mapping[str, int] = field(default_factory=dict)
+    """How many nodes there are of each operator, subgraphs included."""
+    opset: int | None = None
+    contexts: tuple[ContextNode, ...] = ()
+    feeds: tuple[Mapping[str, tuple[int, ...]], ...] = ()
+    """The shape of each tensor input, for each set of inputs that requests rotate through."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Device:
+    """A device that the runtime lists for a provider."""
+
+    provider: str
+    type: str
+    """`CPU`, `GPU` or `NPU`."""
+    index: int = 0
+    """Its place in the runtime's list."""
+    vendor: str = ""
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    memory: tuple[Memory, ...] = ()
+    """The kinds of memory, other than host memory, that it can allocate."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host:
+    """The machine and runtime that a session would run on."""
+
+    system: str = "Linux"
+    machine: str = "x86_64"
+    runtime_version: str = ""
+    runtime_package: str = "onnxruntime"
+    providers: tuple[str, ...] = ()
+    """Providers built into the runtime or registered with it. Being listed does not mean that one loads."""
+    devices: tuple[Device, ...] = ()
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """What this plugin's `orchestra_open_provider` found."""
+    assumed: bool = False
+    """Plan as if the provider and device were here, whatever the other fields say."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderSetup:
+    """What Orchestra must do before it imports the runtime, or why the provider is absent."""
+
+    environment: Mapping[str, str] = field(default_factory=dict)
+    libraries: Mapping[str, str] = field(default_factory=dict)
+    """Plugin provider libraries to register: path by registration name."""
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """Versions and the like. They reach the pure hooks as `Host.facts` and key the compile cache."""
+    absent: str = ""
+    hint: str = ""
+    """How to get an absent provider."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChainEntry:
+    """One provider of a session, with the exact strings that it is given."""
+
+    name: str
+    options: Mapping[str, str] = field(default_factory=dict)
+    device: Device | None = None
+    """One of `Host.devices`. Orchestra takes the first one listed under `name` when this is None."""
+    route: Literal["session_options", "providers"] = "session_options"
+    """How a built-in provider is added: `SessionOptions.add_provider`, or the `providers` argument.
+
+    The first entry decides for the chain. A provider with a listed device is always added by that device.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompileRoute:
+    """How a provider writes an EPContext model."""
+
+    method: Literal["model_compiler", "session"] = "model_compiler"
+    """Through the runtime's `ModelCompiler`, or as a side effect of creating a session."""
+    needs_request: bool = False
+    """With `session`: the context exists only after one request of each shape."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Translation:
+    """What reaches the runtime."""
+
+    chain: tuple[ChainEntry, ...]
+    """In priority order. The runtime itself puts the CPU provider last."""
+    session_config: Mapping[str, str] = field(default_factory=dict)
+    """Entries to add to the user's own."""
+    run_config: Mapping[str, str] = field(default_factory=dict)
+    handles_threads: bool = False
+    """Whether `threads` went into the options. It also limits the runtime's own pool, either way."""
+    input_shapes: Mapping[str, tuple[tuple[int, int], ...]] = field(default_factory=dict)
+    """The least and greatest size of each dimension, for inputs whose shape the options restrict."""
+    precision: Precision = "fp32"
+    """The lowest precision that the provider may compute in. It sets the default tolerances."""
+    compile: CompileRoute | None = None
+    """None when the provider cannot compile."""
+    context_sources: tuple[str, ...] = ()
+    """The `source` names of the EPContext nodes that it loads, besides its own name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """Everything decided about a session before it is created."""
+
+    settings: Settings
+    model: ModelInfo
+    host: Host
+    translation: Translation
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionResources:
+    """What a plugin holds open for as long as a session lives."""
+
+    options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Late options, such as a stream's address, by provider name."""
+    wait: Callable[[], object] | None = None
+    """Blocks until the device is idle. It is called inside every timed request, from any lane."""
+    memory_used_bytes: Callable[[], int] | None = None
+    state: object = None
+    """The plugin's own, handed back to `orchestra_open_buffer`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionFacts:
+    """What the live session says of itself."""
+
+    providers: tuple[str, ...] = ()
+    options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Read back from the session, by provider name."""
+    late_options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """What `orchestra_open_session` gave."""
+    nodes: Mapping[str, int] | None = None
+    """Nodes by provider, or None when the runtime cannot tell."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    """Where one tensor lives."""
+
+    memory: Memory = "host"
+    preallocate: bool = False
+    """For an output: use one fixed buffer. Only a `static` tensor may have one."""
+    device_type: str = "cpu"
+    """The runtime's name for the device to bind to, such as `cuda`.
+
+    Left at `cpu`, pinned and device memory come from the first provider's listed device.
+    """
+    device_id: int = 0
+    plugin_buffer: bool = False
+    """Get the buffer from `orchestra_open_buffer`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allocation:
+    """A placement for each tensor, by name."""
+
+    inputs: Mapping[str, Placement]
+    outputs: Mapping[str, Placement]
+    reads_host_memory: bool = False
+    """Whether the provider works on host memory in place, so that nothing is re-bound or synchronised."""
+
+    @classmethod
+    def uniform(
+        cls,
+        tensors: tuple[Tensor, ...],
+        memory: Memory,
+        *,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        plugin_buffer: bool = False,
+        reads_host_memory: bool = False,
+    ) -> Allocation:
+        """Put every tensor in `memory`, and pre-allocate the outputs whose size is known.
+
+        An output of unknown size is bound to just the device, or to the host in place of pinned memory.
+        """
+
+        def place(tensor: Tensor) -> Placement:
+            sized = tensor.static or tensor.role == "input"
+            preallocate = tensor.static and tensor.role == "output"
+            if memory == "host" or (memory == "pinned" and not sized):
+                return Placement(preallocate=preallocate)
+            return Placement(
+                memory=memory,
+                preallocate=preallocate,
+                device_type=device_type,
+                device_id=device_id,
+                plugin_buffer=plugin_buffer and sized,
+            )
+
+        return cls(
+            inputs={tensor.name: place(tensor) for tensor in tensors if tensor.role == "input"},
+            outputs={tensor.name: place(tensor) for tensor in tensors if tensor.role == "output"},
+            reads_host_memory=reads_host_memory,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Buffer:
+    """Memory that a plugin allocated for one tensor: an address, or a value made by the runtime."""
+
+    address: int = 0
+    value: object = None
+    """An `onnxruntime.OrtValue`, bound in place of `address`."""
+    write: Callable[[bytes], object] | None = None
+    """Fills the buffer. Needed, like `read`, for an address that the host cannot touch."""
+    read: Callable[[], bytes] | None = None
