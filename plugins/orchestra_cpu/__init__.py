@@ -1,0 +1,63 @@
+"""ONNX Runtime's own CPU provider."""
+
+from __future__ import annotations
+
+from orchestra.plugin import (
+    Allocation,
+    ChainEntry,
+    Finding,
+    ProviderInfo,
+    Settings,
+    Tensor,
+    Translation,
+    hookimpl,
+)
+
+_NAME = "CPUExecutionProvider"
+
+
+@hookimpl
+def orchestra_describe_provider() -> ProviderInfo:
+    return ProviderInfo(runtime_name=_NAME, summary="ONNX Runtime's own CPU kernels", devices=("CPU",))
+
+
+@hookimpl
+def orchestra_validate(settings: Settings) -> list[Finding]:
+    findings = [
+        Finding(
+            code="ignored_option",
+            key=f"raw_options.{name}",
+            message=f'the CPU provider has no options, so "{name}" would be ignored',
+            hint="Remove it. The CPU provider is tuned with threads, session_options and session_config.",
+        )
+        for name in settings.raw_options
+    ]
+    if settings.purpose == "compile":
+        findings.append(
+            Finding(
+                code="cannot_compile",
+                key="provider",
+                message="the CPU provider cannot compile a model",
+                hint="Run the model as it is, or choose a provider that writes EPContext models.",
+            )
+        )
+    if settings.memory != "host":
+        findings.append(
+            Finding(
+                code="host_memory",
+                severity="info",
+                key="memory",
+                message=f"on the CPU provider, {settings.memory} memory is ordinary host memory",
+            )
+        )
+    return findings
+
+
+@hookimpl
+def orchestra_translate_options() -> Translation:
+    return Translation(chain=(ChainEntry(name=_NAME),))
+
+
+@hookimpl
+def orchestra_plan_allocation(tensors: tuple[Tensor, ...]) -> Allocation:
+    return Allocation.uniform(tensors, "host", reads_host_memory=True)
