@@ -19,3 +19,33 @@ def openvino(monkeypatch):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     return environment
+
+
+@pytest.fixture(scope="session")
+def test_provider_library():
+    return or_skip(rig.test_provider_library)
+
+
+@pytest.fixture(scope="session")
+def openvino_python():
+    return or_skip(rig.interpreter, "openvino")
+
+
+@pytest.fixture(scope="session")
+def old_python():
+    return or_skip(rig.interpreter, "old")
+
+
+@pytest.fixture(scope="session")
+def gpu_python():
+    return or_skip(rig.interpreter, "gpu")
+
+
+@pytest.fixture(scope="session")
+def cuda_stubs():
+    return or_skip(rig.cuda_stubs)
+
+
+@pytest.fixture(scope="session")
+def onnx_test_data():
+    return or_skip(rig.onnx_test_data)
