@@ -2,73 +2,275 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+
+from orchestra._config import values
+from orchestra._config.problems import Problem, ProblemsError, problems_of, shown, unknown_key
+from orchestra._config.runtime_keys import SESSION_OPTIONS, parse_session_options
+from orchestra._config.tables import flatten
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def conflicts(cls, data: dict[str, Any]) -> Iterator[Problem]:
+        """Faults between keys. `data` is not validated yet, so that these are reported with the rest."""
+        return iter(())
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _gather_problems(cls, data: Any, validate: Callable[[Any], Any]) -> Any:
+        if not isinstance(data, dict):
+            return validate(data)
+        fields = cls.model_fields
+        problems = [unknown_key(str(key), fields) for key in data if key not in fields]
+        problems.extend(cls.conflicts({key: value for key, value in data.items() if value is not None}))
+        try:
+            table = validate({key: value for key, value in data.items() if key in fields})
+        except ValidationError as error:
+            raise ProblemsError([*problems, *problems_of(error)]) from None
+        if problems:
+            raise ProblemsError(problems)
+        return table
+
+
+def _conflict(path: tuple[str, ...], other: str) -> Problem:
+    return Problem(path, f"cannot be used together with {other}", "Keep one of the two.", "conflict")
 
 
 class FromEnvironment(Table):
-    env: str
+    env: Annotated[str, Field(min_length=1)]
+    """The environment variable that holds the value."""
 
 
 class RequestCount(Table):
-    requests: int
+    requests: Annotated[int, Field(ge=0, le=values.MAX_INTEGER)]
+
+
+class _DimensionRange(Table):
+    min: values.Size
+    max: values.Size
+    count: Annotated[int, Field(ge=2, le=values.MAX_SHAPES)] = 8
+
+
+_SIZE = TypeAdapter(values.Size)
+_SIZES: TypeAdapter[list[int]] = TypeAdapter(
+    Annotated[list[values.Size], Field(min_length=1, max_length=values.MAX_SHAPES)]
+)
+
+
+def _dimension(value: Any) -> int | list[int]:
+    if isinstance(value, list):
+        return _SIZES.validate_python(value, strict=True)
+    if not isinstance(value, dict):
+        return _SIZE.validate_python(value, strict=True)
+    span = _DimensionRange.model_validate(value)
+    if span.min > span.max:
+        raise ValueError(f"min, {span.min}, is above max, {span.max}")
+    step = (span.max - span.min) / (span.count - 1)
+    return sorted({span.min + round(index * step) for index in range(span.count)})
+
+
+def _warmup(value: Any) -> Any:
+    if isinstance(value, dict | RequestCount):
+        return RequestCount.model_validate(value)
+    if isinstance(value, str) and (match := re.fullmatch(r"([0-9]+)\s*requests?", value.strip().lower())):
+        return RequestCount(requests=int(match[1]))
+    try:
+        return "auto" if values.is_auto(value) else values.seconds(value)
+    except ValueError as error:
+        raise ValueError(
+            f'{error}\nA warm-up can also be "auto", or a count such as "10 requests".'
+        ) from None
+
+
+def _entry(value: Any) -> str | FromEnvironment:
+    is_variable = isinstance(value, dict | FromEnvironment)
+    return FromEnvironment.model_validate(value) if is_variable else values.entry_text(value)
+
+
+def _verify(value: Any) -> VerifyConfig | bool:
+    if not isinstance(value, bool | dict | VerifyConfig):
+        raise ValueError(f"must be true, false or a table, not {shown(value)}")
+    return value if isinstance(value, bool) else VerifyConfig.model_validate(value)
+
+
+_ENTRY_SCHEMA = WithJsonSchema({"type": ["string", "number", "boolean", "object"]})
+_Entries = Annotated[
+    dict[str, Annotated[str | FromEnvironment, BeforeValidator(_entry), _ENTRY_SCHEMA]],
+    BeforeValidator(flatten),
+]
+_RunEntries = Annotated[
+    dict[str, Annotated[str, BeforeValidator(values.entry_text), _ENTRY_SCHEMA]], BeforeValidator(flatten)
+]
+_Dimension = Annotated[
+    int | list[int],
+    BeforeValidator(_dimension),
+    WithJsonSchema(
+        {"anyOf": [_SIZE.json_schema(), _SIZES.json_schema(), _DimensionRange.model_json_schema()]}
+    ),
+]
+_Warmup = Annotated[
+    float | RequestCount | Literal["auto"],
+    BeforeValidator(_warmup),
+    WithJsonSchema({"anyOf": [values.DURATION_SCHEMA, RequestCount.model_json_schema()]}),
+]
+_SessionOptions = Annotated[
+    dict[str, bool | int | str],
+    BeforeValidator(parse_session_options),
+    WithJsonSchema(
+        {
+            "type": "object",
+            "properties": {name: kind.json_schema() for name, kind in SESSION_OPTIONS.items()},
+            "additionalProperties": False,
+        }
+    ),
+]
+_StandIns = Annotated[
+    list[dict[str, values.Portable]], Field(max_length=values.MAX_STAND_INS), BeforeValidator(values.as_list)
+]
 
 
 class RunConfig(Table):
-    duration: float | Literal["auto"] = "auto"
-    requests: int | None = None
-    warmup: float | RequestCount | Literal["auto"] = "auto"
-    load_timeout: float = 1800.0
-    request_timeout: float = 300.0
-    seed: int = 0
+    """How long to measure, and how long to wait."""
+
+    duration: values.Duration = "auto"
+    """How long to measure, such as "30s" or "1h30m". "auto" is ten seconds."""
+    requests: values.Count | None = None
+    """Requests for each session, in place of a duration."""
+    warmup: _Warmup = "auto"
+    """A duration, a count such as "10 requests", or "auto": a tenth of the run, at most one second."""
+    load_timeout: values.Timeout = 1800.0
+    """How long creating a session may take."""
+    request_timeout: values.Timeout = 300.0
+    """How long one request may take."""
+    seed: Annotated[int, Field(ge=0, le=values.MAX_INTEGER)] = 0
+    """Seeds the generated inputs."""
     telemetry: bool = False
+    """Turns ONNX Runtime's telemetry upload on."""
 
 
 class InputConfig(Table):
-    shape: list[int] | None = None
-    shapes: list[list[int]] | None = None
-    value: Any = None
-    range: tuple[int | float, int | float] | None = None
-    file: str | None = None
+    """What one input is given."""
+
+    shape: values.Shape | None = None
+    """The input's shape."""
+    shapes: Annotated[list[values.Shape], Field(min_length=1, max_length=values.MAX_SHAPES)] | None = None
+    """Shapes to rotate through. Those of several inputs go in step."""
+    value: values.Portable | None = None
+    """A value to fill the input with, or the whole input as nested lists."""
+    range: values.Range | None = None
+    """The lowest and highest generated value."""
+    file: values.PathText | None = None
+    """A file that holds the input."""
+
+    @classmethod
+    def conflicts(cls, data: dict[str, Any]) -> Iterator[Problem]:
+        with_file = [("file", key) for key in cls.model_fields if key != "file"]
+        for key, other in [("shapes", "shape"), ("range", "value"), *with_file]:
+            if key in data and other in data:
+                yield _conflict((key,), other)
 
 
 class ToleranceConfig(Table):
-    rtol: float | None = None
-    atol: float | None = None
-    cosine: float | None = None
+    """How far an output may be from its reference."""
+
+    rtol: Annotated[float, Field(ge=0)] | None = None
+    """Relative tolerance."""
+    atol: Annotated[float, Field(ge=0)] | None = None
+    """Absolute tolerance."""
+    cosine: Annotated[float, Field(ge=-1, le=1)] | None = None
+    """The least cosine similarity."""
 
 
 class VerifyConfig(ToleranceConfig):
-    against: str | None = None
+    """How outputs are checked."""
+
+    against: values.Text | None = None
+    """Another session, whose outputs are the reference."""
     inputs: dict[str, InputConfig] = {}
+    """Inputs for the check."""
     outputs: dict[str, ToleranceConfig] = {}
+    """Tolerances for single outputs."""
 
 
 class SessionConfig(Table):
-    model: str
-    provider: str = "cpu"
-    device: str | None = None
-    if_missing: list[dict[str, Any]] = []
-    cpu_nodes: Literal["allow", "forbid"] = "allow"
-    options: dict[str, Any] = {}
-    raw_options: dict[str, str | FromEnvironment] = {}
-    session_config: dict[str, str | FromEnvironment] = {}
-    run_config: dict[str, str] = {}
-    session_options: dict[str, bool | int | str] = {}
-    threads: int | None = None
-    optimization: Literal["none", "basic", "extended", "layout", "all"] | None = None
-    dims: dict[str, int | list[int]] = {}
+    """One model on one provider, with its inputs and load."""
+
+    model: values.PathText
+    """A .onnx or .ort path, builtin:NAME, or hf:OWNER/REPO/PATH."""
+    provider: values.ProviderName = "cpu"
+    """A plugin's name, or ONNX Runtime's name for its provider."""
+    device: values.Text | None = None
+    """One of the provider's devices."""
+    if_missing: _StandIns = []
+    """Overrides tried in order when the provider or device is absent."""
+    cpu_nodes: values.CpuNodes = "allow"
+    """Whether nodes may fall back to the CPU provider."""
+    options: dict[str, values.Portable] = {}
+    """Provider options, checked by the plugin."""
+    raw_options: _Entries = {}
+    """Provider options passed on unchecked."""
+    session_config: _Entries = {}
+    """ONNX Runtime's session config entries."""
+    run_config: _RunEntries = {}
+    """ONNX Runtime's run config entries."""
+    session_options: _SessionOptions = {}
+    """Attributes of ONNX Runtime's SessionOptions."""
+    threads: Annotated[int, Field(ge=1, le=values.MAX_THREADS)] | None = None
+    """Threads for one inference."""
+    optimization: values.Optimization | None = None
+    """The graph optimisation level."""
+    dims: dict[str, _Dimension] = {}
+    """A number fixes a free dimension. A list, or { min, max, count }, rotates through sizes."""
     inputs: dict[str, InputConfig] = {}
-    data: list[str] = []
-    memory: Literal["host", "pinned", "device"] = "host"
-    concurrency: int = 1
-    verify: VerifyConfig | bool = True
-    require: list[str] = []
-    compile: bool | Literal["embedded"] = False
-    python: str | None = None
-    library: str | None = None
+    """What single inputs are given, by name."""
+    data: values.Paths = []
+    """Real inputs: .npz files or test_data_set_* folders."""
+    memory: values.Memory = "host"
+    """Where inputs and outputs live."""
+    concurrency: Annotated[int, Field(ge=1, le=values.MAX_LANES)] = 1
+    """How many lanes send requests at once."""
+    verify: Annotated[VerifyConfig | bool, BeforeValidator(_verify)] = True
+    """False skips the check of outputs. A table tunes it."""
+    require: values.Thresholds = []
+    """Thresholds such as "p99 < 100ms"."""
+    compile: values.Compile = False
+    """Compile to an EPContext model first. "embedded" keeps the compiled code inside it."""
+    python: values.PathText | None = None
+    """The interpreter, or virtual environment, whose ONNX Runtime is measured."""
+    library: values.PathText | None = None
+    """A plugin provider's shared library."""
+
+    @classmethod
+    def conflicts(cls, data: dict[str, Any]) -> Iterator[Problem]:
+        attributes = data.get("session_options")
+        for key, name in (("threads", "intra_op_num_threads"), ("optimization", "graph_optimization_level")):
+            if key in data and isinstance(attributes, dict) and name in attributes:
+                yield _conflict(("session_options", name), key)
+
+    @model_validator(mode="after")
+    def _limit_shapes(self) -> SessionConfig:
+        crossed = math.prod(len(sizes) for sizes in self.dims.values() if isinstance(sizes, list))
+        in_step = max((len(each.shapes) for each in self.inputs.values() if each.shapes), default=1)
+        if crossed * in_step > values.MAX_SHAPES:
+            message = f"these lists cross to more than the limit of {values.MAX_SHAPES} shapes a session"
+            raise ProblemsError([Problem(("dims",), message, "Use fewer sizes.", "limit")])
+        return self

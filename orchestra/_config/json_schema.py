@@ -1,0 +1,57 @@
+"""The JSON Schema of a config file, for editors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic_core import core_schema
+
+from orchestra._config.schema import RunConfig, SessionConfig
+from orchestra._config.values import MAX_SESSIONS, MAX_STAND_INS
+
+
+class _TomlSchema(GenerateJsonSchema):
+    """TOML has no null: an optional key is left out."""
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        generated = super().default_schema(schema)
+        return {key: value for key, value in generated.items() if value is not None}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> dict[str, Any]:
+    _, generated = models_json_schema(
+        [(RunConfig, "validation"), (SessionConfig, "validation")], schema_generator=_TomlSchema
+    )
+    definitions = generated["$defs"]
+    session, any_session = definitions["SessionConfig"], {"$ref": "#/$defs/SessionConfig"}
+    del session["required"]  # The model may come from [defaults].
+    session["properties"]["if_missing"] = {
+        "description": SessionConfig.model_fields["if_missing"].description,
+        "anyOf": [{"type": "array", "items": any_session, "maxItems": MAX_STAND_INS}, any_session],
+    }
+    definitions["RunConfig"]["not"] = {"required": ["duration", "requests"]}
+    return {
+        "$schema": _TomlSchema.schema_dialect,
+        "title": "Orchestra config",
+        "type": "object",
+        "properties": {
+            "run": {"$ref": "#/$defs/RunConfig"},
+            "defaults": any_session,
+            "sessions": {
+                "type": "object",
+                "additionalProperties": any_session,
+                "minProperties": 1,
+                "maxProperties": MAX_SESSIONS,
+            },
+        },
+        "required": ["sessions"],
+        "additionalProperties": False,
+        "$defs": definitions,
+    }

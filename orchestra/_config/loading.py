@@ -1,0 +1,135 @@
+"""A file or a model, with overrides, to a checked `Config`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from orchestra._config.overrides import Override, parse_override, sort_overrides
+from orchestra._config.problems import Problem, dotted, problems_of, shown, unknown_key
+from orchestra._config.reading import read_toml, too_deep
+from orchestra._config.schema import RunConfig, SessionConfig
+from orchestra._config.sessions import Layer, build, name_problems, partial_problems
+from orchestra._config.tables import MODEL_SCHEMES, absolute, plain, resolved
+from orchestra._config.values import MAX_SESSIONS
+from orchestra._records.findings import RefusedError, refusal
+from orchestra.plugin import Finding
+
+__all__ = ["Config", "from_dict", "load", "parse_override"]
+
+_TABLES = ("run", "defaults", "sessions")
+_LENGTH_KEYS = {"duration", "requests"}
+
+
+@dataclass(frozen=True)
+class Config:
+    """What was asked for. Two configs are equal when they ask for the same, wherever they came from."""
+
+    source: str = field(compare=False)
+    """The name to show in errors."""
+    name: str = field(compare=False)
+    """For the run folder."""
+    base_dir: str = field(compare=False)
+    run: RunConfig
+    sessions: dict[str, SessionConfig]
+    warnings: tuple[Finding, ...] = field(default=(), compare=False)
+
+
+def load(source: str | Path, overrides: Sequence[Override] = ()) -> Config:
+    """Load a TOML file, or make a config of one session, "model", for a model."""
+    text = str(source)
+    is_named = text.lower().startswith(MODEL_SCHEMES)
+    if is_named or text.lower().endswith((".onnx", ".ort")):
+        name = Path(text.partition(":")[2] if is_named else text).stem or "model"
+        return from_dict({"sessions": {"model": {"model": text}}}, Path.cwd(), text, name, overrides)
+    path = Path(absolute(text, Path.cwd()))
+    return from_dict(read_toml(path), path.parent, text, path.stem, overrides)
+
+
+def from_dict(
+    data: Mapping[str, Any],
+    base_dir: str | Path,
+    source: str,
+    name: str,
+    overrides: Sequence[Override] = (),
+) -> Config:
+    """Check data laid out as the file is. Raises `RefusedError` with every fault."""
+    base = Path(base_dir).absolute()
+    problems = [_misplaced(str(key)) for key in data if key not in _TABLES]
+    try:
+        tables = {key: _table(plain(data.get(key, {})), (key,), problems) for key in _TABLES}
+        over = sort_overrides(overrides, tables["sessions"])
+    except RecursionError:
+        raise too_deep() from None
+    names = list(tables["sessions"])
+    if len(names) > MAX_SESSIONS:
+        message = f"there are {len(names)} sessions, and the limit is {MAX_SESSIONS}"
+        raise refusal("limit", message, key="sessions", hint="Split them over several configs.")
+    if data.get("sessions", {}) == {}:
+        hint = 'Add [sessions.NAME] with model = "...".'
+        problems.append(Problem(("sessions",), "the config has no session", hint, "missing_key"))
+    problems += [*over.problems, *name_problems(names)]
+
+    run = _run(tables["run"], over.run, problems)
+    defaults = Layer(("defaults",), resolved(tables["defaults"], base))
+    problems.extend(problem.under("defaults") for problem in partial_problems(defaults.table))
+    sessions: dict[str, SessionConfig] = {}
+    warnings: list[Problem] = []
+    for key, table in tables["sessions"].items():
+        prefix = ("sessions", key)
+        if not isinstance(table, dict):
+            hint = "Each session is a table with a name of its own: [sessions.NAME]."
+            problems.append(Problem(prefix, f"must be a table, not {shown(table)}", hint))
+            continue
+        overriding = [Layer((), over.every_session), Layer(prefix, over.sessions.get(key, {}))]
+        built = build(key, names, [defaults, Layer(prefix, resolved(table, base))], overriding)
+        problems += built.errors
+        warnings += built.warnings
+        if built.session:
+            sessions[key] = built.session
+    if problems:
+        raise RefusedError(*_findings(problems, "error"))
+    return Config(source, name, str(base), run, sessions, _findings(warnings, "warning"))
+
+
+def _table(value: Any, path: tuple[str, ...], problems: list[Problem]) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return value
+    header = "[sessions.NAME]" if path == ("sessions",) else f"[{dotted(path)}]"
+    problems.append(Problem(path, f"must be a table, not {shown(value)}", f"Start it with {header}."))
+    return {}
+
+
+def _misplaced(key: str) -> Problem:
+    problem = unknown_key(key, _TABLES)
+    if key in RunConfig.model_fields:
+        return problem._replace(hint="It belongs under [run].")
+    if key in SessionConfig.model_fields:
+        return problem._replace(hint="It belongs under [sessions.NAME] or [defaults].")
+    return problem
+
+
+def _run(written: dict[str, Any], over: dict[str, Any], problems: list[Problem]) -> RunConfig:
+    if written.keys() >= _LENGTH_KEYS or over.keys() >= _LENGTH_KEYS:
+        message = "cannot be used together with duration"
+        problems.append(Problem(("run", "requests"), message, "Keep one of the two.", "conflict"))
+    if over.keys() & _LENGTH_KEYS:
+        written = {key: value for key, value in written.items() if key not in _LENGTH_KEYS}
+    try:
+        return RunConfig.model_validate(written | over)
+    except ValidationError as error:
+        problems.extend(problem.under("run") for problem in problems_of(error))
+        return RunConfig()
+
+
+def _findings(problems: Iterable[Problem], severity: Literal["error", "warning"]) -> tuple[Finding, ...]:
+    return tuple(
+        Finding(
+            code=each.code, message=each.message, severity=severity, key=dotted(each.path), hint=each.hint
+        )
+        for each in dict.fromkeys(problems)
+    )

@@ -1,0 +1,98 @@
+"""Values from the command line, which beat the file's."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tomllib
+
+from orchestra._config.problems import Problem, unknown_key
+from orchestra._config.schema import RunConfig, SessionConfig
+from orchestra._config.tables import merge, plain, resolved
+from orchestra._records.findings import refusal, suggest
+
+Override = tuple[tuple[str, ...], Any]
+
+
+@dataclass
+class Overrides:
+    """Overrides, sorted by what they apply to."""
+
+    run: dict[str, Any] = field(default_factory=dict)
+    every_session: dict[str, Any] = field(default_factory=dict)
+    sessions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def parse_override(text: str) -> Override:
+    """Read KEY=VALUE. The key is a TOML key; the value is TOML, or else plain text."""
+    for position in (index for index, character in enumerate(text) if character == "="):
+        node: Any = None if "\n" in text[:position] else _toml(f"{text[:position]} = 0")
+        path: list[str] = []
+        while isinstance(node, dict) and node:
+            [(key, node)] = node.items()
+            path.append(key)
+        if path and node == 0:
+            return tuple(path), _value(text[position + 1 :].strip())
+    raise refusal("bad_override", f"{text!r} is not KEY=VALUE", hint="For example: dims.batch=4")
+
+
+def _toml(text: str) -> dict[str, Any] | None:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _value(text: str) -> Any:
+    # Inside a list, "1#2" cannot pass for 1 and a comment.
+    parsed = _toml(f"value = [{text}]")
+    if not parsed or len(parsed) != 1 or len(parsed["value"]) != 1:
+        return text
+    return text if isinstance(parsed["value"][0], datetime.date | datetime.time) else parsed["value"][0]
+
+
+def sort_overrides(overrides: Sequence[Override], names: Collection[str]) -> Overrides:
+    keys, result = SessionConfig.model_fields, Overrides()
+    for path, value in overrides:
+        for key in reversed(path):
+            value = {key: value}
+        for head, body in plain(value).items():
+            is_table = isinstance(body, dict)
+            if head in ("run", "defaults", "sessions") and not is_table:
+                result.problems.append(Problem((head,), "is a table", f"Set one key: {head}.KEY=VALUE."))
+            elif head == "run":
+                result.run.update(body)
+            elif head == "defaults":
+                result.every_session = _apply(result.every_session, body)
+            elif head == "sessions":
+                for name, table in body.items():
+                    _set_session(result, names, name, table)
+            elif head in names and (head not in keys or (is_table and body.keys() <= keys.keys())):
+                _set_session(result, names, head, body)
+            elif head in keys:
+                result.every_session = _apply(result.every_session, {head: body})
+            elif head in RunConfig.model_fields:
+                hint = f'Did you mean "run.{head}"?'
+                result.problems.append(unknown_key(head, ())._replace(hint=hint))
+            else:
+                result.problems.append(unknown_key(head, ["run", "defaults", "sessions", *names, *keys]))
+    return result
+
+
+def _apply(table: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    return merge(table, resolved(over, Path.cwd()))
+
+
+def _set_session(result: Overrides, names: Collection[str], name: str, table: Any) -> None:
+    if name not in names:
+        message, hint = f'there is no session named "{name}"', suggest(name, names, "Sessions")
+        result.problems.append(Problem(("sessions", name), message, hint, "unknown_key"))
+    elif not isinstance(table, dict):
+        result.problems.append(Problem(("sessions", name), "is a table", f"Set one key: {name}.KEY=VALUE."))
+    else:
+        result.sessions[name] = _apply(result.sessions.get(name, {}), table)

@@ -1,0 +1,161 @@
+"""One session from its layers: the defaults, its own table and the overrides."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from orchestra._config.candidates import stand_in
+from orchestra._config.problems import KeyPath, Problem, problems_of
+from orchestra._config.runtime_keys import misspelt
+from orchestra._config.schema import SessionConfig
+from orchestra._config.tables import PROVIDER_KEYS, changes_provider, merge
+from orchestra._records.findings import suggest
+
+_MAX_NAME_BYTES = 100
+_NOT_A_FILE_NAME = re.compile(
+    r'[<>:"/\\|?*\x00-\x1f\x7f]|[. ]$|^ |^$|^(con|prn|aux|nul|com[1-9]|lpt[1-9])(\.|$)', re.IGNORECASE
+)
+
+
+class Layer(NamedTuple):
+    prefix: KeyPath
+    table: dict[str, Any]
+
+
+class Built(NamedTuple):
+    session: SessionConfig | None
+    errors: list[Problem]
+    warnings: list[Problem]
+
+
+def name_problems(names: Collection[str]) -> Iterator[Problem]:
+    seen: dict[str, str] = {}
+    for name in names:
+        if _NOT_A_FILE_NAME.search(name) or len(name.encode(errors="replace")) > _MAX_NAME_BYTES:
+            hint = (
+                f'Use up to {_MAX_NAME_BYTES} letters, digits, "-" and "_", and no device name such as NUL.'
+            )
+            yield Problem(("sessions", name), "a session's name must be usable as a file name", hint)
+        elif (twin := seen.setdefault(name.casefold(), name)) != name:
+            message = f'differs from "{twin}" only in letter case, which file names may ignore'
+            yield Problem(("sessions", name), message, "Rename one of them.")
+
+
+def build(name: str, names: Collection[str], written: Sequence[Layer], overriding: Sequence[Layer]) -> Built:
+    """Later layers win. Each problem is given the key of the layer that caused it."""
+    table, dropped = _override(_merged(written), _merged(overriding))
+    errors = list(_against_problems(table, name, names))
+    warnings: list[Problem] = []
+    session = None
+    try:
+        session = SessionConfig.model_validate(table)
+    except ValidationError as error:
+        errors.extend(problems_of(error))
+    else:
+        warnings.extend(misspelt("session_config", session.session_config))
+        warnings.extend(misspelt("run_config", session.run_config))
+
+    entries = table.get("if_missing")
+    for index, entry in enumerate(entries if isinstance(entries, list) else []):
+        if isinstance(entry, dict) and entry:
+            found = [*_stand_in_problems(session, entry), *_against_problems(entry, name, names)]
+            errors.extend(problem.under("if_missing", index) for problem in found)
+            for key in ("session_config", "run_config"):
+                if isinstance(entry.get(key), dict):
+                    warnings.extend(each.under("if_missing", index) for each in misspelt(key, entry[key]))
+        elif entry == {}:
+            errors.append(Problem(("if_missing", index), "must not be empty", 'Try { provider = "cpu" }.'))
+
+    layers, home = [*written, *overriding], ("sessions", name)
+    return Built(
+        session,
+        [_located(problem, layers, home) for problem in errors],
+        [_located(problem, layers, home) for problem in warnings]
+        + [_located(problem, written, home) for problem in dropped],
+    )
+
+
+def partial_problems(table: dict[str, Any]) -> list[Problem]:
+    """Faults in a table that is only a part of a session."""
+    try:
+        SessionConfig.model_validate(table)
+    except ValidationError as error:
+        return [problem for problem in problems_of(error) if problem.code != "missing_key"]
+    return []
+
+
+def _merged(layers: Sequence[Layer]) -> dict[str, Any]:
+    return reduce(merge, (layer.table for layer in layers), {})
+
+
+def _override(table: dict[str, Any], over: dict[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
+    reset = PROVIDER_KEYS if changes_provider(table, over) else ()
+    message = f"is not used, because the provider was overridden with {over.get('provider')}"
+    dropped = [
+        Problem((key,), message, code="override_dropped")
+        for key in reset
+        if table.get(key) and (key not in over or isinstance(table[key], dict))
+    ]
+    table = {key: value for key, value in table.items() if key not in reset}
+    if over.keys() & {"provider", "device"}:
+        table.pop("if_missing", None)
+    table = {**merge(table, over), **{key: over[key] for key in over.keys() & {"if_missing"}}}
+    entries = table.get("if_missing", [])
+    entries = [entries] if isinstance(entries, dict) else entries
+    if isinstance(entries, list):
+        beating = {} if "if_missing" in over else over
+        table["if_missing"] = [_beaten(entry, beating) for entry in entries]
+    return table, dropped
+
+
+def _beaten(entry: Any, over: dict[str, Any]) -> Any:
+    """A stand-in's values come from the file too, so an override beats them."""
+    if not isinstance(entry, dict):
+        return entry
+    own = PROVIDER_KEYS if "provider" in entry else ()
+    return merge(entry, {key: value for key, value in over.items() if key in entry and key not in own})
+
+
+def _stand_in_problems(session: SessionConfig | None, entry: dict[str, Any]) -> list[Problem]:
+    if "if_missing" in entry:
+        return [Problem(("if_missing",), "stand-ins cannot be nested", "Add an entry to the outer list.")]
+    if session is None:
+        return partial_problems(entry)
+    try:
+        stand_in(session, entry)
+    except ValidationError as error:
+        return list(problems_of(error))
+    return []
+
+
+def _against_problems(table: dict[str, Any], name: str, names: Collection[str]) -> Iterator[Problem]:
+    verify = table.get("verify")
+    against = verify.get("against") if isinstance(verify, dict) else None
+    others = [other for other in names if other != name]
+    if isinstance(against, str) and against not in others:
+        if against == name:
+            message = f'"{name}" cannot be verified against itself'
+            hint = suggest(against, others, "Other sessions")
+        else:
+            message, hint = f'there is no session named "{against}"', suggest(against, names, "Sessions")
+        yield Problem(("verify", "against"), message, hint)
+
+
+def _located(problem: Problem, layers: Sequence[Layer], home: KeyPath) -> Problem:
+    def depth(layer: Layer) -> int:
+        node: Any = layer.table
+        for index, key in enumerate(problem.path):
+            if not isinstance(node, dict):
+                break
+            if key not in node:
+                return index
+            node = node[key]
+        return len(problem.path)
+
+    closest = max(reversed(layers), key=depth)
+    return problem.under(*(closest.prefix if depth(closest) else home))

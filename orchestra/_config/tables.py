@@ -1,0 +1,113 @@
+"""Operations on a config's raw tables, before they are validated."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from orchestra._config.problems import Problem, ProblemsError
+
+MAX_DEPTH = 32
+ENTRY_TABLES = ("raw_options", "session_config", "run_config")
+PROVIDER_KEYS = ("device", "options", "raw_options", "memory", "library")
+"""The keys that mean something to one provider only."""
+MODEL_SCHEMES = ("builtin:", "hf:")
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """Copy Python values as TOML would give them: dicts, lists and text."""
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    if isinstance(value, Mapping):
+        return {str(key): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def is_table(value: Any) -> bool:
+    """`{ env = "NAME" }` is a single value, though TOML writes it as a table."""
+    return isinstance(value, dict) and set(value) != {"env"}
+
+
+def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = merge(base[key], value) if both_tables else value
+    return merged
+
+
+def flatten(table: Any) -> Any:
+    """Undo the nesting that TOML makes of unquoted dotted keys."""
+    if not isinstance(table, dict):
+        return table
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        nested = is_table(value) and value
+        entries = {f"{key}.{name}": item for name, item in flatten(value).items()} if nested else {key: value}
+        if twice := sorted(entries.keys() & flat.keys()):
+            raise ProblemsError(Problem((name,), "is set twice, with and without quotes") for name in twice)
+        flat.update(entries)
+    return flat
+
+
+def provider_name(text: str) -> str:
+    name = text.strip().lower()
+    return name.removesuffix("executionprovider") or name
+
+
+def changes_provider(base: Mapping[str, Any], over: Mapping[str, Any]) -> bool:
+    old = provider_name(str(base.get("provider", "cpu")))
+    return "provider" in over and provider_name(str(over["provider"])) != old
+
+
+def resolved(session: dict[str, Any], base_dir: Path) -> dict[str, Any]:
+    """Give a session's table with absolute paths and flat entries. Validation reports what is malformed."""
+    table = dict(session)
+    for key, value in session.items():
+        if key == "model" and isinstance(value, str) and value.lower().startswith(MODEL_SCHEMES):
+            scheme, _, rest = value.partition(":")
+            table[key] = f"{scheme.lower()}:{rest}"
+        elif key == "data" and isinstance(value, list):
+            table[key] = [absolute(item, base_dir) for item in value]
+        elif key in ("model", "data", "library"):
+            table[key] = absolute(value, base_dir)
+        elif key == "python" and isinstance(value, str) and value.strip():
+            table[key] = _interpreter(value, base_dir)
+        elif key == "inputs" and isinstance(value, dict):
+            table[key] = {name: _with_absolute_file(item, base_dir) for name, item in value.items()}
+        elif key in ("verify", "if_missing") and isinstance(value, dict):
+            table[key] = resolved(value, base_dir)
+        elif key == "if_missing" and isinstance(value, list):
+            table[key] = [resolved(item, base_dir) if isinstance(item, dict) else item for item in value]
+        elif key in ENTRY_TABLES:
+            try:
+                table[key] = flatten(value)
+            except ProblemsError:
+                continue
+    return table
+
+
+def absolute(value: Any, base_dir: Path) -> Any:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        return value
+    path = base_dir / os.path.expanduser(value)  # noqa: PTH111 - Path.expanduser raises on "~name.onnx".
+    # Only the file system knows where ".." leads after a symlink. The last part may be a link to keep.
+    return os.path.normpath(Path(os.path.realpath(path.parent), path.name) if ".." in path.parts else path)
+
+
+def _with_absolute_file(table: Any, base_dir: Path) -> Any:
+    has_file = isinstance(table, dict) and "file" in table
+    return {**table, "file": absolute(table["file"], base_dir)} if has_file else table
+
+
+def _interpreter(value: str, base_dir: Path) -> str:
+    path: str = absolute(value, base_dir)
+    for inside in ("bin/python", "Scripts/python.exe", "python.exe"):
+        if os.path.lexists(Path(path, inside)):
+            return str(Path(path, inside))
+    is_command = not value.startswith(("~", ".")) and "/" not in value and "\\" not in value
+    return value if is_command else path

@@ -1,0 +1,173 @@
+"""The spellings that a config value may have. Each type gives its parser and its JSON Schema."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+
+from orchestra._config.problems import shown
+from orchestra._config.tables import provider_name
+from orchestra._measure.thresholds import parse_threshold
+from orchestra._records.findings import suggest
+from orchestra._records.units import format_duration, parse_duration
+
+MAX_SESSIONS = 64
+MAX_LANES = 256
+MAX_SHAPES = 1024
+MAX_THREADS = 1024
+MAX_STAND_INS = 16
+MAX_RANK = 32
+MAX_SIZE = 2**31 - 1
+MAX_INTEGER = 2**63 - 1
+MAX_DURATION_S = 366 * 86400.0
+
+DURATION_SCHEMA = {"type": ["number", "string"], "minimum": 0, "examples": ["30s", "1h30m"]}
+OPTIMIZATIONS = ("none", "basic", "extended", "layout", "all")
+OPTIMIZATION_ALIASES: dict[str | int, str] = dict(zip((0, 1, 2, 3, 99), OPTIMIZATIONS, strict=True))
+OPTIMIZATION_ALIASES |= {str(number): word for number, word in OPTIMIZATION_ALIASES.items()}
+OPTIMIZATION_ALIASES |= {f"ort_enable_{word}": word for word in OPTIMIZATIONS[1:]}
+OPTIMIZATION_ALIASES |= dict.fromkeys(("disable", "disabled", "disable_all", "ort_disable_all"), "none")
+
+
+def word_parser(words: tuple[str, ...], aliases: dict[str | int, str] | None = None) -> Callable[[Any], str]:
+    spellings: dict[Any, str] = {word: word for word in words}
+    spellings.update(aliases or {})
+
+    def parse(value: Any) -> str:
+        spelling = value.strip().lower() if isinstance(value, str) else value
+        if type(spelling) in (str, int) and spelling in spellings:
+            return spellings[spelling]
+        raise ValueError(f"{shown(value)} is not a valid choice\n{suggest(str(value), words, 'Choices')}")
+
+    return parse
+
+
+def word_schema(words: tuple[str, ...], aliases: dict[str | int, str] | None = None) -> dict[str, Any]:
+    spellings = [*words, *(aliases or {})]
+    any_case = "|".join(
+        re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", str(word)) for word in spellings
+    )
+    return {"anyOf": [{"enum": spellings}, {"type": "string", "pattern": f"^({any_case})$"}]}
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value.strip().lower() == "auto"
+
+
+def seconds(value: Any) -> float:
+    parsed = parse_duration(value)
+    if parsed > MAX_DURATION_S:
+        raise ValueError(f"must be at most {format_duration(MAX_DURATION_S)}, not {shown(value)}")
+    return parsed
+
+
+def positive_seconds(value: Any) -> float:
+    if parsed := seconds(value):
+        return parsed
+    raise ValueError("must be longer than 0")
+
+
+def as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
+def entry_text(value: Any) -> str:
+    """The runtime takes every entry as text, and a switch as "1" or "0"."""
+    if isinstance(value, bool):
+        return str(int(value))
+    if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return str(value)
+    raise ValueError(f"must be text, a finite number, true or false, not {shown(value)}")
+
+
+def _portable(value: Any) -> Any:
+    """A config travels as JSON and is saved as TOML, so a value must exist in both."""
+    if isinstance(value, dict):
+        return {key: _portable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_portable(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("nan and inf cannot be used in a config\nAn input can take them from a file.")
+    if not isinstance(value, str | int | float):
+        raise ValueError(f"{value} is not text, a number, true or false\nPut it in quotes if it is text.")
+    return value
+
+
+def _path(text: str) -> str:
+    if control := re.search(r"[\x00-\x1f]", text):
+        raise ValueError(
+            f"a backslash in this path became the control character {json.dumps(control[0])}\n"
+            "Write a Windows path with forward slashes, or in single quotes: 'C:\\models\\new.onnx'."
+        )
+    return text
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+def _range(value: Any) -> Any:
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    if not is_pair or any(type(end) not in (int, float) for end in value):
+        raise ValueError("must be two numbers, the lowest and the highest, as in [0, 255]")
+    if value[0] > value[1]:
+        raise ValueError(f"the low end, {value[0]}, is above the high end, {value[1]}")
+    return tuple(_portable(value))
+
+
+def _compile(value: Any) -> Any:
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, str) and value.strip().lower() == "embedded":
+        return "embedded"
+    raise ValueError(f'must be true, false or "embedded", not {shown(value)}')
+
+
+_ONE_OR_MORE = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
+_MEMORY = ("host", "pinned", "device")
+_CPU_NODES = ("allow", "forbid")
+
+Text = Annotated[str, AfterValidator(_filled)]
+PathText = Annotated[Text, AfterValidator(_path)]
+Paths = Annotated[list[PathText], BeforeValidator(as_list), _ONE_OR_MORE]
+ProviderName = Annotated[Text, AfterValidator(provider_name)]
+ThresholdText = Annotated[str, AfterValidator(lambda text: parse_threshold(text).text)]
+Thresholds = Annotated[list[ThresholdText], BeforeValidator(as_list), _ONE_OR_MORE]
+Portable = Annotated[Any, AfterValidator(_portable)]
+Count = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
+Size = Annotated[int, Field(ge=0, le=MAX_SIZE)]
+Shape = Annotated[list[Size], Field(max_length=MAX_RANK)]
+Range = Annotated[tuple[int | float, int | float], BeforeValidator(_range)]
+Timeout = Annotated[float, BeforeValidator(positive_seconds), WithJsonSchema(DURATION_SCHEMA)]
+Duration = Annotated[
+    float | Literal["auto"],
+    BeforeValidator(lambda value: "auto" if is_auto(value) else positive_seconds(value)),
+    WithJsonSchema(DURATION_SCHEMA),
+]
+Memory = Annotated[
+    Literal["host", "pinned", "device"],
+    BeforeValidator(word_parser(_MEMORY)),
+    WithJsonSchema(word_schema(_MEMORY)),
+]
+CpuNodes = Annotated[
+    Literal["allow", "forbid"],
+    BeforeValidator(word_parser(_CPU_NODES)),
+    WithJsonSchema(word_schema(_CPU_NODES)),
+]
+Optimization = Annotated[
+    Literal["none", "basic", "extended", "layout", "all"],
+    BeforeValidator(word_parser(OPTIMIZATIONS, OPTIMIZATION_ALIASES)),
+    WithJsonSchema(word_schema(OPTIMIZATIONS, OPTIMIZATION_ALIASES)),
+]
+Compile = Annotated[
+    bool | Literal["embedded"],
+    BeforeValidator(_compile),
+    WithJsonSchema({"anyOf": [{"type": "boolean"}, word_schema(("embedded",))]}),
+]

@@ -1,0 +1,35 @@
+"""A loaded config as TOML that loads again."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tomli_w
+
+from orchestra._config.loading import Config
+from orchestra._config.schema import RequestCount
+from orchestra._records.units import format_duration, parse_duration
+
+
+def to_toml(config: Config) -> str:
+    run = {key: _readable(value) for key, value in config.run if value is not None}
+    if "requests" in run:
+        del run["duration"]
+    sessions = {
+        name: {
+            key: value
+            for key, value in session.model_dump(exclude_none=True).items()
+            if value not in ({}, [])
+        }
+        for name, session in config.sessions.items()
+    }
+    return tomli_w.dumps({"run": run, "sessions": sessions})
+
+
+def _readable(value: Any) -> Any:
+    if isinstance(value, RequestCount):
+        return f"{value.requests} requests"
+    if not isinstance(value, float):
+        return value
+    rounded = format_duration(value)
+    return rounded if parse_duration(rounded) == value else f"{repr(value).removesuffix('.0')} s"
