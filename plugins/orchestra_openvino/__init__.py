@@ -1,0 +1,86 @@
+"""OpenVINO, in both flavours: the plugin for stock ONNX Runtime, and the `onnxruntime-openvino` build."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from orchestra.plugin import (
+    Allocation,
+    ChainEntry,
+    CompileRoute,
+    Finding,
+    Host,
+    ModelInfo,
+    ProviderInfo,
+    ProviderSetup,
+    Settings,
+    Tensor,
+    Translation,
+    hookimpl,
+)
+from orchestra_openvino import devices, installation, precision, properties, reshape, rules
+from orchestra_openvino.options import OPTIONS, PASSED_ON, RUNTIME_NAME, as_text
+
+
+@hookimpl
+def orchestra_describe_provider() -> ProviderInfo:
+    return ProviderInfo(
+        runtime_name=RUNTIME_NAME,
+        summary="Intel CPUs, GPUs and NPUs, through OpenVINO",
+        devices=devices.KINDS + devices.MODES,
+        options=OPTIONS,
+    )
+
+
+@hookimpl
+@contextmanager
+def orchestra_open_provider() -> Iterator[ProviderSetup]:
+    yield installation.find()
+
+
+@hookimpl
+def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list[Finding]:
+    if findings := devices.check_name(settings.device):
+        return findings
+    target = devices.resolve(settings.device, host)
+    config, findings = properties.gather(settings, target)
+    return [
+        *devices.check_presence(target, host),
+        *findings,
+        *precision.check(settings, target, config),
+        *reshape.check(settings, model),
+        *rules.check_flavour(settings, target),
+        *rules.check_raw_options(settings, target),
+        *rules.check_memory(settings, target),
+        *rules.check_compilation(settings, model, target),
+    ]
+
+
+@hookimpl
+def orchestra_translate_options(settings: Settings, host: Host) -> Translation:
+    target = devices.resolve(settings.device, host)
+    config, _ = properties.gather(settings, target)
+    shapes = reshape.parse(settings.options.get("reshape_input", {}))
+    options = {"device_type": target.text} if target.built_in else {}
+    options |= properties.provider_options(settings, target, config)
+    options |= {name: as_text(value) for name, value in settings.options.items() if name in PASSED_ON}
+    if text := reshape.write(shapes):
+        options["reshape_input"] = text
+    entry = ChainEntry(
+        name=target.provider, options=options, device=target.listed[0] if target.listed else None
+    )
+    return Translation(
+        chain=(entry,),
+        handles_threads=settings.threads is not None and "CPU" in target.kinds,
+        input_shapes=shapes,
+        precision=precision.implied(target, config),
+        compile=None if target.mode else CompileRoute(),
+        context_sources=(RUNTIME_NAME,),
+    )
+
+
+@hookimpl
+def orchestra_plan_allocation(settings: Settings, tensors: tuple[Tensor, ...], host: Host) -> Allocation:
+    # Even on the CPU device an input is copied when it is bound, so host memory is never read in place.
+    return Allocation.uniform(tensors, "host" if installation.is_built_in(host) else settings.memory)
