@@ -63,7 +63,7 @@ def check_memory(settings: Settings, target: Target) -> Iterator[Finding]:
             message=f"the built-in flavour cannot allocate {memory} memory on {target.text} from Python",
             hint=f'Use memory = "host". For pinned memory, {GET_PLUGIN}.',
         )
-    elif memory not in (offered := target.listed[0].memory if target.listed else ("pinned",)):
+    elif memory not in (offered := _memory_offered(target)):
         yield Finding(
             code="unsupported_memory",
             key="memory",
@@ -88,6 +88,12 @@ def check_compilation(settings: Settings, model: ModelInfo, target: Target) -> I
             message="the built-in flavour cannot load a compiled (EPContext) model on the CPU, even its own",
             hint=f"Run the original model with options.cache_dir, or {GET_PLUGIN}.",
         )
+
+
+def _memory_offered(target: Target) -> tuple[str, ...]:
+    if target.listed:
+        return target.listed[0].memory
+    return () if target.mode else ("pinned",)
 
 
 def _unusable(name: str, key: str, target: Target) -> Finding | None:

@@ -127,6 +127,7 @@ def test_assumed_host_plans_for_the_plugin_flavour():
         (PLUGIN, {"model": COMPILED, "options": {"reshape_input": "x[5,4]"}}, "options.reshape_input"),
         (BUILT_IN, {"device": "NPU", "memory": "pinned"}, "memory"),
         (PLUGIN, {"memory": "device"}, "memory"),
+        (Host(assumed=True), {"device": "AUTO", "memory": "pinned"}, "memory"),
         (PLUGIN, {"options": {"layout": "x[NC]"}}, "options.layout"),
         (BUILT_IN, {"options": {"hint_enable_gqa": True}}, "options.hint_enable_gqa"),
         (BUILT_IN, {"options": {"model_priority": "LOW"}}, "options.model_priority"),
