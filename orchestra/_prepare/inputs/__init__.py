@@ -1,0 +1,1 @@
+"""Choosing, reading and making the inputs of a session."""

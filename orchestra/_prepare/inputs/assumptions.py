@@ -1,0 +1,69 @@
+"""Saying what was assumed about the inputs: as lines to print, and as config tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from orchestra._prepare.inputs.roles import Fill, is_integer
+from orchestra._prepare.inputs.shapes import Sizes, Solver, show
+from orchestra.plugin import Finding, Tensor
+
+
+def describe(
+    generated: Sequence[Tensor],
+    solver: Solver,
+    guessed: Mapping[str, Fill],
+    shapes: Mapping[str, Sizes],
+    shaped_by_user: set[str],
+) -> tuple[list[Finding], dict[str, Any]]:
+    fed = {tensor.name for tensor in generated}
+    dims = {
+        name: size
+        for name, size in solver.assumed.items()
+        if isinstance(name, str) and any(tensor.name in fed for tensor, _ in solver.places[name])
+    }
+    lines = [_note(f"dims.{name}", f"{name} = {size} ({solver.notes[name]})") for name, size in dims.items()]
+    tables: dict[str, dict[str, Any]] = {}
+    for tensor in generated:
+        name, table = tensor.name, dict[str, Any]()
+        notes = [
+            note for place, note in solver.notes.items() if isinstance(place, tuple) and place[0] == name
+        ]
+        unnamed = tensor.shape is None or None in tensor.shape
+        if unnamed and name in shapes and name not in shaped_by_user:
+            note = max(notes, key=len, default="to match the other inputs")
+            lines.append(_note(f"inputs.{name}.shape", f"{name}: shape {show(shapes[name])} ({note})"))
+            table["shape"] = list(shapes[name])
+        if fill := guessed.get(name):
+            reason = f" ({fill.reason})" if fill.reason else ""
+            lines.append(_note(f"inputs.{name}", f"{name}: {_values(tensor, fill)}{reason}"))
+            table |= _table(tensor, fill)
+        if table:
+            tables[name] = table
+    return lines, {key: table for key, table in (("dims", dims), ("inputs", tables)) if table}
+
+
+def _table(tensor: Tensor, fill: Fill) -> dict[str, Any]:
+    """Rules that follow another input's size are left out, so that they still do once `dims` is edited."""
+    if fill.value is not None:
+        return {"value": fill.value}
+    as_range = tensor.kind != "map" and not fill.counts_up and (is_integer(tensor.dtype) or not fill.indexes)
+    return {"range": list(fill.range)} if fill.range and as_range else {}
+
+
+def _values(tensor: Tensor, fill: Fill) -> str:
+    if fill.length_of:
+        return f"the size of axis {fill.length_of[1]} of {fill.length_of[0]}"
+    if fill.counts_up:
+        return "counting up"
+    if fill.value is not None:
+        return str(fill.value) if isinstance(fill.value, list) else f"all {fill.value}"
+    whole = is_integer(tensor.dtype) or fill.indexes or fill.index_into
+    noun = {"string": "words", "bool": "booleans"}.get(tensor.dtype, "integers" if whole else "numbers")
+    text = f"random {noun}" + (f" in {fill.range[0]}..{fill.range[1]}" if fill.range else "")
+    return text if tensor.kind == "tensor" else f"a {tensor.kind} of {text}"
+
+
+def _note(key: str, message: str) -> Finding:
+    return Finding(code="assumed_input", message=message, severity="info", key=key)

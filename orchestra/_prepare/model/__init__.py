@@ -1,0 +1,1 @@
+"""Finding a model and reading what it says of itself."""

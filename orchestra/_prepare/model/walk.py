@@ -1,0 +1,43 @@
+"""Visiting every part of a model: subgraphs and functions too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import onnx
+
+
+def subgraphs(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
+    for node in nodes:
+        for entry in node.attribute:
+            for graph in [entry.g] if entry.HasField("g") else entry.graphs:
+                yield graph
+                yield from subgraphs(graph.node)
+
+
+def all_graphs(proto: onnx.ModelProto) -> list[onnx.GraphProto]:
+    inner = [graph for function in proto.functions for graph in subgraphs(function.node)]
+    return [proto.graph, *subgraphs(proto.graph.node), *inner]
+
+
+def all_nodes(proto: onnx.ModelProto) -> list[onnx.NodeProto]:
+    nodes = [node for graph in all_graphs(proto) for node in graph.node]
+    return nodes + [node for function in proto.functions for node in function.node]
+
+
+def all_tensors(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    for graph in all_graphs(proto):
+        yield from graph.initializer
+        for sparse in graph.sparse_initializer:
+            yield from (sparse.values, sparse.indices)
+    for node in all_nodes(proto):
+        for entry in node.attribute:
+            yield from [entry.t] if entry.HasField("t") else entry.tensors
+
+
+def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
+    for entry in node.attribute:
+        if entry.name == name and entry.type and not entry.ref_attr_name:
+            return onnx.helper.get_attribute_value(entry)
+    return default
