@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from orchestra._prepare.inputs.roles import Fill, is_integer
 from orchestra._prepare.inputs.shapes import Sizes, Solver, show
+from orchestra._prepare.inputs.stored import DataSet, Stored
 from orchestra.plugin import Finding, Tensor
 
 
@@ -42,6 +45,37 @@ def describe(
         if table:
             tables[name] = table
     return lines, {key: table for key, table in (("dims", dims), ("inputs", tables)) if table}
+
+
+def out_of_bounds(fills: Mapping[str, Fill], chosen: Mapping[str, Fill | Stored]) -> list[Finding]:
+    findings = []
+    for name, source in chosen.items():
+        fill = fills.get(name)
+        if isinstance(source, Fill) and fill and fill.indexes and fill.range:
+            highest = np.max(source.range or source.value, initial=0)
+            if highest > fill.range[1]:
+                message = (
+                    f"{name}: {highest} is past the table that it indexes, which ends at {fill.range[1]}"
+                )
+                hint = "Some providers fail on such an index, and others give a wrong answer."
+                key = f"inputs.{name}"
+                findings.append(
+                    Finding(
+                        code="index_out_of_range", message=message, severity="warning", key=key, hint=hint
+                    )
+                )
+    return findings
+
+
+def data_notes(sets: Sequence[DataSet], replaced: Sequence[str]) -> list[Finding]:
+    repeated = {name: file for data in sets for name, file in data.inputs.items() if file.repeated}
+    messages = [
+        f"{name}: one element repeated to {show(file.shape or ())} (the graph never reads its values)"
+        for name, file in repeated.items()
+    ]
+    if replaced and any(data.outputs for data in sets):
+        messages.append(f"the recorded outputs are not used, since inputs.{replaced[0]} replaces data")
+    return [_note("data", message) for message in messages]
 
 
 def _table(tensor: Tensor, fill: Fill) -> dict[str, Any]:

@@ -110,11 +110,15 @@ def _to_message(value: Value, declared: onnx.TypeProto) -> Any:
             return onnx.OptionalProto()
         held = _to_message(value, declared.optional_type.elem_type)
         kind = _kind(value)
-        return onnx.OptionalProto(elem_type=kind.upper(), **{f"{kind}_value": held})
+        return onnx.OptionalProto(
+            elem_type=getattr(onnx.OptionalProto, kind.upper()), **{f"{kind}_value": held}
+        )
     if isinstance(value, list):
         kind = _kind(value[0]) if value else "tensor"
         items: Any = [_to_message(item, declared.sequence_type.elem_type) for item in value]
-        return onnx.SequenceProto(elem_type=kind.upper(), **{f"{kind}_values": items})
+        return onnx.SequenceProto(
+            elem_type=getattr(onnx.SequenceProto, kind.upper()), **{f"{kind}_values": items}
+        )
     if isinstance(value, dict):
         dtype = numpy_type(TYPE_NAMES.get(declared.map_type.value_type.tensor_type.elem_type, "float"))
         values = _to_message([np.array(item, dtype) for item in value.values()], onnx.TypeProto())

@@ -108,4 +108,5 @@ def _fits(dtype: str, element: Any) -> bool:
     if dtype == "bool" or is_integer(dtype):
         low, high = (0, 1) if dtype == "bool" else integer_limits(dtype)
         return low <= element <= high and element == int(element)
-    return not math.isfinite(element) or abs(element) <= float(ml_dtypes.finfo(numpy_type(dtype)).max)
+    greatest = float(ml_dtypes.finfo(numpy_type(dtype)).max)  # type: ignore[no-untyped-call]
+    return abs(element) <= greatest or (isinstance(element, float) and not math.isfinite(element))

@@ -10,12 +10,11 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-import numpy as np
 import psutil
 
 from orchestra._config.schema import SessionConfig
 from orchestra._prepare.inputs import explicit, stored
-from orchestra._prepare.inputs.assumptions import describe
+from orchestra._prepare.inputs.assumptions import data_notes, describe, out_of_bounds
 from orchestra._prepare.inputs.flow import Flow
 from orchestra._prepare.inputs.roles import Fill, choose_fill
 from orchestra._prepare.inputs.shapes import Given, Implied, Sizes, Solver, labels
@@ -100,12 +99,8 @@ def plan_inputs(model: Model, config: SessionConfig, implied: Implied = MappingP
     names = labels(inputs, [feed.shapes for feed in feeds])
     guessed = {name: fill for name, fill in fills.items() if name not in chosen}
     assumptions, tables = describe(generated, solver, guessed, feeds[0].shapes, set(given))
-    assumptions += _out_of_bounds(fills, chosen)
-    if config.inputs and any(data.outputs for data in sets):
-        message = f"the recorded outputs are not used, since inputs.{next(iter(config.inputs))} replaces data"
-        assumptions.append(
-            Finding(code="recorded_outputs_unused", message=message, severity="info", key="data")
-        )
+    assumptions += out_of_bounds(fills, chosen)
+    assumptions += data_notes(sets, list(config.inputs))
     ranged = any(isinstance(source, Fill) and source.range for source in chosen.values())
     return InputPlan(
         feeds=tuple(replace(feed, label=label) for feed, label in zip(feeds, names, strict=True)),
@@ -201,7 +196,10 @@ def _check_count(count: int, findings: Sequence[Finding], key: str = "dims") -> 
 def _check_memory(size_bytes: int, key: str) -> None:
     memory_bytes = psutil.virtual_memory().total
     if size_bytes > memory_bytes // 2:
-        message = f"the inputs would take {size_bytes >> 20:,} MiB, over half of this machine's {memory_bytes >> 20:,} MiB of memory"
+        message = (
+            f"the inputs would take {size_bytes >> 20:,} MiB, "
+            f"over half of this machine's {memory_bytes >> 20:,} MiB of memory"
+        )
         raise refusal("inputs_too_large", message, key=key, hint="Use smaller or fewer shapes.")
 
 
@@ -242,23 +240,3 @@ def _size_bytes(tensor: Tensor, source: Generated | Stored | None) -> int:
             SEQUENCE_ITEMS if tensor.kind == "sequence" else 1
         )
     return source.size_bytes if source else 0
-
-
-def _out_of_bounds(fills: Mapping[str, Fill], chosen: Mapping[str, Fill | Stored]) -> list[Finding]:
-    findings = []
-    for name, source in chosen.items():
-        fill = fills.get(name)
-        if isinstance(source, Fill) and fill and fill.indexes and fill.range:
-            highest = np.max(source.range or source.value, initial=0)
-            if highest > fill.range[1]:
-                message = (
-                    f"{name}: {highest} is past the table that it indexes, which ends at {fill.range[1]}"
-                )
-                hint = "Some providers fail on such an index, and others give a wrong answer."
-                key = f"inputs.{name}"
-                findings.append(
-                    Finding(
-                        code="index_out_of_range", message=message, severity="warning", key=key, hint=hint
-                    )
-                )
-    return findings

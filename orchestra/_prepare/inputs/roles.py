@@ -28,12 +28,13 @@ class Fill:
     length_of: Axis | None = None
     index_into: Axis | None = None
     counts_up: bool = False
+    masks: bool = False
     keys: tuple[int | str, ...] = ()
     """For a map."""
 
 
-MASK = Fill(value=1, reason="a mask")
-_INDEXED = {
+MASK = Fill(value=1, masks=True, reason="a mask")
+_INDEXED: dict[tuple[str, int], tuple[int, str | int]] = {
     # (operator, slot of the indices): (slot of the table, its axis or the attribute that gives it)
     ("Gather", 1): (0, "axis"),
     ("GatherElements", 1): (0, "axis"),
@@ -138,8 +139,8 @@ def _index(flow: Flow, tensor: Tensor) -> Fill | None:
             depth = (flow.shape(use.operand(1)) or [None])[-1]
             sizes = list(flow.shape(use.operand(0)) or [None])[attribute(use.node, "batch_dims", 0) :]
             sizes = sizes[:depth] if isinstance(depth, int) else sizes
-        elif use.node.op_type == "OneHot" and use.slot == 0 and (depth := flow.number(use.operand(1))):
-            sizes = [int(depth)]
+        elif use.node.op_type == "OneHot" and use.slot == 0 and (classes := flow.number(use.operand(1))):
+            sizes = [int(classes)]
         for size in sizes:
             if isinstance(size, int):
                 ranges.append((max(0, -use.offset), size - 1 - use.offset))
@@ -205,7 +206,7 @@ def _mask(flow: Flow, tensor: Tensor) -> Fill | None:
             return MASK
         if whole and penalises(use):
             keeps = operator == "Where" and (flow.number(use.operand(2)) or 0) <= _MASKING_PENALTY
-            return MASK if keeps else Fill(value=0, reason="a mask in which ones hide")
+            return MASK if keeps else Fill(value=0, masks=True, reason="a mask in which ones hide")
     return None
 
 
@@ -255,7 +256,7 @@ def _positive(flow: Flow, tensor: Tensor) -> Fill | None:
 def _by_name(tensor: Tensor, inputs: tuple[Tensor, ...]) -> Fill | None:
     name = words(tensor.name)
     if "mask" in name:
-        return Fill(value=1, reason="a mask, by its name")
+        return Fill(value=1, masks=True, reason="a mask, by its name")
     if is_integer(tensor.dtype):
         if name & {"len", "lens", "length", "lengths"} and len(tensor.shape or ()) <= 1:
             for other in inputs:

@@ -182,7 +182,7 @@ class Solver:
         tensor, axis = self.places[dimension][0]
         shape = self.declared[tensor.name]
         fill = self.fills.get(tensor.name, Fill())
-        follows = fill.reason.startswith("a mask") or fill.length_of is not None
+        follows = fill.masks or fill.length_of is not None
         if dimension in self.fitting or (isinstance(dimension, str) and not follows):
             return None
         for name, other in self.declared.items():
@@ -218,7 +218,7 @@ class Solver:
             if outside or len(shape) != len(ranges):
                 key = next((known[dimension][1] for dimension in outside if dimension in known), "options")
                 allowed = show([low if low == high else f"{low}..{high}" for low, high in ranges])
-                message = f'"{name}" would have the shape {show(shape)}, but the provider\'s options allow {allowed}'
+                message = f'"{name}" would have the shape {show(shape)}, but the options allow {allowed}'
                 self._refuse(
                     "shape_outside_options",
                     message,

@@ -49,7 +49,7 @@ def assumed_rank(flow: Flow | None, tensor: Tensor) -> int:
 
 def fitting_sizes(flow: Flow, name: str, rank: int) -> dict[int, int]:
     """Sizes that follow from the weights which the input meets, by axis."""
-    sizes = {}
+    sizes: dict[int, int] = {}
     for use in flow.uses(name, SAME_SHAPE):
         weight, operator = flow.weight_shape(use.other), use.node.op_type
         if not weight:

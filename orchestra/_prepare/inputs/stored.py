@@ -18,6 +18,7 @@ from onnx.checker import ValidationError
 
 from orchestra._prepare.inputs.convert import empty_message, from_message, from_numpy, numpy_type, type_name
 from orchestra._prepare.model.graph import Model
+from orchestra._prepare.model.walk import all_graphs, all_nodes
 from orchestra._records.findings import RefusedError, refusal, suggest
 from orchestra._records.tensors import ELEMENT_TYPES, Value
 from orchestra.plugin import Finding, Tensor
@@ -47,6 +48,8 @@ class Stored:
     shape: tuple[int, ...] | None = None
     """None for anything but a tensor."""
     size_bytes: int = 0
+    repeated: bool = False
+    """Whether the file holds one element, which is repeated to fill `shape`."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,10 @@ def open_file(model: Model, tensor: Tensor, path: Path) -> Stored:
 def load(model: Model, tensor: Tensor, stored: Stored) -> Value:
     with _reading(stored.path, stored.key):
         if stored.path.suffix.lower() == ".pb":
-            return from_numpy(_retype(_read_message(model, tensor, stored), tensor))
+            value = _retype(_read_message(model, tensor, stored), tensor)
+            if stored.repeated and isinstance(value, np.ndarray):
+                value = np.resize(value, stored.shape or ())
+            return from_numpy(value)
         with _open_array(stored) as file:
             return from_numpy(_retype(np.lib.format.read_array(file, allow_pickle=False), tensor))
 
@@ -187,10 +193,23 @@ def _inspect(model: Model, tensor: Tensor, stored: Stored) -> Stored:
             dtypes, size_bytes = {dtype}, math.prod(shape) * dtype.itemsize
     for dtype in dtypes:
         if tensor.dtype not in (type_name(dtype), "undefined") and not _holds_bits(dtype, tensor):
-            message = f'{stored.path} holds {type_name(dtype)} for "{tensor.name}", but the model has {tensor.dtype}'
+            message = f'{stored.path} holds {type_name(dtype)} for "{tensor.name}", not {tensor.dtype}'
             hint = f"Convert it with array.astype({numpy_type(tensor.dtype).name!r})."
             raise refusal("data_type", message, key=stored.key, hint="" if tensor.dtype == "string" else hint)
+    if suffix == ".pb" and shape == (1,) and tensor.shape != shape and _gives_only_a_type(model, tensor):
+        full = tuple(size for size in tensor.shape or () if isinstance(size, int))
+        return replace(stored, shape=full, size_bytes=size_bytes * math.prod(full), repeated=True)
     return replace(stored, shape=shape, size_bytes=size_bytes)
+
+
+def _gives_only_a_type(model: Model, tensor: Tensor) -> bool:
+    """Test cases record a single element for such an input, whatever shape the model declares."""
+    if model.proto is None or tensor.role != "input" or not tensor.static:
+        return False
+    read = {value.name for graph in all_graphs(model.proto) for value in graph.output}
+    for node in all_nodes(model.proto):
+        read.update(node.input[:1] if node.op_type == "CastLike" else node.input)
+    return tensor.name not in read
 
 
 def _read_header(tensor: Tensor, stored: Stored) -> tuple[tuple[int, ...], np.dtype[Any]]:
