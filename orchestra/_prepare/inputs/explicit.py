@@ -18,33 +18,15 @@ from orchestra._prepare.model.graph import Model
 from orchestra._records.findings import refusal
 from orchestra.plugin import Tensor
 
-_EXCLUSIVE = (
-    ("shape", "shapes"),
-    ("value", "range"),
-    ("file", "value"),
-    ("file", "range"),
-    ("file", "shapes"),
-)
-
 
 def read_table(model: Model, tensor: Tensor, table: InputConfig) -> tuple[list[Given], Fill | Stored | None]:
     """The shapes that the table gives, and where it takes the values from."""
     key = f"inputs.{tensor.name}"
-    for first, second in _EXCLUSIVE:
-        if getattr(table, first) is not None and getattr(table, second) is not None:
-            raise refusal(
-                "input_conflict", f"has both {first} and {second}", key=key, hint="Keep one of them."
-            )
-    if table.shapes == []:
-        raise refusal("bad_shape", "needs at least one shape", key=f"{key}.shapes")
     given = [Given(tuple(shape), f"{key}.shapes") for shape in table.shapes or ()]
     if table.shape is not None:
         given = [Given(tuple(table.shape), f"{key}.shape")]
     if table.file is not None:
         stored = open_file(model, tensor, Path(table.file))
-        if given and given[0].shape != stored.shape:
-            message = f"is {show(given[0].shape)}, but {table.file} has the shape {show(stored.shape or ())}"
-            raise refusal("shape_conflict", message, key=f"{key}.shape", hint="A file gives its own shape.")
         return [] if stored.shape is None else [Given(stored.shape, stored.key, table.file)], stored
     if table.range is not None:
         low, high = table.range

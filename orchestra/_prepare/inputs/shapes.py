@@ -63,9 +63,7 @@ class Solver:
                 self._refuse(
                     "unknown_dimension", f'the model has no dimension named "{name}"', f"dims.{name}", hint
                 )
-            elif not values or min(values) < 0:
-                self._refuse("bad_dimension", "needs at least one size, and none below 0", f"dims.{name}")
-        self.dims = {n: v for n, v in self.dims.items() if n in symbols and v and min(v) >= 0}
+        self.dims = {name: values for name, values in self.dims.items() if name in symbols}
 
     def solve(self, given: Mapping[str, Given]) -> list[dict[str, Sizes]]:
         """The shapes for each combination of `dims` that agrees with what is given."""
@@ -130,9 +128,6 @@ class Solver:
     def _bind(self, tensor: Tensor, given: Given, bound: dict[Dimension, tuple[int, str]]) -> None:
         subject = f'{given.source} gives "{tensor.name}" the shape' if given.source else "the shape is"
         found = f"{subject} {show(given.shape)}"
-        if min(given.shape, default=0) < 0:
-            self._refuse("bad_shape", f"{found}, but sizes cannot be negative", given.key)
-            return
         if tensor.shape is None:
             return
         if len(given.shape) != len(tensor.shape) or any(

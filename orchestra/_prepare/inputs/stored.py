@@ -163,12 +163,14 @@ def _list_folder(
             with _reading(file, "data"):
                 content = empty_message(model.types[name])
                 content.ParseFromString(file.read_bytes())
-            # Exporters often leave the name out, or keep one from before the model's were changed.
-            name = content.name if content.name in names else name
-            if name not in found[role]:
+            name = content.name or name
+            if name not in names:
+                message = f'{file} holds "{name}", which is not an {role} of the model'
+            elif name in found[role]:
+                message = f'{file} and {found[role][name].path.name} both hold "{name}"'
+            else:
                 found[role][name] = Stored(path=file, key="data")
                 continue
-            message = f'{file} and {found[role][name].path.name} both hold "{name}"'
         findings.append(Finding(code="data_names", message=message, key="data", hint=hint))
     return found["input"], found["output"]
 
