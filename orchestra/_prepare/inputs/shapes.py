@@ -55,7 +55,7 @@ class Solver:
             if free and self.flow and tensor.kind == "tensor":
                 self._read_graph(self.flow, tensor, free)
         symbols = [dimension for dimension in self.places if isinstance(dimension, str)]
-        for name, values in self.dims.items():
+        for name in self.dims:
             if name not in symbols:
                 hint = suggest(name, symbols)
                 if len(symbols) < len(self.places):
