@@ -112,6 +112,7 @@ class Settings:
     """When compiling, this includes the `ep.context_*` entries."""
     run_config: Mapping[str, str] = field(default_factory=dict)
     threads: int | None = None
+    """Orchestra limits the runtime's own pool to this. A provider with a pool of its own must too."""
     dims: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     """The values that each dimension named in the config takes."""
     fixed_dims: Mapping[str, int] = field(default_factory=dict)
@@ -137,15 +138,15 @@ class Tensor:
     optional: bool = False
 
     @property
+    def bindable(self) -> bool:
+        """Whether this is a plain tensor of numbers. A model with any other kind runs without a binding."""
+        return self.kind == "tensor" and not self.optional and self.dtype != "string"
+
+    @property
     def static(self) -> bool:
-        """Whether this is a plain tensor of numbers whose every dimension is known."""
-        return (
-            self.kind == "tensor"
-            and not self.optional
-            and self.dtype != "string"
-            and self.shape is not None
-            and all(isinstance(size, int) and size >= 0 for size in self.shape)
-        )
+        """Whether it is bindable and its every dimension is known."""
+        known = self.shape is not None and all(isinstance(size, int) and size >= 0 for size in self.shape)
+        return self.bindable and known
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,6 +184,8 @@ class Device:
     index: int = 0
     """Its place in the runtime's list."""
     vendor: str = ""
+    registration: str = ""
+    """The name in `ProviderSetup.libraries` of the library that lists it; empty when it is built in."""
     metadata: Mapping[str, str] = field(default_factory=dict)
     memory: tuple[Memory, ...] = ()
     """The kinds of memory, other than host memory, that it can allocate."""
@@ -225,8 +228,8 @@ class ChainEntry:
 
     name: str
     options: Mapping[str, str] = field(default_factory=dict)
-    device: Device | None = None
-    """One of `Host.devices`. Orchestra takes the first one listed under `name` when this is None."""
+    devices: tuple[Device, ...] = ()
+    """Some of `Host.devices`. With none given, Orchestra takes the first that is listed under `name`."""
     route: Literal["session_options", "providers"] = "session_options"
     """How a built-in provider is added: `SessionOptions.add_provider`, or the `providers` argument.
 
@@ -253,8 +256,6 @@ class Translation:
     session_config: Mapping[str, str] = field(default_factory=dict)
     """Entries to add to the user's own."""
     run_config: Mapping[str, str] = field(default_factory=dict)
-    handles_threads: bool = False
-    """Whether `threads` went into the options. It also limits the runtime's own pool, either way."""
     input_shapes: Mapping[str, tuple[tuple[int, int], ...]] = field(default_factory=dict)
     """The least and greatest size of each dimension, for inputs whose shape the options restrict."""
     precision: Precision = "fp32"

@@ -2,7 +2,32 @@ import os
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import pytest
 from hypothesis import settings
+
+from support import Project
+
+pytest_plugins = ["rig.fixtures"]
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A folder to run the command in, with a cache of its own."""
+    monkeypatch.setenv("ORCHESTRA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("PYTHONUTF8", "1")
+    (tmp_path / "work").mkdir()
+    return Project(tmp_path / "work")
+
+
+@pytest.fixture
+def faulty(test_provider_library):
+    """Session keys for the C test provider, with its switches: `project.run(SQUARE, **faulty(...))`."""
+
+    def keys(**switches):
+        options = {name: str(value) for name, value in switches.items()}
+        return {"provider": "generic", "library": str(test_provider_library), "raw_options": options}
+
+    return keys

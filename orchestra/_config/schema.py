@@ -248,8 +248,8 @@ class SessionConfig(Table):
     """Where inputs and outputs live."""
     concurrency: Annotated[int, Field(ge=1, le=values.MAX_LANES)] = 1
     """How many lanes send requests at once."""
-    verify: Annotated[VerifyConfig | bool, BeforeValidator(_verify)] = True
-    """False skips the check of outputs. A table tunes it."""
+    verify: Annotated[VerifyConfig | bool, BeforeValidator(_verify)] | None = None
+    """False skips the check of outputs. True, or a table that tunes it, insists on a decided check."""
     require: values.Thresholds = []
     """Thresholds such as "p99 < 100ms"."""
     compile: values.Compile = False
@@ -258,6 +258,10 @@ class SessionConfig(Table):
     """The interpreter, or virtual environment, whose ONNX Runtime is measured."""
     library: values.PathText | None = None
     """A plugin provider's shared library."""
+
+    @property
+    def checks(self) -> VerifyConfig:
+        return self.verify if isinstance(self.verify, VerifyConfig) else VerifyConfig()
 
     @classmethod
     def conflicts(cls, data: dict[str, Any]) -> Iterator[Problem]:

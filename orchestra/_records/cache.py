@@ -9,4 +9,6 @@ import platformdirs
 
 
 def cache_dir() -> Path:
-    return Path(os.environ.get("ORCHESTRA_CACHE_DIR") or platformdirs.user_cache_dir("orchestra-ort")).absolute()
+    return Path(
+        os.environ.get("ORCHESTRA_CACHE_DIR") or platformdirs.user_cache_dir("orchestra-ort")
+    ).absolute()

@@ -15,6 +15,7 @@ class FindingsError(Exception):
     """Work stopped for reasons that the user should read, with no traceback."""
 
     verdict = "fail"
+    source = ""
 
     def __init__(self, *findings: Finding) -> None:
         super().__init__(*findings)

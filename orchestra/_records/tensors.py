@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -79,13 +80,27 @@ def to_bytes(value: NDArray[Any] | Packed) -> bytes:
 
 
 def save(path: str | Path, values: Mapping[str, Value]) -> None:
-    """Write one line of JSON that describes the values, then their bytes."""
-    blobs: list[bytes | NDArray[Any]] = []
-    header = {name: _describe(value, blobs) for name, value in values.items()}
     with Path(path).open("wb") as file:
-        file.write(json.dumps(header).encode() + b"\n")
-        for blob in blobs:
-            file.write(blob if isinstance(blob, bytes) else blob.reshape(-1).view(np.uint8).data)
+        file.writelines(_chunks(values))
+
+
+def save_by_content(folder: Path, values: Mapping[str, Value]) -> Path:
+    """Equal values get one file, so they need comparing only once."""
+    digest = hashlib.sha256()
+    for chunk in _chunks(values):
+        digest.update(chunk)
+    path = folder / digest.hexdigest()[:32]
+    if not path.exists():
+        save(path, values)
+    return path
+
+
+def _chunks(values: Mapping[str, Value]) -> Iterator[bytes | memoryview]:
+    """One line of JSON that describes the values, then their bytes."""
+    blobs: list[bytes | NDArray[Any]] = []
+    yield json.dumps({name: _describe(value, blobs) for name, value in values.items()}).encode() + b"\n"
+    for blob in blobs:
+        yield blob if isinstance(blob, bytes) else blob.reshape(-1).view(np.uint8).data
 
 
 def load(path: str | Path) -> dict[str, Value]:

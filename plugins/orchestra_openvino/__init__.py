@@ -58,21 +58,18 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
 
 
 @hookimpl
-def orchestra_translate_options(settings: Settings, host: Host) -> Translation:
+def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host) -> Translation:
     target = devices.resolve(settings.device, host)
     config, _ = properties.gather(settings, target)
     shapes = reshape.parse(settings.options.get("reshape_input", {}))
     options = {"device_type": target.text} if target.built_in else {}
     options |= properties.provider_options(settings, target, config)
     options |= {name: as_text(value) for name, value in settings.options.items() if name in PASSED_ON}
-    if text := reshape.write(shapes):
+    # With compile = true, the shapes are already in the compiled model, and still bound its inputs.
+    if (text := reshape.write(shapes)) and not model.contexts:
         options["reshape_input"] = text
-    entry = ChainEntry(
-        name=target.provider, options=options, device=target.listed[0] if target.listed else None
-    )
     return Translation(
-        chain=(entry,),
-        handles_threads=settings.threads is not None and "CPU" in target.kinds,
+        chain=(ChainEntry(name=target.provider, options=options, devices=target.listed),),
         input_shapes=shapes,
         precision=precision.implied(target, config),
         compile=None if target.mode else CompileRoute(),

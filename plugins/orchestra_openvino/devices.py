@@ -98,15 +98,6 @@ def check_presence(target: Target, host: Host) -> list[Finding]:
     missing = [member for member in target.members if _numbered(member) not in present]
     if missing and not host.assumed:
         return [_absence(missing[0], host)]
-    if len(target.members) > 1 and not target.built_in:
-        return [
-            Finding(
-                code="unsupported_device",
-                key="device",
-                message=f"on the plugin flavour Orchestra can hand AUTO only one device, not {target.text}",
-                hint=f"Name one device, with the others in if_missing, or {GET_BUILT_IN}.",
-            )
-        ]
     return []
 
 

@@ -79,7 +79,7 @@ def test_one_config_reaches_each_flavour_in_its_own_words():
 @pytest.mark.parametrize(("device", "chosen"), [("GPU", "GPU.0"), ("GPU.1", "GPU.1"), ("AUTO:npu", "NPU")])
 def test_plugin_flavour_picks_the_listed_device(device, chosen):
     (entry,) = translate(PLUGIN, device=device).chain
-    assert (entry.device.metadata["ov_device"], entry.device.provider) == (chosen, entry.name)
+    assert (entry.devices[0].metadata["ov_device"], entry.devices[0].provider) == (chosen, entry.name)
 
 
 def test_bare_auto_is_spelt_out_for_the_built_in():
@@ -120,7 +120,6 @@ def test_assumed_host_plans_for_the_plugin_flavour():
         (PLUGIN, {"device": "CPU.1"}, "device"),
         (BUILT_IN, {"device": "AUTO:GPU,GPU.0"}, "device"),
         (BUILT_IN, {"device": "AUTO:"}, "device"),
-        (PLUGIN, {"device": "AUTO:NPU,CPU"}, "device"),
         (PLUGIN, {"device": "AUTO:CPU", "purpose": "compile"}, "device"),
         (BUILT_IN, {"purpose": "compile"}, "device"),
         (BUILT_IN, {"model": COMPILED}, "device"),

@@ -44,8 +44,8 @@ if not report["errors"]:
     (entry,) = hooks.orchestra_translate_options(settings, host).chain
     options = ort.SessionOptions()
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    if entry.device:
-        options.add_provider_for_devices([listed[entry.device.index]], entry.options)
+    if entry.devices:
+        options.add_provider_for_devices([listed[device.index] for device in entry.devices], entry.options)
     else:
         options.add_provider(entry.name, entry.options)
     try:

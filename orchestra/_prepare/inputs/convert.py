@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 
 from orchestra._prepare.model.graph import fed_inputs
 from orchestra._records.tensors import ELEMENT_TYPES, TYPE_NAMES, Packed, Value
+from orchestra.plugin import ModelInfo
 
 Message = onnx.TensorProto | onnx.SequenceProto | onnx.OptionalProto | onnx.MapProto
 
@@ -60,6 +61,14 @@ def from_numpy(array: Value) -> Value:
     if ELEMENT_TYPES[dtype].numpy is None:
         return Packed(dtype, plain.shape, numpy_helper.from_array(plain).raw_data)
     return plain
+
+
+def signature(model: ModelInfo) -> onnx.ModelProto:
+    """Just the names of the inputs and outputs, for a model that is not in ONNX's format."""
+    inputs, outputs = (
+        [onnx.ValueInfoProto(name=t.name) for t in side] for side in (model.inputs, model.outputs)
+    )
+    return onnx.ModelProto(graph=onnx.GraphProto(input=inputs, output=outputs))
 
 
 def write_data_set(

@@ -1,0 +1,3 @@
+from orchestra._cli.main import main
+
+main()

@@ -1,0 +1,121 @@
+"""What the commands that take a config share: their flags, and showing a result."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Awaitable, Callable, Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from orchestra._config.loading import Config
+    from orchestra._records.findings import FindingsError
+    from orchestra._records.result import Result
+    from orchestra._supervise.context import Interrupt, Observer
+    from orchestra.plugin import Finding
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
+strict_option = click.option("--strict", is_flag=True, help="Refuse the stand-ins that if_missing names.")
+out_option = click.option(
+    "--out", type=click.Path(path_type=Path), metavar="DIR", help="The run folder; it must be new or empty."
+)
+
+
+def config_options(command: F) -> F:
+    """Flags that override the config. The command passes them on to `load`."""
+    options = [
+        click.option("--provider", metavar="NAME", help="The provider, for every session."),
+        click.option("--device", metavar="NAME", help="Its device, for every session."),
+        click.option("--dim", multiple=True, metavar="NAME=N", help="Fix a dimension; N,M,... rotates."),
+        click.option("--duration", metavar="TIME", help='How long to measure, such as "30s".'),
+        click.option("--requests", type=int, metavar="N", help="How many requests to measure, per session."),
+        click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Set any key of the config."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def overrides(flags: dict[str, Any]) -> list[tuple[tuple[str, ...], Any]]:
+    from orchestra._config.loading import parse_override
+
+    if flags["duration"] is not None and flags["requests"] is not None:
+        raise click.UsageError("give --duration or --requests, not both")
+    paths = {
+        "provider": ("provider",),
+        "device": ("device",),
+        "duration": ("run", "duration"),
+        "requests": ("run", "requests"),
+    }
+    found: list[tuple[tuple[str, ...], Any]] = [
+        (path, flags[name]) for name, path in paths.items() if flags[name] is not None
+    ]
+    return [*found, *map(_dimension, flags["dim"]), *map(parse_override, flags["sets"])]
+
+
+def _dimension(text: str) -> tuple[tuple[str, ...], Any]:
+    name, _, value = text.rpartition("=")
+    with contextlib.suppress(ValueError):
+        sizes = [int(size) for size in value.strip("[] ").split(",")]
+        if name:
+            return ("dims", name.strip()), sizes if len(sizes) > 1 or "[" in value else sizes[0]
+    raise click.UsageError(f"--dim takes NAME=N or NAME=N,M,..., not {text!r}")
+
+
+def load(source: str, flags: dict[str, Any]) -> Config:
+    from orchestra._config import loading
+    from orchestra._records.findings import RefusedError
+
+    try:
+        return loading.load(source, overrides(flags))
+    except RefusedError as error:
+        error.source = source
+        raise
+
+
+def run_config(config: Config, *, as_json: bool, **request: Any) -> int:
+    from orchestra._supervise.run import Request, execute
+
+    return watch_and_show(lambda *watch: execute(config, Request(**request), *watch), as_json=as_json)
+
+
+def watch(start: Callable[[Observer, Interrupt], Awaitable[Result]]) -> tuple[Result, list[Finding]]:
+    """Run with progress on stderr. Also give the findings that were shown on the way."""
+    from orchestra._report.progress import Progress
+    from orchestra._supervise.supervisor import run_blocking
+
+    with contextlib.closing(Progress()) as progress:
+        return run_blocking(lambda interrupt: start(progress, interrupt)), progress.shown
+
+
+def watch_and_show(start: Callable[[Observer, Interrupt], Awaitable[Result]], *, as_json: bool) -> int:
+    result, shown = watch(start)
+    return show(result, as_json=as_json, shown=shown)
+
+
+def show(result: Result, *, as_json: bool, shown: Collection[Finding] = ()) -> int:
+    from orchestra._report import screen, terminal
+
+    with contextlib.suppress(OSError, SystemExit):  # A closed terminal must not change the exit status.
+        if as_json:
+            print_json(result.to_dict())
+        console = screen.make_console(stderr=as_json or result.verdict == "refused")
+        console.print(terminal.render(result, shown if console.is_terminal else ()))
+    return result.exit_code
+
+
+def show_refusal(error: FindingsError, *, as_json: bool) -> int:
+    from orchestra._records.result import Result
+
+    return show(
+        Result(verdict=error.verdict, findings=list(error.findings), source=error.source), as_json=as_json
+    )
+
+
+def print_json(document: object) -> None:
+    click.echo(json.dumps(document, indent=2))

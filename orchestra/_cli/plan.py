@@ -1,0 +1,21 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from orchestra._cli import common
+
+
+@click.command("plan")
+@click.argument("source", metavar="CONFIG|MODEL")
+@common.config_options
+@common.strict_option
+@click.option("--assume-present", is_flag=True, help="Plan for a provider or device that is not here.")
+@common.json_option
+def command(source: str, strict: bool, assume_present: bool, as_json: bool, **flags: Any) -> int:
+    """Show what would reach the runtime, creating no session."""
+    config = common.load(source, flags)
+    return common.run_config(
+        config, as_json=as_json, command="plan", strict=strict, assume_present=assume_present
+    )

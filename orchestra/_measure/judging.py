@@ -1,0 +1,122 @@
+"""Verdicts on a session's figures and placement."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from orchestra._measure.histogram import Histogram, bucket_value_s, samples_needed
+from orchestra._measure.thresholds import Threshold
+from orchestra._records.jobs import CPU_PROVIDER
+from orchestra._records.result import SessionResult, ThresholdResult
+from orchestra.plugin import Finding
+
+_ERROR_METRICS = ("errors", "error_rate")
+
+
+def judge(threshold: Threshold, session: SessionResult, peak_rss_bytes: int) -> ThresholdResult:
+    histogram = Histogram.from_json(session.histogram) if session.histogram else Histogram()
+    value = _value(threshold, session, histogram, peak_rss_bytes)
+
+    def result(verdict: str, message: str) -> ThresholdResult:
+        return ThresholdResult(require=threshold.text, verdict=verdict, value=value, message=message)
+
+    if value is None:
+        return result("inconclusive", f"{threshold.text}: {threshold.metric} was not measured")
+    if threshold.percentile is not None and (
+        more := _samples_short(threshold, threshold.percentile, histogram)
+    ):
+        return result(
+            "inconclusive", f"{threshold.text}: {histogram.count} samples are too few; it takes {more} more"
+        )
+    measured = f"{threshold.metric} {threshold.format(value)}"
+    limit = f"{threshold.operator} {threshold.format(threshold.limit)}"
+    if threshold.holds(value):
+        return result("pass", f"{measured} {limit}")
+    return result("fail", f"{measured} is not {limit}")
+
+
+def _value(
+    threshold: Threshold, session: SessionResult, histogram: Histogram, peak_rss_bytes: int
+) -> float | None:
+    if threshold.percentile is not None:
+        return histogram.percentile(threshold.percentile) if histogram.count else None
+    sent = session.requests + session.errors
+    values: dict[str, float | None] = {
+        **(session.latency_s or {}),
+        "load": session.load_s,
+        "first_request": session.first_request_s,
+        "throughput": session.throughput_per_s,
+        "peak_memory": peak_rss_bytes or None,
+    }
+    if sent:
+        values |= {
+            "errors": session.errors,
+            "error_rate": session.errors / sent,
+            "requests": session.requests,
+        }
+    return values.get(threshold.metric)
+
+
+def _samples_short(threshold: Threshold, percentile: float, histogram: Histogram) -> int:
+    """How many more samples it takes to decide. None are needed once more could not rescue it."""
+    needed = samples_needed(percentile)
+    if threshold.operator in ("<", "<="):
+        over = sum(n for index, n in histogram.buckets.items() if not threshold.holds(bucket_value_s(index)))
+        if over > needed * (100 - percentile) / 100:
+            return 0
+    return max(0, needed - histogram.count)
+
+
+def allows_errors(thresholds: Iterable[Threshold]) -> bool:
+    return any(t.metric in _ERROR_METRICS and t.operator in ("<", "<=", "==") for t in thresholds)
+
+
+def error_findings(errors: Mapping[str, int], when: str, *, allowed: bool) -> list[Finding]:
+    return [
+        Finding(
+            code="request_failed",
+            severity="warning" if allowed else "error",
+            message=f"{count} request{'s' * (count != 1)} failed {when}: {text}",
+            hint="" if allowed else 'A threshold such as require = ["error_rate < 1%"] allows some failures.',
+        )
+        for text, count in errors.items()
+    ]
+
+
+def placement_findings(session: SessionResult, *, forbid_cpu: bool) -> list[Finding]:
+    provider = session.chain[0]["name"]
+    if provider == CPU_PROVIDER:
+        return []
+    if session.nodes is None:
+        message = (
+            f"ONNX Runtime {session.runtime_version} cannot say which provider took each node, "
+            f"so nothing proves that {provider} ran the model"
+        )
+        hint = 'Use a later runtime, or cpu_nodes = "forbid", which makes it refuse any node on the CPU.'
+        return (
+            []
+            if forbid_cpu
+            else [Finding(code="nodes_unknown", severity="warning", message=message, hint=hint)]
+        )
+    left = ", ".join(
+        f"{name} x{count}" if count > 1 else name for name, count in session.cpu_operators.items()
+    )
+    if not session.nodes.get(provider):
+        return [
+            Finding(
+                code="no_nodes",
+                message=f"{provider} took no node, so any figure would be another provider's",
+                hint=f"Left on the CPU: {left}." if left else "",
+            )
+        ]
+    if not left:
+        return []
+    return [
+        Finding(
+            code="cpu_nodes",
+            severity="error" if forbid_cpu else "info",
+            key="cpu_nodes" if forbid_cpu else "",
+            message=f"{session.nodes[CPU_PROVIDER]} of {sum(session.nodes.values())} nodes run on the CPU "
+            f"provider: {left}",
+        )
+    ]

@@ -1,0 +1,50 @@
+"""Writing a session's inputs to files, for the worker."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from orchestra._config.schema import InputConfig, SessionConfig
+from orchestra._prepare.inputs.plan import plan_inputs
+from orchestra._prepare.inputs.values import expected_outputs, make_feed
+from orchestra._prepare.model.graph import Model
+from orchestra._records import tensors
+from orchestra._records.findings import RefusedError, under
+from orchestra._records.jobs import Feed, Feeds
+from orchestra.plugin import Translation
+
+
+def write_feeds(
+    model: Model, config: SessionConfig, translation: Translation, seed: int, folder: Path
+) -> Feeds:
+    def write(config: SessionConfig, stem: str) -> tuple[Feed, ...]:
+        plan = plan_inputs(model, config, translation.input_shapes)
+        feeds = []
+        for index, feed in enumerate(plan.feeds):
+            path = folder / f"{stem}-{index}"
+            tensors.save(path, make_feed(model, plan, index, seed))
+            recorded = None
+            if expected := expected_outputs(model, plan, index):
+                recorded = f"{path}.recorded"
+                tensors.save(recorded, expected)
+            feeds.append(Feed(label=feed.label, path=str(path), recorded=recorded))
+        return tuple(feeds)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    timed = write(config, "timed")
+    if not config.checks.inputs:
+        return Feeds(timed=timed)
+    try:
+        inputs = {
+            name: _keeping_shape(own, config.inputs.get(name)) for name, own in config.checks.inputs.items()
+        }
+        overlaid = config.model_copy(update={"inputs": config.inputs | inputs})
+        return Feeds(timed=timed, check_only=write(overlaid, "checked"))
+    except RefusedError as error:
+        raise RefusedError(*under("verify", error.findings)) from None
+
+
+def _keeping_shape(own: InputConfig, timed: InputConfig | None) -> InputConfig:
+    if timed is None or own.shape is not None or own.shapes or own.file or isinstance(own.value, list):
+        return own
+    return own.model_copy(update={"shape": timed.shape, "shapes": timed.shapes})

@@ -1,0 +1,99 @@
+"""The commands that the preparer answers. Each stands alone, since a reference run may kill the process."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from orchestra._providers.presence import host_findings
+from orchestra._providers.provider import load_provider
+from orchestra._records.channel import Channel
+from orchestra._records.jobs import (
+    Described,
+    Feed,
+    Feeds,
+    Opened,
+    OpenRequest,
+    Planned,
+    PluginRef,
+    Reference,
+    Tolerance,
+)
+from orchestra._records.result import OutputCheck
+from orchestra.plugin import Finding, ModelInfo, Precision, Translation
+
+if TYPE_CHECKING:
+    from orchestra._config.schema import SessionConfig
+    from orchestra._prepare.model.graph import Model
+
+
+class Preparer:
+    """Imports late, so that describing a plugin does not wait for onnx."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._model = functools.cache(self._read_model)
+
+    def describe(self, plugin: PluginRef) -> Described:
+        self._channel.phase(f'importing the plugin "{plugin.name}"')
+        return Described(plugin=plugin, info=load_provider(plugin).info)
+
+    def presence(self, request: OpenRequest, opened: Opened) -> list[Finding]:
+        return host_findings(load_provider(request.plugin), request.settings, ModelInfo(), opened)
+
+    def read(self, source: str) -> None:
+        self._model(source)
+
+    def plan(self, config: dict[str, Any], request: OpenRequest, opened: Opened) -> Planned:
+        from orchestra._prepare.planning import plan_session
+
+        model = self._model(config["model"])
+        self._channel.phase("planning", request.settings.name)
+        return plan_session(model, _session(config), request, opened)
+
+    def feeds(self, config: dict[str, Any], translation: Translation, seed: int, folder: str) -> Feeds:
+        from orchestra._prepare.feeds import write_feeds
+
+        self._channel.phase("making inputs")
+        return write_feeds(self._model(config["model"]), _session(config), translation, seed, Path(folder))
+
+    def references(self, source: str, feeds: tuple[Feed, ...], session: str) -> list[Reference]:
+        from orchestra._prepare.references import make_references
+
+        return make_references(self._model(source), feeds, session, self._channel)
+
+    def check(
+        self, path: str, reference: Reference, tolerances: dict[str, Tolerance], precision: Precision
+    ) -> dict[str, OutputCheck]:
+        from orchestra._prepare.references import check_outputs
+        from orchestra._records import tensors
+
+        return check_outputs(tensors.load(path), reference, tolerances, precision)
+
+    def save_evidence(self, source: str, inputs: str, expected: str, actual: str, folder: str) -> None:
+        from orchestra._prepare.inputs.convert import signature, write_data_set
+        from orchestra._records import tensors
+
+        model, feed = self._model(source), tensors.load(inputs)
+        proto = model.proto or signature(model.info)
+        write_data_set(Path(folder, "test_data_set_0"), proto, feed, tensors.load(expected))
+        write_data_set(Path(folder, "actual"), proto, {}, tensors.load(actual))
+
+    def _read_model(self, source: str) -> Model:
+        from orchestra._prepare.model.graph import read_model
+        from orchestra._prepare.model.sources import fetch
+
+        self._channel.phase(f"reading {source}")
+        return read_model(fetch(source))
+
+
+def _session(config: dict[str, Any]) -> SessionConfig:
+    from orchestra._config.schema import SessionConfig
+
+    return SessionConfig.model_validate(config)
+
+
+def main() -> None:
+    channel = Channel()
+    channel.serve(Preparer(channel))

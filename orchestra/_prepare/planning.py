@@ -1,0 +1,137 @@
+"""Planning a session through the pure hooks."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from orchestra._config.schema import SessionConfig
+from orchestra._measure.checks import coarsest
+from orchestra._prepare.inputs.plan import InputPlan, plan_inputs
+from orchestra._prepare.limits import check_buffers
+from orchestra._prepare.model.graph import Model
+from orchestra._providers.presence import host_findings
+from orchestra._providers.provider import Provider, load_provider
+from orchestra._providers.shapes import resolve
+from orchestra._records.findings import RefusedError, errors, refusal, suggest
+from orchestra._records.jobs import CPU_PROVIDER, Opened, OpenRequest, Planned
+from orchestra._records.result import TensorResult
+from orchestra.plugin import Finding, Host, ModelInfo, Plan, Settings, Translation
+
+
+def plan_session(model: Model, config: SessionConfig, request: OpenRequest, opened: Opened) -> Planned:
+    provider, host = load_provider(request.plugin), opened.host
+    settings = _with_placement_entries(request.settings, config, opened, provider)
+    findings = _check_output_names(model.info, config)
+    try:
+        inputs = plan_inputs(model, config)
+    except RefusedError as error:
+        raise RefusedError(*error.findings, *findings) from None
+    info = _with_feeds(model.info, inputs)
+    findings += host_findings(provider, settings, info, opened)
+    if errors(findings):
+        raise RefusedError(*errors(findings))
+
+    translation = translate(provider, settings, info, host)
+    if translation.input_shapes:
+        inputs = plan_inputs(model, config, translation.input_shapes)
+        info = _with_feeds(model.info, inputs)
+        translation = translate(provider, settings, info, host)
+    if config.cpu_nodes == "forbid" and translation.chain[0].name == CPU_PROVIDER:
+        raise refusal("cpu_forbidden", "the provider is the CPU, so no node could run", key="cpu_nodes")
+    tensors, memory_findings = _plan_tensors(provider, settings, info, host)
+    check_buffers(info, settings.concurrency)
+    return Planned(
+        plan=Plan(settings=settings, model=info, host=host, translation=translation),
+        findings=(*findings, *memory_findings, *inputs.assumptions),
+        tensors=tensors,
+        model_files=tuple(map(str, model.files)),
+        precision=coarsest(model.precision, translation.precision),
+        synthetic=inputs.synthetic,
+    )
+
+
+def translate(provider: Provider, settings: Settings, model: ModelInfo, host: Host) -> Translation:
+    """The plugin's translation, with the user's raw options and config entries merged in."""
+    translation = provider.translate(settings, model, host)
+    first = translation.chain[0]
+    conflicts = [
+        Finding(
+            code="set_twice",
+            key=f"{table}.{key}",
+            message="the other settings already give this another value",
+            hint="Set it in one place.",
+        )
+        for table, ours in (
+            ("raw_options", first.options),
+            ("session_config", translation.session_config),
+            ("run_config", translation.run_config),
+        )
+        for key, value in getattr(settings, table).items()
+        if ours.get(key, value) != value
+    ]
+    if conflicts:
+        raise RefusedError(*conflicts)
+    return replace(
+        translation,
+        chain=(replace(first, options={**first.options, **settings.raw_options}), *translation.chain[1:]),
+        session_config={**settings.session_config, **translation.session_config},
+        run_config={**settings.run_config, **translation.run_config},
+    )
+
+
+def _with_feeds(info: ModelInfo, inputs: InputPlan) -> ModelInfo:
+    return replace(info, feeds=tuple(feed.shapes for feed in inputs.feeds))
+
+
+def _with_placement_entries(
+    settings: Settings, config: SessionConfig, opened: Opened, provider: Provider
+) -> Settings:
+    """Added before any hook runs, since a plugin may have to forward every entry."""
+    entries = {}
+    if opened.counts_nodes:
+        entries["session.record_ep_graph_assignment_info"] = "1"
+    elif config.cpu_nodes == "forbid" and provider.info.runtime_name != CPU_PROVIDER:
+        entries["session.disable_cpu_ep_fallback"] = "1"
+    for key, value in entries.items():
+        if settings.session_config.get(key, value) != value:
+            message = "Orchestra needs this on, to prove where the nodes run"
+            raise refusal("reserved_entry", message, key=f"session_config.{key}")
+    return replace(settings, session_config={**settings.session_config, **entries})
+
+
+def _check_output_names(model: ModelInfo, config: SessionConfig) -> list[Finding]:
+    names = [tensor.name for tensor in model.outputs]
+    return [
+        Finding(
+            code="unknown_output",
+            key=f"verify.outputs.{name}",
+            message=f'the model has no output named "{name}"',
+            hint=suggest(name, names),
+        )
+        for name in config.checks.outputs
+        if name not in names
+    ]
+
+
+def _plan_tensors(
+    provider: Provider, settings: Settings, model: ModelInfo, host: Host
+) -> tuple[dict[str, TensorResult], list[Finding]]:
+    tensors = resolve([*model.inputs, *model.outputs], model.feeds[0])
+    planned = {
+        t.name: TensorResult(shape=None if t.shape is None else list(t.shape), dtype=t.dtype, role=t.role)
+        for t in tensors
+    }
+    if unbindable := [tensor.name for tensor in tensors if not tensor.bindable]:
+        if settings.memory == "host":
+            return planned, []
+        message = (
+            f'"{unbindable[0]}" is a string, sequence, map or optional, which cannot be bound, '
+            f"so the whole session uses host memory and not {settings.memory} memory"
+        )
+        return planned, [Finding(code="memory_unused", severity="warning", key="memory", message=message)]
+    allocation = provider.plan_allocation(settings, tensors, host)
+    for name, placement in allocation.inputs.items():
+        planned[name].memory, planned[name].preallocated = placement.memory, True
+    for name, placement in allocation.outputs.items():
+        planned[name].memory, planned[name].preallocated = placement.memory, placement.preallocate
+    return planned, []

@@ -1,0 +1,169 @@
+"""What the core asks of its children, and what they answer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestra._records.result import TensorResult
+from orchestra.plugin import Finding, Host, Plan, Precision, ProviderInfo, Settings
+
+CPU_PROVIDER = "CPUExecutionProvider"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PluginRef:
+    """Enough to import a plugin in an interpreter where it is not installed."""
+
+    name: str
+    target: str
+    distribution: str = ""
+    version: str = ""
+    package_folder: str = ""
+    """The folder that holds the plugin's top-level package."""
+
+    @property
+    def package(self) -> str:
+        return self.target.partition(":")[0].partition(".")[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Described:
+    plugin: PluginRef
+    info: ProviderInfo
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenRequest:
+    plugin: PluginRef
+    settings: Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Opened:
+    host: Host
+    absence: Finding | None = None
+    counts_nodes: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planned:
+    plan: Plan
+    findings: tuple[Finding, ...]
+    tensors: dict[str, TensorResult]
+    model_files: tuple[str, ...]
+    precision: Precision
+    synthetic: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feed:
+    """One set of inputs, as a tensor file."""
+
+    label: str
+    path: str
+    recorded: str | None = None
+    """The outputs that came with the inputs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feeds:
+    timed: tuple[Feed, ...]
+    check_only: tuple[Feed, ...] = ()
+    """Inputs from `verify.inputs`, which are checked in place of the timed ones."""
+
+    @property
+    def checked(self) -> tuple[Feed, ...]:
+        return self.check_only or self.timed
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionJob:
+    plugin: PluginRef
+    plan: Plan
+    session_options: Mapping[str, Any] = field(default_factory=dict)
+    feeds: Feeds = Feeds(timed=())
+
+    @property
+    def name(self) -> str:
+        return self.plan.settings.name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loaded:
+    load_s: float
+    nodes: dict[str, int] | None
+    cpu_operators: dict[str, int]
+    late_options: Mapping[str, Mapping[str, str]]
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bound:
+    first_request_s: float
+    tensors: tuple[dict[str, TensorResult], ...]
+    """For each timed feed."""
+    copies_in_request: bool
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """What one lane got for one checked feed: a tensor file named for its content, or an error."""
+
+    lane: int
+    feed: int
+    path: str = ""
+    error: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Window:
+    """A stretch of load. It ends at whichever limit comes first, or when the core says so."""
+
+    name: str
+    duration_s: float | None = None
+    requests: int | None = None
+    """For each session."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionTick:
+    """What a session did since the last tick."""
+
+    latencies: dict[str, Any]
+    """A histogram, as JSON, for each shape label."""
+    errors: dict[str, int]
+    elapsed_s: float
+    stalled_s: float
+    """How long the slowest lane has gone without finishing a request."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tick:
+    sessions: dict[str, SessionTick]
+    elapsed_s: float
+    cpu_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reference:
+    """The outputs that one feed should give."""
+
+    path: str | None = None
+    """None when there are none, and `reason` says why."""
+    reason: str = ""
+    recorded: tuple[str, ...] = ()
+    """Outputs that came with the inputs, rather than being computed."""
+    unstable: tuple[str, ...] = ()
+    """Outputs that differed between two runs of the reference, for which `reason` is the likely cause."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tolerance:
+    """What the user set. None leaves it to the precision."""
+
+    rtol: float | None = None
+    atol: float | None = None
+    cosine: float | None = None

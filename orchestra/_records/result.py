@@ -1,0 +1,184 @@
+"""The result of a run. These classes mirror `result.json`, field for field."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestra._records.codec import encode
+from orchestra.plugin import Finding
+
+FORMAT = 1
+
+EXIT_CODES = {"crashed": 3, "refused": 2, "fail": 1, "interrupted": 130, "inconclusive": 4, "pass": 0}
+"""In order of precedence."""
+
+_PLANNED = {
+    *("model", "provider", "device", "stand_in", "requested", "runtime_version", "versions", "chain"),
+    *("session_config", "run_config", "session_options", "fixed_dims", "concurrency", "tensors"),
+}
+
+
+def place(provider: str, device: str) -> str:
+    return provider if device.lower() in ("", provider) else f"{provider} {device}"
+
+
+def worst(verdicts: Iterable[str]) -> str:
+    return min(verdicts, key=list(EXIT_CODES).index, default="pass")
+
+
+@dataclass(kw_only=True)
+class TensorResult:
+    shape: list[int | str | None] | None
+    dtype: str = ""
+    role: str = ""
+    memory: str = "host"
+    preallocated: bool = False
+
+
+@dataclass(kw_only=True)
+class OutputCheck:
+    """The worst that one output did, over every lane, set of inputs and moment checked."""
+
+    verdict: str
+    reason: str = ""
+    max_abs_error: float | None = None
+    max_rel_error: float | None = None
+    cosine: float | None = None
+    worst_index: list[int] | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    min_cosine: float | None = None
+
+
+@dataclass(kw_only=True)
+class VerifyResult:
+    verdict: str = "skipped"
+    reason: str = ""
+    reference: str = ""
+    precision: str = ""
+    synthetic_inputs: bool = True
+    checks: int = 0
+    outputs: dict[str, OutputCheck] = field(default_factory=dict)
+    evidence: str | None = None
+    """Where the failing inputs were saved, relative to the run folder."""
+
+
+@dataclass(kw_only=True)
+class ThresholdResult:
+    require: str
+    verdict: str
+    value: float | None
+    message: str
+
+
+@dataclass(kw_only=True)
+class ShapeResult:
+    label: str
+    tensors: dict[str, TensorResult]
+    requests: int = 0
+    latency_s: dict[str, float] | None = None
+
+
+@dataclass(kw_only=True)
+class CompileResult:
+    path: str
+    cached: bool
+    compile_s: float
+    cold_load_s: float | None = None
+    """Loading the original model, without the compiled one."""
+    warm_load_s: float | None = None
+
+
+@dataclass(kw_only=True)
+class SessionResult:
+    model: str = ""
+    provider: str = ""
+    device: str = ""
+    stand_in: bool = False
+    requested: dict[str, str | None] = field(default_factory=dict)
+    runtime_version: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    chain: list[dict[str, Any]] = field(default_factory=list)
+    session_config: dict[str, str] = field(default_factory=dict)
+    run_config: dict[str, str] = field(default_factory=dict)
+    session_options: dict[str, Any] = field(default_factory=dict)
+    fixed_dims: dict[str, int] = field(default_factory=dict)
+    concurrency: int = 1
+    nodes: dict[str, int] | None = None
+    cpu_operators: dict[str, int] = field(default_factory=dict)
+    tensors: dict[str, TensorResult] = field(default_factory=dict)
+    copies_in_request: bool | None = None
+    requests: int = 0
+    """Those that succeeded."""
+    errors: int = 0
+    dropped: int = 0
+    duration_s: float = 0.0
+    throughput_per_s: float | None = None
+    load_s: float | None = None
+    first_request_s: float | None = None
+    latency_s: dict[str, float] | None = None
+    too_few_samples: list[str] = field(default_factory=list)
+    histogram: dict[str, Any] | None = None
+    by_shape: list[ShapeResult] = field(default_factory=list)
+    verify: VerifyResult = field(default_factory=VerifyResult)
+    thresholds: list[ThresholdResult] = field(default_factory=list)
+    compile: CompileResult | None = None
+
+
+@dataclass(kw_only=True)
+class MemoryResult:
+    verdict: str = "skipped"
+    peak_rss_bytes: int = 0
+
+
+@dataclass(kw_only=True)
+class _Judged:
+    verdict: str = "pass"
+    findings: list[Finding] = field(default_factory=list)
+
+    def _note(self, findings: Iterable[Finding], verdict: str = "pass") -> None:
+        self.findings += [finding for finding in dict.fromkeys(findings) if finding not in self.findings]
+        self.verdict = worst([self.verdict, verdict])
+
+
+@dataclass(kw_only=True)
+class CaseResult(_Judged):
+    id: str = ""
+    restarts: int = 0
+    cpu_cores: float | None = None
+    """The workers' CPU time over the timed window's length."""
+    memory: MemoryResult = field(default_factory=MemoryResult)
+    sessions: dict[str, SessionResult] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class Result(_Judged):
+    """The outcome of a run. Its attributes are the fields of `result.json`."""
+
+    format: int = FORMAT
+    command: str = "run"
+    source: str = ""
+    folder: str | None = None
+    started: str = ""
+    finished: str | None = None
+    host: dict[str, Any] = field(default_factory=dict)
+    cases: list[CaseResult] = field(default_factory=list)
+
+    @property
+    def exit_code(self) -> int:
+        """What the command would exit with."""
+        terminated = any(finding.code == "terminated" for finding in self.findings)
+        return 143 if self.verdict == "interrupted" and terminated else EXIT_CODES[self.verdict]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document that `--json` prints."""
+        document: dict[str, Any] = {"format": self.format, **encode(self)}
+        if self.command == "plan":
+            for case in document["cases"]:
+                del case["memory"], case["cpu_cores"]
+                for session in case["sessions"].values():
+                    for name in session.keys() - _PLANNED:
+                        del session[name]
+        return document

@@ -1,0 +1,1 @@
+"""ONNX Runtime calls that the worker and the preparer share. Importing these modules imports it."""

@@ -1,0 +1,40 @@
+"""The only module that touches ONNX Runtime's private attributes. Each use has a public fallback.
+
+The public wrappers cost more than a tiny model does: `run_with_iobinding` doubles a 3 µs request, and with
+run options it throws and catches a C++ exception every time.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import onnxruntime as ort
+
+Call = Callable[[], Any]
+
+
+def _private(owner: object, name: str) -> Any:
+    return None if os.environ.get("ORCHESTRA_PUBLIC_API_ONLY") else getattr(owner, name, None)
+
+
+def bound_run(session: Any, binding: Any, run_options: Any, *, has_entries: bool) -> Call:
+    run = getattr(_private(session, "_sess"), "run_with_iobinding", None)
+    compiled = _private(binding, "_iobinding")
+    if run and compiled:
+        return partial(run, compiled, run_options)
+    return partial(session.run_with_iobinding, binding, run_options if has_entries else None)
+
+
+def plain_run(session: Any, names: list[str], feed: dict[str, Any], run_options: Any) -> Call:
+    return partial((_private(session, "_sess") or session).run, names, feed, run_options)
+
+
+def output_binder(binding: Any, name: str, device_type: str, device_id: int) -> Call:
+    compiled = _private(binding, "_iobinding")
+    device = _private(ort.OrtDevice.make(device_type, device_id), "_get_c_device")
+    if compiled and device:
+        return partial(compiled.bind_output, name, device())
+    return partial(binding.bind_output, name, device_type, device_id)

@@ -1,0 +1,85 @@
+"""What every part of a run shares."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import anyio
+from anyio.abc import TaskGroup
+
+from orchestra._config.schema import RunConfig
+from orchestra._records.findings import FindingsError
+from orchestra._records.folder import RunFolder
+from orchestra._records.secrets import Secrets
+from orchestra._supervise.log import RunLog
+from orchestra.plugin import Finding
+
+if TYPE_CHECKING:
+    from orchestra._supervise.child import Child
+    from orchestra._supervise.tally import Tally
+
+T = TypeVar("T")
+
+
+class Observer:
+    """Told of a run's progress. This one shows nothing."""
+
+    def phase(self, text: str) -> None: ...
+
+    def notice(self, finding: Finding) -> None: ...
+
+    def progress(self, done: float, tallies: Mapping[str, Tally]) -> None:
+        """`done` goes from 0 to 1."""
+
+
+@dataclass
+class Interrupt:
+    """Set from a signal handler, so it is only a flag."""
+
+    signal: str = ""
+
+
+class StoppedError(FindingsError):
+    """Unwinds a run that was interrupted, or can no longer be stored."""
+
+    verdict = "interrupted"
+
+
+@dataclass(kw_only=True)
+class Context:
+    run: RunConfig
+    scratch: Path
+    tasks: TaskGroup
+    secrets: Secrets
+    folder: RunFolder
+    log: RunLog
+    observer: Observer
+    interrupt: Interrupt
+    children: set[Child] = field(default_factory=set)
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self.interrupt.signal or self.folder.failure)
+
+
+async def together(calls: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
+    """Run calls at once. The first to fail cancels the rest, and its error is raised as itself."""
+    values: dict[int, T] = {}
+    failures: list[Exception] = []
+
+    async def run(index: int, call: Callable[[], Awaitable[T]]) -> None:
+        try:
+            values[index] = await call()
+        except Exception as error:
+            failures.append(error)
+            group.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as group:
+        for index, call in enumerate(calls):
+            group.start_soon(run, index, call)
+    if failures:
+        raise failures[0]
+    return [values[index] for index in sorted(values)]

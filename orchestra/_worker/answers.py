@@ -1,0 +1,37 @@
+"""Collecting what the lanes' own buffers hold, for the preparer to compare."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+
+from orchestra._records import tensors
+from orchestra._records.jobs import Answer
+from orchestra._runtime.values import error_text
+from orchestra._worker.session import LiveSession
+from orchestra._worker.slots import Slot
+
+
+def collect(session: LiveSession, folder: Path, *, fresh: bool) -> list[Answer]:
+    """With `fresh`, poison the outputs and send a request. Otherwise take what the last timed one left."""
+    answers = []
+    for lane_index, lane in enumerate(session.lanes):
+        if not fresh and (lane.check_only or lane.had_error):
+            continue
+        for feed_index, slot in enumerate(lane.check_only or lane.slots):
+            session.phase("checking outputs", limit="request")
+            answer = partial(Answer, lane=lane_index, feed=feed_index)
+            try:
+                outputs = lane.submit(partial(_outputs, slot, fresh)).result()
+            except Exception as error:
+                answers.append(answer(error=error_text(error)))
+            else:
+                answers.append(answer(path=str(tensors.save_by_content(folder, outputs))))
+    return answers
+
+
+def _outputs(slot: Slot, fresh: bool) -> dict[str, tensors.Value]:
+    if fresh:
+        slot.poison()
+        slot.request()
+    return slot.outputs()

@@ -1,0 +1,82 @@
+"""The commands that a worker answers. The runtime is imported only once the providers are open."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestra._records.channel import Channel
+from orchestra._records.jobs import Answer, Bound, Feed, Loaded, Opened, OpenRequest, SessionJob, Window
+from orchestra._worker.environment import open_providers
+
+if TYPE_CHECKING:
+    from orchestra._worker.lanes import Halt
+    from orchestra._worker.session import LiveSession
+
+
+class Worker:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._providers = contextlib.ExitStack()
+        self._sessions: dict[str, LiveSession] = {}
+        self._halt: Halt | None = None
+        channel.on_stop = self._stop
+
+    def open(self, requests: tuple[OpenRequest, ...]) -> list[Opened]:
+        self._channel.phase("opening the provider")
+        return open_providers(self._providers, requests)
+
+    def load(self, job: SessionJob) -> Loaded:
+        from orchestra._worker.session import LiveSession
+
+        self._sessions[job.name] = LiveSession(job, self._channel)
+        return self._sessions[job.name].load()
+
+    def bind(self, session: str) -> Bound:
+        return self._sessions[session].bind()
+
+    def answers(self, session: str, folder: str, fresh: bool) -> list[Answer]:
+        from orchestra._worker.answers import collect
+
+        return collect(self._sessions[session], Path(folder), fresh=fresh)
+
+    def record(self, session: str, feed: Feed, path: str) -> None:
+        """Write a session's outputs for another's inputs, to be that one's reference."""
+        from orchestra._records import tensors
+
+        tensors.save(path, self._sessions[session].run_once(feed))
+
+    def drive(self, window: Window, sessions: tuple[str, ...]) -> None:
+        from orchestra._worker.lanes import Halt
+        from orchestra._worker.window import drive
+
+        self._halt = Halt()
+        self._channel.phase(window.name, ", ".join(sessions), "request")
+        lanes = {name: self._sessions[name].lanes for name in sessions}
+        drive(lanes, window, self._halt, lambda tick: self._channel.send("tick", tick=tick))
+
+    def unload(self) -> None:
+        while self._sessions:
+            self._sessions.popitem()[1].close()
+
+    def close(self) -> None:
+        self.unload()
+        self._channel.phase("closing the provider")
+        self._providers.close()
+
+    def _stop(self, abort: bool) -> None:
+        """End the window. With `abort`, also cut short the requests that the runtime lets us."""
+        if self._halt is None:
+            return
+        self._halt.aborted = abort
+        self._halt.now = True
+        if abort:
+            for session in list(self._sessions.values()):
+                if session.lanes:
+                    session.runner.run_options.terminate = True
+
+
+def main() -> None:
+    channel = Channel()
+    channel.serve(Worker(channel))
