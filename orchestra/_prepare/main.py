@@ -21,7 +21,7 @@ from orchestra._records.jobs import (
     Tolerance,
 )
 from orchestra._records.result import OutputCheck
-from orchestra.plugin import Finding, ModelInfo, Precision, Translation
+from orchestra.plugin import Finding, ModelInfo, Plan, Precision, Translation
 
 if TYPE_CHECKING:
     from orchestra._config.schema import SessionConfig
@@ -51,6 +51,16 @@ class Preparer:
         model = self._model(config["model"])
         self._channel.phase("planning", request.settings.name)
         return plan_session(model, _session(config), request, opened)
+
+    def seal(self, path: str, translation: Translation, precision: Precision) -> None:
+        from orchestra._prepare.contexts import write_seal
+
+        write_seal(Path(path), translation, precision)
+
+    def plan_compiled(self, plugin: PluginRef, plan: Plan, path: str) -> Plan:
+        from orchestra._prepare.planning import plan_compiled
+
+        return plan_compiled(load_provider(plugin), plan, self._read_model(path))
 
     def feeds(self, config: dict[str, Any], translation: Translation, seed: int, folder: str) -> Feeds:
         from orchestra._prepare.feeds import write_feeds

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from orchestra._config.schema import SessionConfig
 from orchestra._measure.checks import coarsest
+from orchestra._prepare.contexts import check_context, read_seal
 from orchestra._prepare.inputs.plan import InputPlan, plan_inputs
 from orchestra._prepare.limits import check_buffers
 from orchestra._prepare.model.graph import Model
@@ -13,21 +14,34 @@ from orchestra._providers.presence import host_findings
 from orchestra._providers.provider import Provider, load_provider
 from orchestra._providers.shapes import resolve
 from orchestra._records.findings import RefusedError, errors, refusal, suggest
-from orchestra._records.jobs import CPU_PROVIDER, Opened, OpenRequest, Planned
+from orchestra._records.jobs import (
+    COMPILER_ENTRIES,
+    CPU_PROVIDER,
+    Opened,
+    OpenRequest,
+    Planned,
+    context_entries,
+)
 from orchestra._records.result import TensorResult
-from orchestra.plugin import Finding, Host, ModelInfo, Plan, Settings, Translation
+from orchestra.plugin import ABSENT, CompileRoute, Finding, Host, ModelInfo, Plan, Settings, Translation
 
 
 def plan_session(model: Model, config: SessionConfig, request: OpenRequest, opened: Opened) -> Planned:
     provider, host = load_provider(request.plugin), opened.host
     settings = _with_placement_entries(request.settings, config, opened, provider)
     findings = _check_output_names(model.info, config)
+    seal = read_seal(model)
+    compiled_shapes = seal.input_shapes if seal else {}
+    if model.info.contexts:
+        settings = replace(settings, fixed_dims={})  # It runs as compiled; `dims` only shapes the inputs.
     try:
-        inputs = plan_inputs(model, config)
+        inputs = plan_inputs(model, config, compiled_shapes)
     except RefusedError as error:
         raise RefusedError(*error.findings, *findings) from None
     info = _with_feeds(model.info, inputs)
     findings += host_findings(provider, settings, info, opened)
+    if config.compile and not errors(findings):
+        findings += _compile_findings(provider, settings, info, host)
     if errors(findings):
         raise RefusedError(*errors(findings))
 
@@ -36,6 +50,13 @@ def plan_session(model: Model, config: SessionConfig, request: OpenRequest, open
         inputs = plan_inputs(model, config, translation.input_shapes)
         info = _with_feeds(model.info, inputs)
         translation = translate(provider, settings, info, host)
+    if settings.purpose == "compile" and translation.compile == CompileRoute(method="model_compiler"):
+        settings = replace(settings, session_config={**settings.session_config, **COMPILER_ENTRIES})
+        translation = translate(provider, settings, info, host)
+    translation = replace(translation, input_shapes=translation.input_shapes or compiled_shapes)
+    findings += check_context(model, translation)
+    if errors(findings):
+        raise RefusedError(*errors(findings))
     if config.cpu_nodes == "forbid" and translation.chain[0].name == CPU_PROVIDER:
         raise refusal("cpu_forbidden", "the provider is the CPU, so no node could run", key="cpu_nodes")
     tensors, memory_findings = _plan_tensors(provider, settings, info, host)
@@ -45,9 +66,47 @@ def plan_session(model: Model, config: SessionConfig, request: OpenRequest, open
         findings=(*findings, *memory_findings, *inputs.assumptions),
         tensors=tensors,
         model_files=tuple(map(str, model.files)),
-        precision=coarsest(model.precision, translation.precision),
+        precision=coarsest(model.precision, translation.precision, seal.precision if seal else "fp32"),
         synthetic=inputs.synthetic,
     )
+
+
+def plan_compiled(provider: Provider, original: Plan, compiled: Model) -> Plan:
+    """The plan for running what `original` compiled to, on the same inputs."""
+    settings, info = (
+        replace(original.settings, fixed_dims={}),
+        replace(compiled.info, feeds=original.model.feeds),
+    )
+    return replace(
+        original,
+        settings=settings,
+        model=info,
+        translation=translate(provider, settings, info, original.host),
+    )
+
+
+def _compile_findings(provider: Provider, settings: Settings, model: ModelInfo, host: Host) -> list[Finding]:
+    """Whatever would stop a compile, found before anything is loaded."""
+
+    def cannot(reason: str, key: str = "compile") -> list[Finding]:
+        return [Finding(code="nothing_compiled", key=key, message=f"nothing was compiled: {reason}")]
+
+    if settings.purpose == "compile":
+        return []
+    if model.contexts:
+        return cannot("the model is compiled already")
+    if given := sorted(settings.session_config.keys() & context_entries("", embed=False).keys()):
+        return cannot("Orchestra sets this entry when it compiles", f"session_config.{given[0]}")
+    entries = {
+        **settings.session_config,
+        **context_entries(f"{settings.base_dir}/model_ctx.onnx", embed=False),
+    }
+    settings = replace(settings, purpose="compile", session_config=entries)
+    if found := errors(provider.validate(settings, model, host)):
+        return [finding for finding in found if finding.code != ABSENT]
+    if provider.translate(settings, model, host).compile is None:
+        return cannot(f'the provider "{settings.provider}" does not compile models')
+    return []
 
 
 def translate(provider: Provider, settings: Settings, model: ModelInfo, host: Host) -> Translation:

@@ -58,4 +58,12 @@ def find_plugin(name: str) -> PluginRef:
             key="provider",
             hint="Uninstall one of them.",
         )
-    return replace(claims[0], package_folder=package_folder(claims[0].package))
+    return replace(claims[0], packages=_packages(_entry_points()[name][0]))
+
+
+def _packages(entry: metadata.EntryPoint) -> dict[str, str]:
+    listed = (entry.dist and entry.dist.read_text("top_level.txt")) or ""
+    names = {entry.module.partition(".")[0], *listed.split()}
+    return {
+        name: folder for name in sorted(names) if name.isidentifier() and (folder := package_folder(name))
+    }

@@ -11,6 +11,13 @@ from orchestra.plugin import Finding, Host, Plan, Precision, ProviderInfo, Setti
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
+COMPILER_ENTRIES = {"session.compile_only": "1", "session.disable_model_compile": "0"}
+"""What the runtime's `ModelCompiler` adds to the context entries."""
+
+
+def context_entries(path: str, *, embed: bool) -> dict[str, str]:
+    return {"ep.context_enable": "1", "ep.context_file_path": path, "ep.context_embed_mode": str(int(embed))}
+
 
 @dataclass(frozen=True, kw_only=True)
 class PluginRef:
@@ -20,12 +27,8 @@ class PluginRef:
     target: str
     distribution: str = ""
     version: str = ""
-    package_folder: str = ""
-    """The folder that holds the plugin's top-level package."""
-
-    @property
-    def package(self) -> str:
-        return self.target.partition(":")[0].partition(".")[0]
+    packages: Mapping[str, str] = field(default_factory=dict)
+    """The folder that holds each top-level package of the plugin's distribution."""
 
 
 @dataclass(frozen=True, kw_only=True)

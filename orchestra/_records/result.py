@@ -85,9 +85,8 @@ class ShapeResult:
 class CompileResult:
     path: str
     cached: bool
-    compile_s: float
-    cold_load_s: float | None = None
-    """Loading the original model, without the compiled one."""
+    cold_load_s: float
+    """Loading and compiling the original model, whenever that was done."""
     warm_load_s: float | None = None
 
 

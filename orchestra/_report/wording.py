@@ -57,7 +57,12 @@ def shape(dimensions: list[int | str | None] | None) -> str:
 def session_notes(session: SessionResult) -> list[str]:
     """What a reader needs in order to know what the figures are figures of."""
     notes = []
-    if session.load_s is not None:
+    if compiled := session.compile:
+        notes.append(f"{'found in the cache' if compiled.cached else 'compiled'}: {compiled.path}")
+        notes.append(
+            f"cold load {duration(compiled.cold_load_s)}, warm load {duration(compiled.warm_load_s)}"
+        )
+    elif session.load_s is not None:
         notes.append(f"load {duration(session.load_s)}")
     if session.first_request_s is not None:
         notes.append(f"first request {duration(session.first_request_s)}")

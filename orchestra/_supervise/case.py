@@ -20,6 +20,8 @@ from orchestra._supervise import driving
 from orchestra._supervise.checking import Checker
 from orchestra._supervise.child import Child
 from orchestra._supervise.choosing import Session, dump
+from orchestra._supervise.compile_cache import Entry
+from orchestra._supervise.compiling import use_compiled
 from orchestra._supervise.context import Context, together
 from orchestra._supervise.monitor import peak_rss_bytes
 from orchestra._supervise.tally import Tally
@@ -35,6 +37,7 @@ class Case:
         self.sessions = sessions
         self.result = result
         self.checkers: dict[str, Checker] = {}
+        self.compiled: dict[str, Entry] = {}
         self.tallies = {session.name: Tally() for session in sessions}
         self._warmup_errors = {session.name: Counter[str]() for session in sessions}
         self._cpu_s = self._worker_s = 0.0
@@ -75,6 +78,13 @@ class Case:
         """Everything before the timed window but the warm-up. Nothing overlaps, since loading is timed."""
         for checker in self.checkers.values():
             await checker.compute_references()
+        for session in self.sessions:
+            if session.config.compile:
+                with blamed(session):
+                    self.compiled[session.name], found = await use_compiled(
+                        self.context, self.preparer, session
+                    )
+                self.note(session, found)
         await self.load()
         for checker in self.checkers.values():
             await checker.record_references({session.name: session for session in self.sessions})
@@ -129,19 +139,23 @@ class Case:
         """A crash in teardown is a crash, so it is waited for."""
         await together(partial(worker.do, "close") for worker in self.workers)
 
-    def conclude(self, *, timed: bool) -> None:
+    def conclude(self, command: str) -> None:
         """Judge whatever was measured, however the case ended."""
         elapsed_s = self._worker_s / len(self.workers)
         self.result.cpu_cores = self._cpu_s / elapsed_s if elapsed_s else None
         for session in self.sessions:
             tally = self.tallies[session.name]
             tally.fill(session.result)
-            thresholds = [parse_threshold(text) for text in session.config.require] if timed else []
+            thresholds = (
+                [parse_threshold(text) for text in session.config.require] if command == "run" else []
+            )
             allowed = judging.allows_errors(thresholds)
             failures = {"while measuring": tally.errors, "in the warm-up": self._warmup_errors[session.name]}
             if checker := self.checkers.get(session.name):
                 failures["while outputs were being checked"] = Counter(checker.request_errors)
-                self.note(session, *checker.conclude(asked=session.config.verify is not None or not timed))
+                self.note(
+                    session, *checker.conclude(asked=command == "verify" or bool(session.config.verify))
+                )
             for when, counts in failures.items():
                 self.note(session, judging.error_findings(counts, when, allowed=allowed))
             peak = self.result.memory.peak_rss_bytes
@@ -164,6 +178,8 @@ class Case:
         if errors(findings):
             raise FindingsError(*findings)
         result.load_s = result.load_s or loaded.load_s
+        if result.compile:
+            result.compile.warm_load_s = result.load_s
         self.note(session, findings)
 
     async def _bind(self, session: Session) -> None:

@@ -106,7 +106,7 @@ class Child:
         packages = {"orchestra": str(_PACKAGE.parent)}
         if self._python:
             packages["pluggy"] = package_folder("pluggy")
-            packages |= {plugin.package: plugin.package_folder for plugin in self._plugins}
+            packages |= {name: at for plugin in self._plugins for name, at in plugin.packages.items()}
         module = "orchestra._worker.main" if self.role == "worker" else "orchestra._prepare.main"
         environment = os.environ | {"PYTHONIOENCODING": "utf-8:backslashreplace", "PYTHONUNBUFFERED": "1"}
         environment.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle pool spins beside the lanes.

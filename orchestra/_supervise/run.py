@@ -10,6 +10,7 @@ from orchestra._config.writing import to_toml
 from orchestra._records.findings import CrashedError, FindingsError, RefusedError
 from orchestra._records.folder import check_unused
 from orchestra._records.result import CaseResult, Result
+from orchestra._supervise import compiling
 from orchestra._supervise.case import Case
 from orchestra._supervise.child import Child
 from orchestra._supervise.choosing import Chooser, close_worker
@@ -24,6 +25,7 @@ class Request:
 
     command: str = "run"
     out: Path | None = None
+    compile_to: Path | None = None
     strict: bool = False
     assume_present: bool = False
 
@@ -36,6 +38,8 @@ async def execute(
     async def body(context: Context) -> None:
         if request.out:
             check_unused(request.out)
+        if request.compile_to:
+            compiling.check_targets(request.compile_to, config.sessions)
         await Run(context, config, request, result).case(config, "")
 
     return await supervise(result, config.run, body, observer, interrupt)
@@ -71,7 +75,7 @@ class Run:
             for child in self.context.children - {self.preparer}:
                 await child.kill()
             if case and self.request.command != "plan" and result.verdict != RefusedError.verdict:
-                case.conclude(timed=self.request.command == "run")
+                case.conclude(self.request.command)
             cut_short = not finished and result.verdict in ("pass", "inconclusive")
             result._note(self.context.log.take_findings(), "interrupted" if cut_short else "pass")
         self.context.folder.event("case_finished", case=case_id, verdict=result.verdict)
@@ -82,7 +86,11 @@ class Run:
         self.open_folder()
         await case.prepare()
         self.checkpoint()
-        await case.measure()
+        if self.request.command == "run":
+            await case.measure()
+        elif self.request.compile_to and all(s.result.verify.verdict != "fail" for s in case.sessions):
+            for session in case.sessions:
+                compiling.export(case.compiled[session.name], session, self.request.compile_to)
 
     def open_folder(self) -> None:
         folder = self.context.folder

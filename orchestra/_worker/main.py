@@ -33,6 +33,11 @@ class Worker:
         self._sessions[job.name] = LiveSession(job, self._channel)
         return self._sessions[job.name].load()
 
+    def compile(self, job: SessionJob, path: str, embed: bool) -> float:
+        from orchestra._worker.compiling import compile_model
+
+        return compile_model(job, path, embed, self._channel)
+
     def bind(self, session: str) -> Bound:
         return self._sessions[session].bind()
 

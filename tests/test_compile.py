@@ -1,0 +1,116 @@
+import json
+from pathlib import Path
+
+import onnx
+import pytest
+
+MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
+
+
+def scaled(factor):
+    weights = ", ".join(str(factor * (row == column)) for row in range(4) for column in range(4))
+    return f"(float[N,4] x) => (float[N,4] y) <float[4,4] w = {{{weights}}}> {{ y = MatMul(x, w) }}"
+
+
+def compiled(project, *flags, **session):
+    outcome = project.run(
+        scaled(2), command="compile", flags=["--out", "out", *flags], provider="openvino", **session
+    )
+    outcome.expect(0)
+    return "out/s_ctx.onnx"
+
+
+def test_the_cpu_provider_compiles_nothing(project):
+    outcome = project.run(command="compile", flags=["--out", "out"]).expect(2)
+    assert "nothing was compiled" in outcome.said("nothing_compiled")
+    assert not (project.folder / "out").exists()
+
+
+def test_an_existing_target_is_refused_before_compiling(project):
+    (project.folder / "s_ctx.onnx").write_text("mine")
+    outcome = project.run(command="compile", flags=["--out", "."]).expect(2)
+    assert "s_ctx.onnx already exists" in outcome.said("out_exists")
+    assert (project.folder / "s_ctx.onnx").read_text() == "mine"
+
+
+def test_a_context_for_another_provider_is_refused_by_name(project):
+    graph = '(float[4] x) => (float[4] y) { y = com.microsoft.EPContext <source="QNN", ep_cache_context="z"> (x) }'
+    assert "compiled for QNN" in project.run(graph).expect(2).said("context_for_another")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("openvino")
+class TestOpenVino:
+    def test_minilm_compiles_verifies_and_is_then_found_in_the_cache(self, project):
+        first, second = (project.run(model=MINILM, provider="openvino", compile=True).expect(0) for _ in "12")
+        assert [run.session["compile"]["cached"] for run in (first, second)] == [False, True]
+        assert second.session["verify"]["verdict"] == "pass"
+        assert second.session["compile"]["warm_load_s"] == second.session["load_s"]
+
+    def test_changing_one_weight_recompiles(self, project):
+        for factor in (2, 3):
+            session = project.run(scaled(factor), provider="openvino", compile=True).expect(0).session
+            assert (session["compile"]["cached"], session["verify"]["verdict"]) == (False, "pass")
+
+    def test_two_runs_at_once_compile_once(self, project):
+        config = project.config(
+            run={"requests": 5},
+            sessions={"s": {"model": project.model(scaled(2)), "provider": "openvino", "compile": True}},
+        )
+        runs = [project.start("run", config, "--json") for _ in "12"]
+        sessions = [json.loads(run.communicate()[0])["cases"][0]["sessions"]["s"] for run in runs]
+        assert sorted(session["compile"]["cached"] for session in sessions) == [False, True]
+
+    def test_a_damaged_cache_entry_is_compiled_again(self, project):
+        path = project.run(scaled(2), provider="openvino", compile=True).expect(0).session["compile"]["path"]
+        next(Path(path).parent.glob("*.bin")).write_bytes(b"junk")
+        outcome = project.run(scaled(2), provider="openvino", compile=True).expect(0)
+        assert "compiled again" in outcome.said("cache_damaged")
+
+    @pytest.mark.parametrize(("flags", "files"), [([], 2), (["--embed"], 1)])
+    def test_a_dynamic_context_runs_at_several_shapes(self, project, flags, files):
+        model = compiled(project, *flags)
+        assert len(list((project.folder / "out").iterdir())) == files
+        session = project.run(model=model, provider="openvino", dims={"N": [1, 8, 64]}).expect(0).session
+        assert [shape["tensors"]["y"]["shape"] for shape in session["by_shape"]] == [[1, 4], [8, 4], [64, 4]]
+        assert session["verify"]["verdict"] == "inconclusive"
+
+    def test_a_context_keeps_the_shape_that_it_was_compiled_for_and_cannot_be_reshaped(self, project):
+        options = {"reshape_input": "x[5,4]"}
+        model = compiled(project, options=options)
+        assert project.run(model=model, provider="openvino").expect(0).session["tensors"]["y"]["shape"] == [
+            5,
+            4,
+        ]
+        assert (
+            "reshape_input" in project.run(model=model, provider="openvino", options=options).expect(2).stderr
+        )
+
+    def test_an_altered_or_missing_binary_is_refused_by_name(self, project):
+        model = compiled(project)
+        binary = next((project.folder / "out").glob("*.bin"))
+        binary.write_bytes(binary.read_bytes()[:-1] + b"\x01")
+        assert binary.name in project.run(model=model, provider="openvino").expect(2).said("context_altered")
+        binary.unlink()
+        assert binary.name in project.run(model=model, provider="openvino").expect(2).stderr
+
+    def test_a_model_that_the_provider_takes_nothing_of_is_an_error(self, project):
+        graph = "(float[4] x) => (float[4] y) { y = ai.onnx.ml.Binarizer(x) }"
+        outcome = project.run(graph, command="compile", flags=["--out", "out"], provider="openvino").expect(1)
+        assert "nothing was compiled" in outcome.said("nothing_compiled")
+
+    def test_external_weights_are_part_of_the_key(self, project):
+        for factor in (2, 3):
+            model = onnx.load(project.folder / project.model(scaled(factor)))
+            weights = onnx.numpy_helper.to_array(model.graph.initializer[0])
+            model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(weights, "w"))
+            (project.folder / "w.data").unlink(missing_ok=True)
+            onnx.save(
+                model,
+                project.folder / "e.onnx",
+                save_as_external_data=True,
+                location="w.data",
+                size_threshold=0,
+            )
+            session = project.run(model="e.onnx", provider="openvino", compile=True).expect(0).session
+            assert not session["compile"]["cached"]
