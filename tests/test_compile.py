@@ -34,7 +34,8 @@ def test_an_existing_target_is_refused_before_compiling(project):
 
 
 def test_a_context_for_another_provider_is_refused_by_name(project):
-    graph = '(float[4] x) => (float[4] y) { y = com.microsoft.EPContext <source="QNN", ep_cache_context="z"> (x) }'
+    node = 'com.microsoft.EPContext <source="QNN", ep_cache_context="z"> (x)'
+    graph = f"(float[4] x) => (float[4] y) {{ y = {node} }}"
     assert "compiled for QNN" in project.run(graph).expect(2).said("context_for_another")
 
 

@@ -27,7 +27,7 @@ class PluginRef:
     target: str
     distribution: str = ""
     version: str = ""
-    packages: Mapping[str, str] = field(default_factory=dict)
+    packages: Mapping[str, str] = field(default_factory=dict, compare=False)
     """The folder that holds each top-level package of the plugin's distribution."""
 
 
