@@ -1,0 +1,75 @@
+"""What the benchmarks share: models of known cost, and interleaved ratios."""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import numpy as np
+import onnx
+
+HERE = Path(__file__).parent
+WORK = Path(tempfile.mkdtemp(prefix="orchestra-bench-"))
+ORCHESTRA = [sys.executable, "-m", "orchestra"]
+
+
+def _save(name, graph, weights=()):
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 17]> g {graph}')
+    model.graph.initializer.extend(weights)
+    onnx.save(model, WORK / name)
+    return WORK / name
+
+
+def tiny_model():
+    """One Relu: about 3 µs, nearly all of it the runtime's own overhead."""
+    return _save("tiny.onnx", "(float[1,4] x) => (float[1,4] y) { y = Relu(x) }")
+
+
+def matmul_model(layers=4, rows=36):
+    """Equal layers, so five are 25% more work than four, which take about 80 µs on one thread."""
+    rng = np.random.default_rng(0)
+    weights = [
+        onnx.numpy_helper.from_array((rng.standard_normal((128, 128)) / 11).astype("f"), f"w{i}")
+        for i in range(layers)
+    ]
+    names = ["x", *(f"h{i}" for i in range(1, layers)), "y"]
+    body = "\n".join(f"{names[i + 1]} = MatMul({names[i]}, w{i})" for i in range(layers))
+    graph = f"(float[{rows},128] x) => (float[{rows},128] y) {{ {body} }}"
+    return _save(f"matmul-{layers}-{rows}.onnx", graph, weights)
+
+
+def run_json(command):
+    done = subprocess.run(list(map(str, command)), cwd=WORK, capture_output=True, check=False)
+    if not done.stdout.strip():
+        raise RuntimeError(done.stderr.decode())
+    return json.loads(done.stdout)
+
+
+def orchestra_session(model, *flags):
+    result = run_json([*ORCHESTRA, "run", model, "--json", "--set", "threads=1", *flags])
+    if result["verdict"] != "pass":
+        raise RuntimeError(json.dumps(result, indent=1))
+    return result["cases"][0]["sessions"]["model"]
+
+
+def interleave(contenders, rounds):
+    """Call each in turn, reversing the order every round, so that drift falls on all alike."""
+    found = {name: [] for name in contenders}
+    for index in range(rounds):
+        for name in list(contenders)[:: -1 if index % 2 else 1]:
+            found[name].append(contenders[name]())
+    return found
+
+
+def ratio(ours, theirs):
+    """The median of the rounds' ratios, with a bootstrapped 95% interval."""
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    rng = random.Random(0)
+    medians = sorted(statistics.median(rng.choices(ratios, k=len(ratios))) for _ in range(2000))
+    return f"{statistics.median(ratios):.3f} ({medians[50]:.3f} to {medians[-51]:.3f})"
