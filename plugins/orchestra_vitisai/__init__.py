@@ -1,0 +1,82 @@
+"""VitisAI: AMD's Ryzen AI NPUs, built into AMD's ONNX Runtime or as a plugin library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from orchestra.plugin import (
+    Allocation,
+    ChainEntry,
+    CompileRoute,
+    Finding,
+    Host,
+    ModelInfo,
+    ProviderInfo,
+    ProviderSetup,
+    Settings,
+    Tensor,
+    Translation,
+    hookimpl,
+)
+from orchestra_vitisai import files, installation, options, rules
+
+
+@hookimpl
+def orchestra_describe_provider() -> ProviderInfo:
+    return ProviderInfo(
+        runtime_name=options.RUNTIME_NAME,
+        summary="AMD Ryzen AI NPUs, through VitisAI",
+        devices=("NPU",),
+        options=options.OPTIONS,
+        takes_library=True,
+    )
+
+
+@hookimpl
+@contextmanager
+def orchestra_open_provider(settings: Settings) -> Iterator[ProviderSetup]:
+    yield installation.find(settings.library)
+
+
+@hookimpl
+def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list[Finding]:
+    if settings.device not in ("", "NPU"):
+        message = f'VitisAI has no device named "{settings.device}"'
+        return [Finding(code="unknown_device", key="device", message=message, hint='Use device = "NPU".')]
+    given = {option.name: option for option in options.gather(settings)}
+    findings = [*rules.check_given(settings), *rules.check_cache(given)]
+    # A machine without the provider lacks its files too, and that must not stop a stand-in.
+    if absence := installation.check_presence(settings, host):
+        return [*absence, *findings]
+    return [
+        *findings,
+        *files.check(given),
+        *rules.check_target(given, model, host),
+        *rules.check_model(settings, given, model),
+        *rules.check_memory(settings, host),
+    ]
+
+
+@hookimpl
+def orchestra_translate_options(settings: Settings, host: Host) -> Translation:
+    strings = {name: options.as_text(name, value) for name, value in settings.options.items()}
+    strings |= options.disk_cache(settings) | options.forwarded_entries(settings)
+    entry = ChainEntry(name=options.RUNTIME_NAME, options=strings, route="providers")
+    if settings.library and (device := installation.listed_device(host)):
+        entry = replace(entry, devices=(device,))
+    else:
+        # Before 1.25 the built-in provider does not read its own entries. A plugin build always does.
+        entry = replace(entry, options=strings | options.own_entries(settings))
+    return Translation(
+        chain=(entry,),
+        precision="bf16",  # The NPU has no fp32. A quantised model widens the tolerances by itself.
+        compile=CompileRoute(method="session"),
+    )
+
+
+@hookimpl
+def orchestra_plan_allocation(settings: Settings, tensors: tuple[Tensor, ...], host: Host) -> Allocation:
+    memory = settings.memory if rules.has_memory(settings, host) else "host"
+    return Allocation.uniform(tensors, memory, reads_host_memory=not settings.library)
