@@ -16,10 +16,10 @@ from orchestra._providers.provider import load_provider
 from orchestra._providers.shapes import resolve
 from orchestra._records import tensors as tensor_files
 from orchestra._records.channel import Channel
-from orchestra._records.findings import FindingsError
+from orchestra._records.findings import FindingsError, refusal
 from orchestra._records.jobs import CPU_PROVIDER, Bound, Feed, Loaded, SessionJob
 from orchestra._records.result import TensorResult
-from orchestra._records.tensors import Packed, Value
+from orchestra._records.tensors import ELEMENT_TYPES, Packed, Value
 from orchestra._runtime import sessions
 from orchestra._runtime.values import error_text, live_tensors, run_unbound
 from orchestra._worker.lanes import Lane
@@ -104,6 +104,7 @@ class LiveSession:
         """Send the first request, then give every lane a slot for every set of inputs."""
         feeds, session = self.job.feeds, self.runner.session
         self._declared = [*live_tensors(session, "input"), *live_tensors(session, "output")]
+        _refuse_unreadable(self._declared)
         self._findings: list[Finding] = []
         self._first_request_s: float | None = None
         self._copies = False
@@ -125,19 +126,21 @@ class LiveSession:
         )
 
     def run_once(self, feed: Feed) -> dict[str, Value]:
-        return self._probe(tensor_files.load(feed.path), feed.label)
+        return self._probe(tensor_files.load(feed.path), feed.label)[0]
 
-    def _probe(self, values: Mapping[str, Value], label: str) -> dict[str, Value]:
+    def _probe(self, values: Mapping[str, Value], label: str) -> tuple[dict[str, Value], float]:
+        """The outputs of one unbound request, and its seconds."""
         runner = self.runner
+        run_options = runner.run_options if runner.has_run_entries else None
         self.phase("running the first request", limit="request")
         with failing_as("request_failed", "the first request failed" + (f" with {label}" if label else "")):
-            return run_unbound(runner.session, values, runner.run_options if runner.has_run_entries else None)
+            started = time.perf_counter()
+            return run_unbound(runner.session, values, run_options), time.perf_counter() - started
 
     def _make_slots(self, feed: Feed) -> tuple[list[Slot], dict[str, TensorResult]]:
         values = tensor_files.load(feed.path)
-        started = time.perf_counter()
-        answers = self._probe(values, feed.label)
-        self._first_request_s = self._first_request_s or time.perf_counter() - started
+        answers, elapsed_s = self._probe(values, feed.label)
+        self._first_request_s = self._first_request_s or elapsed_s
         shapes = {name: shape for name, value in values.items() if (shape := _shape(value)) is not None}
         tensors = tuple(
             self._confirmed(tensor, answers) if tensor.role == "output" else tensor
@@ -183,9 +186,12 @@ class LiveSession:
     def _confirmed(self, tensor: Tensor, answers: Mapping[str, Value]) -> Tensor:
         """Exporters get shapes wrong, and a buffer of the wrong size fails or corrupts memory."""
         actual = _shape(answers[tensor.name])
-        if not tensor.static or actual is None or actual == tensor.shape:
+        # For an output that is also an input, the runtime hands back the input and fills no buffer.
+        is_input = any(t.name == tensor.name and t.role == "input" for t in self._declared)
+        if not tensor.static or actual is None or (actual == tensor.shape and not is_input):
             return tensor
-        if tensor.shape:  # The runtime gives an unknown rank as no dimensions, like a scalar.
+        # The runtime gives an unknown rank as no dimensions, like a scalar.
+        if tensor.shape and actual != tensor.shape:
             self._findings.append(
                 Finding(
                     code="declared_shape_wrong",
@@ -206,6 +212,20 @@ class LiveSession:
         self._runner = None
         gc.collect()  # The session must be gone before the plugin destroys what it was given.
         self._plugin_stack.close()
+
+
+def _refuse_unreadable(tensors: list[Tensor]) -> None:
+    """Only a binding returns the types that numpy lacks, and only `run` takes what cannot be bound."""
+    unbindable = [t.name for t in tensors if not t.bindable]
+    packed = [t for t in tensors if t.role == "output" and t.bindable and not ELEMENT_TYPES[t.dtype].numpy]
+    if unbindable and packed:
+        raise refusal(
+            "unsupported_types",
+            f'ONNX Runtime\'s Python API cannot return the {packed[0].dtype} output "{packed[0].name}" '
+            f'from a model that also has a string, sequence, map or optional ("{unbindable[0]}")',
+            key="model",
+            hint="Cast that output to float in the model.",
+        )
 
 
 def _shape(value: Any) -> tuple[int, ...] | None:
