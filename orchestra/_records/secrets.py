@@ -25,7 +25,7 @@ class Secrets:
         if isinstance(data, list):
             return [self.mask(item) for item in data]
         if isinstance(data, str):
-            for value in self._values:
+            for value in sorted(self._values, key=len, reverse=True):  # One may hold another.
                 if data == value or len(value) >= _SHORTEST_SOUGHT_IN_TEXT:
                     data = data.replace(value, MASK)
         return data

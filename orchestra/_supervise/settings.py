@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,10 @@ def make_candidate(
             variable = _variable(value)
             if variable is not None and variable not in os.environ:
                 message = f"the environment variable {variable} is not set"
-                findings.append(Finding(code="unset_variable", key=f"{table}.{key}", message=message))
+                hint = "Set it to this key's value before starting Orchestra."
+                findings.append(
+                    Finding(code="unset_variable", key=f"{table}.{key}", message=message, hint=hint)
+                )
                 continue
             values[key] = value if variable is None else os.environ[variable]
             if is_secret(info, key):
@@ -89,13 +93,21 @@ def is_secret(info: ProviderInfo, key: str) -> bool:
 def storable(config: Config, described: Mapping[str, Described]) -> Config:
     """The config as `config.toml` holds it: options' paths absolute, and a variable's name for a secret."""
 
+    variables: dict[str, Any] = {}
+
+    def variable_for(session: str, key: str, value: Any) -> str:
+        """Different secrets never share a name, or the stored config would run with the wrong one."""
+        stem = re.sub(r"\W", "_", f"ORCHESTRA_{session}_{key.rpartition('.')[2]}".upper(), flags=re.ASCII)
+        names = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        return next(name for name in names if variables.setdefault(name, value) == value)
+
     def stored(session: str, provider: str, table: str, key: str, value: Any) -> Any:
+        # Any provider's secret, since a stand-in inherits entries that were written under another.
+        if _variable(value) is None and any(is_secret(each.info, key) for each in described.values()):
+            return {"env": variable_for(session, key, value)}
         if provider not in described:
             return value
         info = described[provider].info
-        if _variable(value) is None and is_secret(info, key):
-            name = f"ORCHESTRA_{session}_{key.rpartition('.')[2]}".upper()
-            return {"env": re.sub(r"\W", "_", name, flags=re.ASCII)}
         if table == "options" and isinstance(value, str):
             kind = next((o.type for o in info.options if key in (o.name, *o.aliases)), None)
             path = absolute(value, Path(config.base_dir))
