@@ -25,5 +25,8 @@ if __name__ == "__main__":
         sys.exit(f"Orchestra's worker needs Python 3.10 or later; this is {sys.version.split()[0]}")
     if not getattr(sys.flags, "safe_path", False):
         del sys.path[0]  # This script's folder, whose `plugin` and `testing` must not shadow others.
-    sys.meta_path.insert(0, _Lender(json.loads(sys.argv[2])))
+    lent = json.loads(sys.argv[2])
+    if "pluggy" in lent:  # Only a vendor's interpreter is lent it, and nothing may be written there.
+        sys.dont_write_bytecode = True
+    sys.meta_path.insert(0, _Lender(lent))
     importlib.import_module(sys.argv[1]).main()

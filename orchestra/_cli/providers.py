@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from functools import partial
+from pathlib import Path
 
 import click
 
@@ -8,15 +9,17 @@ from orchestra._cli import common
 
 
 @click.command("providers")
-@click.option("--python", metavar="PATH", help="Look in another interpreter's ONNX Runtime.")
+@click.option("--python", metavar="PATH", help="Look in another interpreter or virtual environment.")
 @common.json_option
 def command(python: str | None, as_json: bool) -> int:
     """List providers and devices, and how to get the missing ones."""
+    from orchestra._config.tables import resolved
     from orchestra._records.codec import encode
     from orchestra._report import providers, screen
     from orchestra._supervise.supervisor import run_blocking
     from orchestra._supervise.survey import survey
 
+    python = resolved({"python": python}, Path.cwd())["python"]
     result, statuses = run_blocking(partial(survey, python))
     if result.verdict != "pass":
         return common.show(result, as_json=as_json)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import platform
 import sys
@@ -14,6 +15,9 @@ from orchestra._providers.provider import load_provider
 from orchestra._records.findings import refusal
 from orchestra._records.jobs import Opened, OpenRequest
 from orchestra.plugin import ABSENT, Device, Finding, Host, Memory, ProviderSetup
+
+_REGISTRATIONS: dict[int, str] = {}
+"""The library that lists each device, by the device's index."""
 
 
 def open_providers(stack: contextlib.ExitStack, requests: tuple[OpenRequest, ...]) -> list[Opened]:
@@ -41,14 +45,13 @@ def open_providers(stack: contextlib.ExitStack, requests: tuple[OpenRequest, ...
     from orchestra._runtime.values import error_text
 
     failures = {}
-    registrations = [""] * len(ort.get_ep_devices())
     for name, path in _agreed(present, "libraries").items():
         try:
-            ort.register_execution_provider_library(name, path)
+            _register(ort, name, path)
         except Exception as error:
             failures[name] = f"{path} does not load: {error_text(error)}"
-        registrations += [name] * (len(ort.get_ep_devices()) - len(registrations))
-    devices = tuple(_device(ort, index, name) for index, name in enumerate(registrations))
+    indices = range(len(ort.get_ep_devices()))
+    devices = tuple(_device(ort, index, _REGISTRATIONS.get(index, "")) for index in indices)
     host = Host(
         system=platform.system(),
         machine=platform.machine(),
@@ -65,6 +68,14 @@ def open_providers(stack: contextlib.ExitStack, requests: tuple[OpenRequest, ...
         )
         for setup in setups
     ]
+
+
+@functools.cache
+def _register(ort: Any, name: str, path: str) -> None:
+    """A worker may open a provider again, but the runtime takes each library only once."""
+    before = len(ort.get_ep_devices())
+    ort.register_execution_provider_library(name, path)
+    _REGISTRATIONS.update(dict.fromkeys(range(before, len(ort.get_ep_devices())), name))
 
 
 def _release(version: str) -> tuple[int, ...]:

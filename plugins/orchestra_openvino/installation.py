@@ -87,7 +87,7 @@ def _built_in() -> ProviderSetup:
 def _list_devices(environment: dict[str, str]) -> str:
     """Ask in a child process, since this one may not import the runtime yet."""
     done = subprocess.run(
-        [sys.executable, "-c", _PROBE, *sys.path],
+        [sys.executable, "-B", "-c", _PROBE, *sys.path],
         env={"ORT_DISABLE_TELEMETRY": "1", **os.environ, **environment},
         stdin=subprocess.DEVNULL,
         capture_output=True,
