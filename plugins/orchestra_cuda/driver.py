@@ -1,0 +1,64 @@
+"""What NVIDIA's driver says of itself. This goes through ctypes, since cuda-bindings is optional."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import platform
+from dataclasses import dataclass
+
+_NO_DEVICE = 100
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_NAME_BYTES = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Driver:
+    cuda_version: tuple[int, int] | None = None
+    """The newest CUDA that it supports."""
+    gpus: tuple[str, ...] = ()
+    problem: str = ""
+    hint: str = ""
+
+    @property
+    def facts(self) -> dict[str, str]:
+        version = {"driver": "CUDA {}.{}".format(*self.cuda_version)} if self.cuda_version else {}
+        return version | {f"GPU.{index}": name for index, name in enumerate(self.gpus)}
+
+
+@functools.cache
+def probe() -> Driver:
+    name = "nvcuda.dll" if platform.system() == "Windows" else "libcuda.so.1"
+    try:
+        library = ctypes.CDLL(name)
+    except OSError:
+        return Driver(
+            problem=f"the NVIDIA driver is not installed ({name} does not load)",
+            hint="Install NVIDIA's driver, so that nvidia-smi lists a GPU. A container needs --gpus all.",
+        )
+    version, count = ctypes.c_int(), ctypes.c_int()
+    library.cuDriverGetVersion(ctypes.byref(version))
+    supported = (version.value // 1000, version.value % 1000 // 10)
+    status = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count))
+    if status not in (0, _NO_DEVICE):
+        return Driver(
+            problem=f"the NVIDIA driver does not start (CUDA error {status})",
+            hint="Run nvidia-smi for the reason. A driver that was just updated needs a reboot.",
+        )
+    if not count.value:
+        return Driver(
+            cuda_version=supported,
+            problem="the NVIDIA driver finds no GPU",
+            hint="Check that nvidia-smi lists one, and that CUDA_VISIBLE_DEVICES does not hide it.",
+        )
+    return Driver(cuda_version=supported, gpus=tuple(_describe(library, n) for n in range(count.value)))
+
+
+def _describe(library: ctypes.CDLL, ordinal: int) -> str:
+    device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    name = ctypes.create_string_buffer(_NAME_BYTES)
+    library.cuDeviceGet(ctypes.byref(device), ordinal)
+    library.cuDeviceGetName(name, _NAME_BYTES, device)
+    library.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, device)
+    library.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, device)
+    return f"{name.value.decode(errors='replace')} (sm{major.value}{minor.value})"
