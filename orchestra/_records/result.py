@@ -53,6 +53,30 @@ class OutputCheck:
 
 
 @dataclass(kw_only=True)
+class Location:
+    """What `verify --locate` found. When `node` is None, or `fails_alone` is false, `reason` says why."""
+
+    node: str | None = None
+    """Its name, or its first output's when it has none."""
+    index: int | None = None
+    operator: str = ""
+    tensor: str = ""
+    difference: str = ""
+    cause: str = ""
+    """`node`, `combination` or `amplified`."""
+    also_wrong: list[str] = field(default_factory=list)
+    vanishes_when_exposed: bool = False
+    folder: str | None = None
+    """The saved test case, relative to the run folder."""
+    operators: list[str] = field(default_factory=list)
+    """Of each node in the saved case."""
+    fails_alone: bool = False
+    reason: str = ""
+    probes: int = 0
+    crashes: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
 class VerifyResult:
     verdict: str = "skipped"
     reason: str = ""
@@ -63,6 +87,7 @@ class VerifyResult:
     outputs: dict[str, OutputCheck] = field(default_factory=dict)
     evidence: str | None = None
     """Where the failing inputs were saved, relative to the run folder."""
+    location: Location | None = None
 
 
 @dataclass(kw_only=True)

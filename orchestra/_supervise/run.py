@@ -15,6 +15,7 @@ from orchestra._supervise.case import Case
 from orchestra._supervise.child import Child
 from orchestra._supervise.choosing import Chooser, close_worker
 from orchestra._supervise.context import Context, Interrupt, Observer
+from orchestra._supervise.locating import locate
 from orchestra._supervise.settings import storable
 from orchestra._supervise.supervisor import supervise
 
@@ -28,6 +29,7 @@ class Request:
     compile_to: Path | None = None
     strict: bool = False
     assume_present: bool = False
+    locate: bool = False
 
 
 async def execute(
@@ -85,6 +87,8 @@ class Run:
         await case.make_inputs()
         self.open_folder()
         await case.prepare()
+        if self.request.locate:
+            await locate(case)
         self.checkpoint()
         if self.request.command == "run":
             await case.measure()
