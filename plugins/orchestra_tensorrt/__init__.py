@@ -89,12 +89,8 @@ def orchestra_open_session(plan: Plan) -> Iterator[SessionResources]:
 
 
 @hookimpl
-def orchestra_validate_session(plan: Plan, facts: SessionFacts) -> list[Finding]:
-    return [
-        *streams.check_read_back(facts),
-        *profiles.check_feeds(plan.settings, plan.model),
-        *rules.check_placement(facts),
-    ]
+def orchestra_validate_session(facts: SessionFacts) -> list[Finding]:
+    return [*streams.check_read_back(facts), *rules.check_placement(facts)]
 
 
 @hookimpl

@@ -94,25 +94,12 @@ def check(settings: Settings, model: ModelInfo) -> list[Finding]:
     for tensor in model.inputs:
         if tensor.name in given[_MIN]:
             findings += _check_input(tensor, [given[option][tensor.name] for option in PROFILES], settings)
-    # A lone set of inputs may have assumed sizes, which Orchestra has yet to bring inside the profile.
-    if not findings and len(model.feeds) > 1:
-        findings += check_feeds(settings, model, varying_only=True)
     if model.contexts:
         message = "a compiled model keeps the profile that it was built with; this one only bounds the inputs"
         findings.append(
             Finding(code="ignored_option", severity="warning", key=f"options.{_MIN}", message=message)
         )
     return findings
-
-
-def check_feeds(settings: Settings, model: ModelInfo, *, varying_only: bool = False) -> Iterator[Finding]:
-    for name, ranges in bounds(settings).items():
-        axes = zip(*(feed[name] for feed in model.feeds if name in feed), strict=False)
-        for axis, (sizes, (least, most)) in enumerate(zip(axes, ranges, strict=False)):
-            outside = [size for size in sizes if not least <= size <= most]
-            if outside and not (varying_only and len(set(sizes)) == 1):
-                message = f'dimension {axis} of "{name}" takes {least} to {most}, but is fed {outside[0]}'
-                yield _error(_MIN if outside[0] < least else _MAX, message, "Widen the profile.")
 
 
 def _given(settings: Settings) -> dict[str, Shapes]:
