@@ -18,9 +18,12 @@ from orchestra._records.jobs import (
     Planned,
     PluginRef,
     Reference,
+    SessionJob,
     Tolerance,
 )
+from orchestra._records.probes import Step
 from orchestra._records.result import OutputCheck
+from orchestra._records.suite import CaseFiles, Comparison
 from orchestra.plugin import Finding, ModelInfo, Plan, Precision, Translation
 
 if TYPE_CHECKING:
@@ -89,6 +92,46 @@ class Preparer:
         proto = model.proto or signature(model.info)
         write_data_set(Path(folder, "test_data_set_0"), proto, feed, tensors.load(expected))
         write_data_set(Path(folder, "actual"), proto, {}, tensors.load(actual))
+
+    def inferred(self, config: dict[str, Any], translation: Translation) -> dict[str, Any]:
+        from orchestra._prepare.inputs.plan import plan_inputs
+
+        model = self._model(config["model"])
+        return plan_inputs(model, _session(config), translation.input_shapes).as_config()
+
+    def locate(
+        self, config: dict[str, Any], job: SessionJob, precision: Precision, scratch: str, folder: str
+    ) -> Step:
+        """Unlike the other commands, this one is continued, by `locate_next`."""
+        from orchestra._prepare.locate.bench import Bench
+        from orchestra._prepare.locate.search import advance, search
+
+        progress = functools.partial(self._channel.phase, "looking for the node at fault", job.name)
+        bench = Bench(self._model(config["model"]), _session(config), job, precision, Path(scratch), progress)
+        self._search = search(bench, Path(folder))
+        return advance(self._search, None)
+
+    def locate_next(self, error: str) -> Step:
+        from orchestra._prepare.locate.search import advance
+
+        return advance(self._search, error)
+
+    def write_blank_model(self, path: str) -> None:
+        from orchestra._prepare.suite import write_blank_model
+
+        write_blank_model(path)
+
+    def prepare_cases(
+        self, cases: dict[str, CaseFiles], config: dict[str, Any], request: OpenRequest, opened: Opened
+    ) -> None:
+        from orchestra._prepare.suite import prepare_cases
+
+        prepare_cases(cases, _session(config), request, opened, self._channel)
+
+    def compare_cases(self, comparisons: tuple[Comparison, ...], tolerance: Tolerance) -> None:
+        from orchestra._prepare.suite import compare_cases
+
+        compare_cases(comparisons, tolerance, self._channel)
 
     def _read_model(self, source: str) -> Model:
         from orchestra._prepare.model.graph import read_model

@@ -170,6 +170,11 @@ class _Judged:
 @dataclass(kw_only=True)
 class CaseResult(_Judged):
     id: str = ""
+    outcome: str | None = None
+    """Only for a case in a tree of ONNX test cases, as are `known` and `operators`."""
+    known: bool = False
+    """It did not match, as `--known` expects, so its verdict is a pass."""
+    operators: list[str] = field(default_factory=list)
     restarts: int = 0
     cpu_cores: float | None = None
     """The workers' CPU time over the timed window's length."""

@@ -61,6 +61,11 @@ class Worker:
         lanes = {name: self._sessions[name].lanes for name in sessions}
         drive(lanes, window, self._halt, lambda tick: self._channel.send("tick", tick=tick))
 
+    def run_cases(self, jobs: tuple[SessionJob, ...]) -> None:
+        from orchestra._worker.suite import run_cases
+
+        run_cases(jobs, self._channel)
+
     def unload(self) -> None:
         while self._sessions:
             self._sessions.popitem()[1].close()
