@@ -1,20 +1,122 @@
 from __future__ import annotations
 
+import contextlib
+import os
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from orchestra._cli import common
 
+if TYPE_CHECKING:
+    from orchestra._config.loading import Config
+    from orchestra._records.result import Result
+    from orchestra.plugin import Finding
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
 
 @click.command("verify")
 @click.argument("source", metavar="CONFIG|MODEL|DIR")
 @common.config_options
+@click.option("--locate", is_flag=True, help="Find the first node whose output is wrong, and save it.")
+@click.option("--known", type=_FILE, help="With DIR: case ids or globs that are expected to fail.")
+@click.option("--junit", type=_FILE, help="Also write the result there, as JUnit XML.")
 @common.strict_option
 @common.out_option
 @common.json_option
-def command(source: str, strict: bool, out: Path | None, as_json: bool, **flags: Any) -> int:
-    """Check outputs only, timing nothing."""
-    config = common.load(source, flags)
-    return common.run_config(config, as_json=as_json, command="verify", strict=strict, out=out)
+def command(
+    source: str,
+    locate: bool,
+    known: Path | None,
+    junit: Path | None,
+    strict: bool,
+    out: Path | None,
+    as_json: bool,
+    **flags: Any,
+) -> int:
+    """Check outputs only, timing nothing. DIR is a tree of ONNX test cases."""
+    from orchestra._records.findings import RefusedError
+    from orchestra._records.result import Result
+
+    if junit:
+        _check_writable(junit)
+    try:
+        config = _load(source, flags)
+        result, shown = _verify(config, locate=locate, known=known, strict=strict, out=out)
+    except RefusedError as error:
+        result, shown = Result(command="verify", source=source), []
+        result._note(error.findings, error.verdict)
+    if junit:
+        _write_junit(result, junit)
+    return _show(result, shown, as_json=as_json)
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 - never raises
+
+
+def _load(source: str, flags: dict[str, Any]) -> Config:
+    from orchestra._config import loading
+
+    if not _is_folder(source):
+        return common.load(source, flags)
+    root = Path(source).resolve()
+    tables = {"sessions": {"model": {"model": str(root)}}}
+    return loading.from_dict(tables, Path.cwd(), source, root.name or "cases", common.overrides(flags))
+
+
+def _verify(
+    config: Config, *, locate: bool, known: Path | None, strict: bool, out: Path | None
+) -> tuple[Result, list[Finding]]:
+    from orchestra._records.findings import refusal
+
+    if len(config.sessions) == 1 and all(_is_folder(each.model) for each in config.sessions.values()):
+        from orchestra._supervise.suite import execute_suite
+        from orchestra._supervise.suite_files import Known, read_known
+
+        if locate:
+            hint = "For one case: orchestra verify CASE/model.onnx --set data=CASE --locate"
+            raise refusal("usage", "--locate takes a model or a config, not a folder", hint=hint)
+        listed = read_known(known) if known else Known()
+        return common.watch(partial(execute_suite, config, listed, strict=strict, out=out))
+
+    from orchestra._supervise.run import Request, execute
+
+    if known:
+        raise refusal("usage", "--known takes effect only with a folder of test cases")
+    request = Request(command="verify", strict=strict, out=out, locate=locate)
+    return common.watch(partial(execute, config, request))
+
+
+def _check_writable(path: Path) -> None:
+    """Before the run, and making nothing, since the file may lie in the run folder."""
+    nearest = next(each for each in (path.absolute(), *path.absolute().parents) if os.path.lexists(each))
+    if not os.access(nearest, os.W_OK) or not (nearest == path.absolute() or nearest.is_dir()):
+        raise click.BadParameter(f"cannot write {path}", param_hint="--junit")
+
+
+def _write_junit(result: Result, path: Path) -> None:
+    from orchestra._report import junit
+    from orchestra.plugin import Finding
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(junit.render(result), encoding="utf-8")
+    except OSError as error:
+        result._note([Finding(code="write_failed", message=f"cannot write {path}: {error.strerror}")], "fail")
+
+
+def _show(result: Result, shown: list[Finding], *, as_json: bool) -> int:
+    from orchestra._report import screen, suite
+
+    if not suite.is_suite(result):
+        return common.show(result, as_json=as_json, shown=shown)
+    with contextlib.suppress(OSError, SystemExit):  # A closed terminal must not change the exit status.
+        if as_json:
+            common.print_json(result.to_dict())
+        console = screen.make_console(stderr=as_json)
+        console.print(suite.render(result, shown if console.is_terminal else ()))
+    return result.exit_code

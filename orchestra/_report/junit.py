@@ -1,0 +1,201 @@
+"""A result as JUnit XML. It holds a failure or an error whenever the command's exit status is not 0."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from xml.etree import ElementTree
+
+from orchestra._records.findings import describe, errors
+from orchestra._records.result import CaseResult, Result, SessionResult, place
+from orchestra._report import suite, wording
+from orchestra.plugin import Finding
+
+_NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_FAILED = ("failure", "error")
+_TAGS = {"pass": "", "fail": "failure", "skipped": "skipped", "inconclusive": "failure"}
+"""Any other verdict is an error."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Test:
+    group: str
+    name: str
+    verdict: str
+    kind: str = ""
+    message: str = ""
+    details: str = ""
+    time_s: float = 0.0
+
+    @property
+    def tag(self) -> str:
+        return _TAGS.get(self.verdict, "error")
+
+
+@dataclass(frozen=True)
+class _Suite:
+    name: str
+    tests: list[_Test]
+    properties: dict[str, str] = field(default_factory=dict)
+
+
+def render(result: Result) -> str:
+    title = result.source or "orchestra"
+    if suite.is_suite(result):
+        tests = [_test_case(case) for case in result.cases]
+        suites = [_Suite(title, tests, _properties(result.cases[0]))]
+    else:
+        suites = [_Suite(case.id or title, _checks(case), _properties(case)) for case in result.cases]
+    whole = _overall("run", result.verdict, result.findings, [t for each in suites for t in each.tests])
+    if whole.tag or result.findings or not suites:
+        suites.append(_Suite("orchestra", [whole]))
+    root = _element(None, "testsuites", name=title, **_totals([t for each in suites for t in each.tests]))
+    for each in suites:
+        _add_suite(root, each, result.started)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def _test_case(case: CaseResult) -> _Test:
+    sessions = case.sessions.values()
+    message = "" if case.outcome == "match" else f"{case.outcome}: {suite.reason(case)}"
+    return _Test(
+        group=suite.operator(case),
+        name=case.id,
+        verdict="skipped" if case.known else "error" if case.outcome == "error" else case.verdict,
+        kind=case.outcome or "",
+        message=f"known failure, {message}" if case.known else message,
+        details="\n".join(filter(None, [*map(_stand_in, sessions), _described(case.findings)])),
+        time_s=sum(session.load_s or 0.0 for session in sessions),
+    )
+
+
+def _checks(case: CaseResult) -> list[_Test]:
+    tests = [test for name, session in case.sessions.items() for test in _session(case, name, session)]
+    if case.memory.verdict != "skipped":
+        verdict = _as_counted(case.memory.verdict, case)
+        tests.append(_Test(group=case.id or "case", name="memory", verdict=verdict, message=verdict))
+    keys = [f"sessions.{name}" for name in case.sessions]
+    rest = [finding for finding in case.findings if not any(_is_under(finding, key) for key in keys)]
+    return [*tests, _overall(case.id or "case", case.verdict, rest, tests)]
+
+
+def _session(case: CaseResult, name: str, session: SessionResult) -> Iterator[_Test]:
+    group, verify = f"{case.id}.{name}" if case.id else name, session.verify
+    own = [finding for finding in case.findings if _is_under(finding, f"sessions.{name}")]
+    others = [finding for finding in own if finding.code not in ("output_differs", "verify_inconclusive")]
+    verdict, message = "pass", ""
+    if failures := errors(others):
+        verdict = case.verdict if case.verdict in ("crashed", "refused") else "fail"
+        message = failures[0].message
+    elif session.load_s is None:
+        verdict, message = "skipped", "the session was not loaded"
+    elif case.verdict in ("crashed", "interrupted"):
+        verdict, message = "skipped", f"the case ended early: {case.verdict}"
+    yield _Test(
+        group=group,
+        name=f"runs on {wording.ran_on(session)}",
+        verdict=verdict,
+        message=message,
+        details="\n".join(
+            filter(None, [_stand_in(session), *wording.session_notes(session), _described(others)])
+        ),
+        time_s=session.duration_s,
+    )
+    yield _Test(
+        group=group,
+        name="outputs",
+        verdict=_as_counted(verify.verdict, case),
+        kind=verify.verdict,
+        message=": ".join(filter(None, [wording.outputs(verify), verify.reason])),
+        details=_described(finding for finding in own if finding not in others),
+    )
+    for judged in session.thresholds:
+        yield _Test(group=group, name=judged.require, verdict=judged.verdict, message=judged.message)
+
+
+def _as_counted(verdict: str, case: CaseResult) -> str:
+    """A default check that cannot be decided leaves the exit status alone, and so the report."""
+    return "skipped" if verdict == "inconclusive" and case.verdict != "inconclusive" else verdict
+
+
+def _overall(group: str, verdict: str, findings: list[Finding], tests: list[_Test]) -> _Test:
+    """Fails for whatever no other test accounts for."""
+    failures = errors(findings)
+    accounted = not failures and verdict != "interrupted" and any(test.tag in _FAILED for test in tests)
+    return _Test(
+        group=group,
+        name="completes",
+        verdict="pass" if accounted else verdict,
+        message=failures[0].message if failures else "" if accounted or verdict == "pass" else verdict,
+        details=_described(findings),
+    )
+
+
+def _is_under(finding: Finding, key: str) -> bool:
+    return finding.key == key or finding.key.startswith(f"{key}.")
+
+
+def _described(findings: Iterable[Finding]) -> str:
+    return "\n".join(f"{finding.severity}: {describe(finding)}" for finding in findings)
+
+
+def _stand_in(session: SessionResult) -> str:
+    asked = " ".join(filter(None, session.requested.values()))
+    ran_on = place(session.provider, session.device)
+    return f"stand-in: ran on {ran_on}, since {asked} is absent" if session.stand_in else ""
+
+
+def _properties(case: CaseResult) -> dict[str, str]:
+    return {
+        f"{name}.{key}": value
+        for name, session in case.sessions.items()
+        for key, value in {
+            "ran_on": wording.ran_on(session),
+            "runtime_version": session.runtime_version,
+            "stand_in": _stand_in(session),
+        }.items()
+        if value
+    }
+
+
+def _totals(tests: list[_Test]) -> dict[str, str]:
+    tags = [test.tag for test in tests]
+    return {
+        "tests": str(len(tests)),
+        "failures": str(tags.count("failure")),
+        "errors": str(tags.count("error")),
+        "time": f"{sum(test.time_s for test in tests):.3f}",
+    }
+
+
+def _add_suite(root: ElementTree.Element, each: _Suite, started: str) -> None:
+    skipped = str(sum(test.tag == "skipped" for test in each.tests))
+    stamp = {"timestamp": started} if started else {}
+    parent = _element(root, "testsuite", name=each.name, **_totals(each.tests), skipped=skipped, **stamp)
+    if each.properties:
+        properties = _element(parent, "properties")
+        for name, value in each.properties.items():
+            _element(properties, "property", name=name, value=value)
+    for test in each.tests:
+        element = _element(
+            parent, "testcase", classname=test.group, name=test.name, time=f"{test.time_s:.3f}"
+        )
+        if test.tag:
+            kind = {"type": test.kind or test.verdict} if test.tag in _FAILED else {}
+            _element(element, test.tag, message=test.message, **kind).text = _safe(test.details)
+        elif text := "\n".join(filter(None, [test.message, test.details])):
+            _element(element, "system-out").text = _safe(text)
+
+
+def _element(parent: ElementTree.Element | None, tag: str, /, **attributes: str) -> ElementTree.Element:
+    element = ElementTree.Element(tag, {key: _safe(value) for key, value in attributes.items()})
+    if parent is not None:
+        parent.append(element)
+    return element
+
+
+def _safe(text: str) -> str:
+    """XML has no way to write most control characters, so they are spelt out."""
+    return _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], text)
