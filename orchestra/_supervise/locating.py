@@ -115,7 +115,7 @@ def _located(found: Location) -> Finding:
     role = {
         "node": "is at fault",
         "combination": "is the first to go wrong, but only together with the nodes before it",
-        "amplified": "is the first to diverge, but is right for its inputs: it amplifies small earlier errors",
+        "amplified": "is the first to diverge, but is right for its inputs: it amplifies earlier errors",
     }[found.cause]
     size = f"{len(found.operators)} node{'s' * (len(found.operators) != 1)}"
     lines = [f"A test case of {size} ({_some(found.operators)}) is in the run folder, under {found.folder}."]

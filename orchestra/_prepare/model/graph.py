@@ -169,7 +169,7 @@ def _read_ort_format(path: Path) -> Model:
         message = f"{path} is truncated, or is not a model in ONNX Runtime's format: {error}"
         raise refusal("model_not_onnx", message, key="model", hint="Convert or download it again.") from error
     inputs, outputs = (
-        [onnx.helper.make_value_info(arg.name, _parse_type(arg.type, arg.shape)) for arg in args]
+        [onnx.helper.make_value_info(arg.name, parse_type(arg.type, arg.shape)) for arg in args]
         for args in (session.get_inputs(), session.get_outputs())
     )
     info = ModelInfo(
@@ -181,15 +181,15 @@ def _read_ort_format(path: Path) -> Model:
     return Model(info=info, proto=None, types=types, files=(path,), precision=_precision(info, set()))
 
 
-def _parse_type(text: str, shape: Sequence[Any] | None) -> onnx.TypeProto:
+def parse_type(text: str, shape: Sequence[Any] | None) -> onnx.TypeProto:
     """Read the runtime's spelling of a type, such as `seq(map(int64,tensor(float)))`."""
     kind, _, inner = text.removesuffix(")").partition("(")
     if kind == "seq":
-        return onnx.helper.make_sequence_type_proto(_parse_type(inner, None))
+        return onnx.helper.make_sequence_type_proto(parse_type(inner, None))
     if kind == "optional":
-        return onnx.helper.make_optional_type_proto(_parse_type(inner, shape))
+        return onnx.helper.make_optional_type_proto(parse_type(inner, shape))
     if kind == "map":
         key, _, value = inner.partition(",")
-        return onnx.helper.make_map_type_proto(ELEMENT_TYPES[key].number, _parse_type(value.strip(), ()))
+        return onnx.helper.make_map_type_proto(ELEMENT_TYPES[key].number, parse_type(value.strip(), ()))
     element = ELEMENT_TYPES.get((inner or kind).lower())
     return onnx.helper.make_tensor_type_proto(element.number if element else 0, shape)

@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import click
+
+from orchestra._cli import common
+
+
+@click.command("init")
+@click.argument("model")
+@common.config_options
+def command(model: str, **flags: Any) -> int:
+    """Print a config for a model, with the inputs that were inferred."""
+    from orchestra._config.tables import MODEL_SCHEMES
+    from orchestra._report import screen
+    from orchestra._supervise.drafting import draft
+    from orchestra._supervise.supervisor import run_blocking
+
+    if not (model.lower().startswith(MODEL_SCHEMES) or model.lower().endswith((".onnx", ".ort"))):
+        raise click.UsageError(f"{model!r} is not a model: give a .onnx or .ort file, builtin:NAME or hf:...")
+    result, text = run_blocking(partial(draft, common.load(model, flags)))
+    if result.verdict == "pass":
+        click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the console is.
+    for finding in result.findings:
+        if finding.severity != "info":
+            screen.make_console(stderr=True).print(screen.finding_text(finding, model))
+    return result.exit_code
