@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import tomli_w
+import tomllib
 
 from orchestra._config.loading import Config
 from orchestra._config.writing import to_toml

@@ -121,7 +121,9 @@ class Bench:
         except NoAnswerError as error:
             return str(error)
         write_data_set(folder / "actual", saved.proto, {}, actual)
-        return "" if self.differences(actual, expected_outputs(saved, data, 0)) else "its outputs were right"
+        recorded = expected_outputs(saved, data, 0)
+        assert recorded is not None
+        return "" if self.differences(actual, recorded) else "its outputs were right"
 
     def _write(self, piece: Piece, values: Values, path: Path | None = None) -> tuple[str, Values]:
         """Gives the file and its inputs."""
