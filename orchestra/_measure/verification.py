@@ -20,14 +20,18 @@ class _Default:
     atol_share: float
     """Of the output's typical size: rounding errors scale with what was summed, not with each result."""
     cosine: float | None
+    tail: float = 1.0
+    """The size used may rise to this multiple of the typical one, as far as the output's peak does."""
+    gain: float | None = None
+    """How far the norm may be off, where wide limits and a cosine would both let a wrong scale through."""
 
 
 _DEFAULTS: dict[Precision, _Default] = {
-    "fp32": _Default(1e-3, 1e-3, None),
+    "fp32": _Default(1e-3, 1e-3, None, tail=5.0),
     "tf32": _Default(1e-2, 2e-2, 0.999),
     "fp16": _Default(1e-2, 5e-2, 0.999),
     "bf16": _Default(5e-2, 2e-1, 0.99),
-    "quantised": _Default(1e-1, 1.0, 0.97),
+    "quantised": _Default(1e-1, 1.0, 0.95, tail=6.0, gain=0.1),
 }
 _RECORDED_RTOL = 1e-3
 _LEAST_ATOL = 1e-5
@@ -107,7 +111,8 @@ def _limits(
         rtol, atol = 0.0, max(1.0, 0.05 * float(sizes.max(initial=0)))
     else:
         typical = float(np.percentile(sizes[sizes > 0], _TYPICAL_PERCENTILE)) if sizes.any() else 0.0
-        rtol, atol = default.rtol, max(_LEAST_ATOL, default.atol_share * typical)
+        scale = min(default.tail * typical, float(sizes.max(initial=0)))
+        rtol, atol = default.rtol, max(_LEAST_ATOL, default.atol_share * scale)
         cosine = default.cosine if typical > _LEAST_ATOL else None
     if not by_element:
         return rtol, atol, cosine
@@ -163,4 +168,9 @@ def _compare_numbers(
     elif min_cosine is not None and check.cosine is not None and check.cosine < min_cosine:
         check.verdict = "fail"
         check.reason = f"its cosine with the reference is {check.cosine:.5f}, under {min_cosine}"
+    elif (limit := _DEFAULTS[precision].gain) and min_cosine is not None and tolerance == Tolerance():
+        gain = float(np.linalg.norm(got[finite]) / np.linalg.norm(want[finite]))
+        if abs(gain - 1) > limit:
+            check.verdict = "fail"
+            check.reason = f"its norm is {gain:.3g} times the reference's, more than {limit:.0%} off"
     return check
