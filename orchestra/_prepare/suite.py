@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,11 +17,13 @@ from orchestra._prepare.planning import plan_session
 from orchestra._prepare.references import check_outputs, make_references
 from orchestra._records import tensors
 from orchestra._records.channel import Channel
+from orchestra._records.codec import encode
 from orchestra._records.findings import RefusedError
-from orchestra._records.jobs import Feed, Opened, OpenRequest, Reference, SessionJob, Tolerance
+from orchestra._records.jobs import Feed, Opened, OpenRequest, Reference, Tolerance
 from orchestra._records.result import OutputCheck
-from orchestra._records.suite import CaseFiles, Comparison, Prepared
+from orchestra._records.suite import CaseFiles, CaseJob, Comparison, Prepared
 
+_READING = "reading the test case"
 _BLANK = (
     '<ir_version: 8, opset_import: ["" : 17]> blank () => (float y) { y = Constant<value_float = 0.0>() }'
 )
@@ -39,9 +42,9 @@ def prepare_cases(
     channel: Channel,
 ) -> None:
     """`cases` are keyed by the folder for their tensor files."""
+    channel.phase(_READING)
     for folder, files in cases.items():
         own = config.model_copy(update={"model": files.model, "data": list(files.data)})
-        channel.phase("reading a test case")
         channel.send("item", value=_prepare(own, request, opened, Path(folder), channel))
 
 
@@ -56,11 +59,16 @@ def _prepare(
         feeds = write_feeds(model, config, planned.plan.translation, 0, folder)
     except RefusedError as error:
         return Prepared(findings=error.findings, operators=operators)
+    references = _references(model, feeds.timed, request.settings.name, channel)
+    if model.random_ops or not all(reference.recorded for reference in references):
+        channel.phase(_READING)
+    job = CaseJob(model=planned.plan.model, translation=planned.plan.translation, feeds=feeds)
     return Prepared(
-        job=SessionJob(plugin=request.plugin, plan=planned.plan, feeds=feeds),
+        job=json.dumps(encode(job)),
+        translation=job.translation,
         findings=planned.findings,
         operators=operators,
-        references=tuple(_references(model, feeds.timed, request.settings.name, channel)),
+        references=tuple(references),
         precision=planned.precision,
     )
 
@@ -97,11 +105,11 @@ def compare_cases(comparisons: Iterable[Comparison], tolerance: Tolerance, chann
 
 def _compare(comparison: Comparison, tolerance: Tolerance) -> dict[str, OutputCheck]:
     found: dict[str, list[OutputCheck]] = {}
-    for feed, path in dict.fromkeys((answer.feed, answer.path) for answer in comparison.answers):
-        actual, reference = tensors.load(path), comparison.references[feed]
+    for answer in comparison.answers:
+        actual, reference = tensors.load(answer.path), comparison.references[answer.feed]
         checks = check_outputs(actual, reference, dict.fromkeys(actual, tolerance), comparison.precision)
         for name, check in checks.items():
             if check.verdict == "fail" and len(comparison.references) > 1:
-                check.reason += f" (data set {feed + 1} of {len(comparison.references)})"
+                check.reason += f" (data set {answer.feed + 1} of {len(comparison.references)})"
             found.setdefault(name, []).append(check)
     return {name: combine(checks) for name, checks in found.items()}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from orchestra._records.jobs import Answer, Loaded, Reference, SessionJob
+from orchestra._records.jobs import Answer, Feeds, Loaded, Reference
 from orchestra._records.result import TensorResult
-from orchestra.plugin import Finding, Precision
+from orchestra.plugin import Finding, ModelInfo, Precision, Translation
 
 OUTCOMES = {
     "match": "pass",
@@ -29,8 +29,19 @@ class CaseFiles:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CaseJob:
+    """What differs from one case's job to the next."""
+
+    model: ModelInfo
+    translation: Translation
+    feeds: Feeds
+
+
+@dataclass(frozen=True, kw_only=True)
 class Prepared:
-    job: SessionJob | None = None
+    job: str = ""
+    """A `CaseJob` as JSON, which the core passes on unread."""
+    translation: Translation | None = None
     """None when the case cannot run, and `findings` says why."""
     findings: tuple[Finding, ...] = ()
     operators: tuple[str, ...] = ()

@@ -30,9 +30,11 @@ from orchestra._supervise.supervisor import supervise
 from orchestra.plugin import Finding
 
 _DEFAULT_TIMEOUTS_S = {"load_timeout": 60.0, "request_timeout": 20.0}
+# Idle threads that spin take the processor from the preparer, and nothing is timed here.
+_DEFAULT_ENTRIES = {"session.intra_op.allow_spinning": "0"}
 _BATCH = 32
 _MOST_UNDER_WAY = 96  # Bounds the tensor files on disk.
-_PROGRESS_GAP_S = 0.1
+_PROGRESS_STEP = 100
 _CHECKPOINT_GAP_S = 30.0
 
 
@@ -47,9 +49,10 @@ async def execute_suite(
 ) -> Result:
     """`config` has one session, whose `model` is the root of the tree."""
     defaults = {key: s for key, s in _DEFAULT_TIMEOUTS_S.items() if key not in config.run.model_fields_set}
-    config = replace(config, run=config.run.model_copy(update=defaults))
-    result = Result(command="verify", source=config.source, findings=list(config.warnings))
     [(name, session)] = config.sessions.items()
+    session = session.model_copy(update={"session_config": _DEFAULT_ENTRIES | session.session_config})
+    config = replace(config, run=config.run.model_copy(update=defaults), sessions={name: session})
+    result = Result(command="verify", source=config.source, findings=list(config.warnings))
     watcher = observer or Observer()
 
     async def body(context: Context) -> None:
@@ -72,6 +75,7 @@ async def execute_suite(
         result.folder = str(context.folder.path)
         context.folder.write("config.toml", to_toml(storable(config, chooser.described)))
         context.folder.event("started", format=result.format, command=result.command)
+        context.folder.save(replace(result, verdict="interrupted"))
         try:
             await _Suite(context, preparer, chosen, known, result, watcher, cases).run()
         finally:
@@ -102,6 +106,9 @@ def _refuse_unusable_keys(config: Config) -> None:
         },
         "test cases are loaded as they are": {"compile": session.compile},
         "nothing is timed": {
+            "concurrency": session.concurrency > 1,
+            "rate": session.rate,
+            "soak": config.soak,
             "require": session.require,
             "run.duration": config.run.duration != "auto",
             "run.requests": config.run.requests,
@@ -141,7 +148,7 @@ class _Suite:
         self._to_run: deque[SuiteCase] = deque()
         self._to_compare: deque[SuiteCase] = deque()
         self._changed = anyio.Event()
-        self._next_progress_at = self._next_checkpoint_at = 0.0
+        self._next_checkpoint_at = time.monotonic() + _CHECKPOINT_GAP_S
 
     async def run(self) -> None:
         await together([self._keep_preparer_busy, self._keep_worker_busy])
@@ -191,6 +198,7 @@ class _Suite:
                 self._to_run,
                 lambda case, value: case.ran(decode(Ran, value)),
                 then=self._to_compare,
+                template=self._chosen.job,
                 jobs=[case.job for case in _batch(self._to_run)],
             )
 
@@ -244,10 +252,10 @@ class _Suite:
         self._result.cases.append(result)
         shutil.rmtree(case.scratch, ignore_errors=True)
         folder.event("case_finished", case=result.id, verdict=result.verdict, outcome=outcome)
-        if now >= self._next_progress_at:
-            self._next_progress_at = now + _PROGRESS_GAP_S
-            self._observer.progress(len(self._result.cases) / self._total, {})
-        if now >= self._next_checkpoint_at:
+        due = now >= self._next_checkpoint_at
+        if due or len(self._result.cases) % _PROGRESS_STEP == 0:
+            self._observer.phase(f"checked {len(self._result.cases):,} of {self._total:,} test cases")
+        if due:
             self._next_checkpoint_at = now + _CHECKPOINT_GAP_S
             folder.save(replace(self._result, verdict="interrupted"))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orchestra._measure import judging
 from orchestra._records.findings import errors
-from orchestra._records.jobs import CPU_PROVIDER, SessionJob
+from orchestra._records.jobs import CPU_PROVIDER
 from orchestra._records.result import CaseResult, OutputCheck, VerifyResult, worst
 from orchestra._records.suite import CaseFiles, Comparison, Prepared, Ran
 from orchestra._supervise.choosing import Session, record_strings
@@ -26,7 +26,7 @@ _OUTCOME_BY_CODE = {
 class SuiteCase:
     """It is over once `result.outcome` is set."""
 
-    job: SessionJob
+    job: str
     comparison: Comparison
 
     def __init__(self, files: CaseFiles, scratch: Path, chosen: Session) -> None:
@@ -40,12 +40,13 @@ class SuiteCase:
         self._prepared = prepared
         self.result.operators = list(prepared.operators)
         self._note(prepared.findings)
-        if prepared.job is None:
+        if prepared.translation is None:
             in_files = any(finding.key in ("model", "data", "") for finding in prepared.findings)
             self.result.outcome = "error" if in_files else "unsupported"
             return
-        self.job = replace(prepared.job, session_options=self._chosen.job.session_options)
-        record_strings(self._session, self.job)
+        self.job, template = prepared.job, self._chosen.job
+        plan = replace(template.plan, translation=prepared.translation)
+        record_strings(self._session, replace(template, plan=plan))
 
     def ran(self, ran: Ran) -> None:
         session, findings = self._session, list(ran.findings)
@@ -56,11 +57,6 @@ class SuiteCase:
                 entry["options"] |= loaded.late_options.get(entry["name"], {})
             placement = judging.placement_findings(session, forbid_cpu=self._forbids_cpu)
             findings = [*loaded.findings, *placement, *findings]
-        findings += [
-            Finding(code="request_failed", message=f"a request failed: {answer.error}")
-            for answer in ran.answers
-            if answer.error
-        ]
         self._note(findings)
         if failures := errors(findings):
             self.result.outcome = _OUTCOME_BY_CODE.get(failures[0].code, "error")

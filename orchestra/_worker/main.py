@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import gc
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestra._records.channel import Channel
-from orchestra._records.jobs import Answer, Bound, Feed, Loaded, Opened, OpenRequest, SessionJob, Window
+from orchestra._records.jobs import (
+    Answer,
+    Bound,
+    Feed,
+    Loaded,
+    Opened,
+    OpenRequest,
+    SessionJob,
+    Window,
+    WorkerUsage,
+)
 from orchestra._worker.environment import open_providers
+from orchestra._worker.heap import heap_bytes
+from orchestra._worker.pacing import Halt
 
 if TYPE_CHECKING:
-    from orchestra._worker.lanes import Halt
     from orchestra._worker.session import LiveSession
 
 
@@ -53,7 +66,6 @@ class Worker:
         tensors.save(path, self._sessions[session].run_once(feed))
 
     def drive(self, window: Window, sessions: tuple[str, ...]) -> None:
-        from orchestra._worker.lanes import Halt
         from orchestra._worker.window import drive
 
         self._halt = Halt()
@@ -61,10 +73,21 @@ class Worker:
         lanes = {name: self._sessions[name].lanes for name in sessions}
         drive(lanes, window, self._halt, lambda tick: self._channel.send("tick", tick=tick))
 
-    def run_cases(self, jobs: tuple[SessionJob, ...]) -> None:
+    def run_cases(self, template: SessionJob, jobs: tuple[str, ...]) -> None:
         from orchestra._worker.suite import run_cases
 
-        run_cases(jobs, self._channel)
+        run_cases(template, jobs, self._channel)
+
+    def usage(self) -> WorkerUsage:
+        gc.collect()  # Garbage that awaits collection would look like growth.
+        return WorkerUsage(heap_bytes=heap_bytes(), device_bytes=self._device_bytes())
+
+    def _device_bytes(self) -> dict[str, int]:
+        return {
+            session.job.plan.settings.device: read()
+            for session in self._sessions.values()
+            if (read := session.resources.memory_used_bytes)
+        }
 
     def unload(self) -> None:
         while self._sessions:
@@ -80,7 +103,7 @@ class Worker:
         if self._halt is None:
             return
         self._halt.aborted = abort
-        self._halt.now = True
+        self._halt.stop(time.perf_counter())
         if abort:
             for session in list(self._sessions.values()):
                 if session.lanes:
