@@ -10,7 +10,7 @@ from typing import Any
 
 from orchestra._config import loading
 from orchestra._config.loading import Config
-from orchestra._records import folder
+from orchestra._measure.replay import read_run
 from orchestra._records.findings import RefusedError
 from orchestra._records.result import Result
 from orchestra._supervise.context import Interrupt
@@ -42,8 +42,8 @@ async def run_async(config: Config | StrPath, *, out: StrPath | None = None, str
 
 
 def read_result(path: StrPath) -> Result:
-    """Read a run folder, or its `result.json`. Raises `RefusedError` for anything else."""
-    return folder.read_result(Path(path))
+    """Read a run folder, finished or not, or its `result.json`. Raises `RefusedError` for anything else."""
+    return read_run(Path(path))
 
 
 async def _run(

@@ -260,6 +260,8 @@ class Translation:
     """The least and greatest size of each dimension, for inputs whose shape the options restrict."""
     precision: Precision = "fp32"
     """The lowest precision that the provider may compute in. It sets the default tolerances."""
+    replays_buffers: bool = False
+    """Whether the session replays its first request's buffers, as a captured graph does."""
     compile: CompileRoute | None = None
     """None when the provider cannot compile."""
     context_sources: tuple[str, ...] = ()

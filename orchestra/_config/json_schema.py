@@ -7,7 +7,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from orchestra._config.schema import RunConfig, SessionConfig
+from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
 from orchestra._config.values import MAX_SESSIONS, MAX_STAND_INS
 
 
@@ -27,7 +27,8 @@ class _TomlSchema(GenerateJsonSchema):
 
 def json_schema() -> dict[str, Any]:
     _, generated = models_json_schema(
-        [(RunConfig, "validation"), (SessionConfig, "validation")], schema_generator=_TomlSchema
+        [(table, "validation") for table in (RunConfig, SessionConfig, SoakConfig)],
+        schema_generator=_TomlSchema,
     )
     definitions = generated["$defs"]
     session, any_session = definitions["SessionConfig"], {"$ref": "#/$defs/SessionConfig"}
@@ -43,6 +44,7 @@ def json_schema() -> dict[str, Any]:
         "type": "object",
         "properties": {
             "run": {"$ref": "#/$defs/RunConfig"},
+            "soak": {"$ref": "#/$defs/SoakConfig"},
             "defaults": any_session,
             "sessions": {
                 "type": "object",

@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from orchestra._config.combinations import combination_problems
 from orchestra._config.overrides import Override, parse_override, sort_overrides
 from orchestra._config.problems import Problem, dotted, problems_of, shown, unknown_key
 from orchestra._config.reading import read_toml, too_deep
-from orchestra._config.schema import RunConfig, SessionConfig
+from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
 from orchestra._config.sessions import Layer, build, name_problems, partial_problems
 from orchestra._config.tables import MODEL_SCHEMES, absolute, plain, resolved
 from orchestra._config.values import MAX_SESSIONS
@@ -21,7 +22,7 @@ from orchestra.plugin import Finding
 
 __all__ = ["Config", "from_dict", "load", "parse_override"]
 
-_TABLES = ("run", "defaults", "sessions")
+_TABLES = ("run", "defaults", "sessions", "soak")
 _LENGTH_KEYS = {"duration", "requests"}
 
 
@@ -37,6 +38,7 @@ class Config:
     run: RunConfig
     sessions: dict[str, SessionConfig]
     warnings: tuple[Finding, ...] = field(default=(), compare=False)
+    soak: SoakConfig | None = None
 
 
 def load(source: str | Path, overrides: Sequence[Override] = ()) -> Config:
@@ -91,9 +93,15 @@ def from_dict(
         warnings += built.warnings
         if built.session:
             sessions[key] = built.session
-    if problems:
+    soak = None
+    if "soak" in data or over.soak:
+        try:
+            soak = SoakConfig.model_validate(tables["soak"] | over.soak)
+        except ValidationError as error:
+            problems.extend(problem.under("soak") for problem in problems_of(error))
+    if problems := problems or list(combination_problems(run, sessions, soak)):
         raise RefusedError(*_findings(problems, "error"))
-    return Config(source, name, str(base), run, sessions, _findings(warnings, "warning"))
+    return Config(source, name, str(base), run, sessions, _findings(warnings, "warning"), soak)
 
 
 def _table(value: Any, path: tuple[str, ...], problems: list[Problem]) -> dict[str, Any]:
@@ -108,6 +116,8 @@ def _misplaced(key: str) -> Problem:
     problem = unknown_key(key, _TABLES)
     if key in RunConfig.model_fields:
         return problem._replace(hint="It belongs under [run].")
+    if key in SoakConfig.model_fields:
+        return problem._replace(hint="It belongs under [soak].")
     if key in SessionConfig.model_fields:
         return problem._replace(hint="It belongs under [sessions.NAME] or [defaults].")
     return problem

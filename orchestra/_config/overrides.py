@@ -23,6 +23,7 @@ class Overrides:
     """Overrides, sorted by what they apply to."""
 
     run: dict[str, Any] = field(default_factory=dict)
+    soak: dict[str, Any] = field(default_factory=dict)
     every_session: dict[str, Any] = field(default_factory=dict)
     sessions: dict[str, dict[str, Any]] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
@@ -63,10 +64,10 @@ def sort_overrides(overrides: Sequence[Override], names: Collection[str]) -> Ove
             value = {key: value}
         for head, body in plain(value).items():
             is_table = isinstance(body, dict)
-            if head in ("run", "defaults", "sessions") and not is_table:
+            if head in ("run", "soak", "defaults", "sessions") and not is_table:
                 result.problems.append(Problem((head,), "is a table", f"Set one key: {head}.KEY=VALUE."))
-            elif head == "run":
-                result.run.update(body)
+            elif head in ("run", "soak"):
+                getattr(result, head).update(body)
             elif head == "defaults":
                 result.every_session = _apply(result.every_session, body)
             elif head == "sessions":
@@ -80,7 +81,9 @@ def sort_overrides(overrides: Sequence[Override], names: Collection[str]) -> Ove
                 hint = f'Did you mean "run.{head}"?'
                 result.problems.append(unknown_key(head, ())._replace(hint=hint))
             else:
-                result.problems.append(unknown_key(head, ["run", "defaults", "sessions", *names, *keys]))
+                result.problems.append(
+                    unknown_key(head, ["run", "soak", "defaults", "sessions", *names, *keys])
+                )
     return result
 
 

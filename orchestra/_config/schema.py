@@ -22,6 +22,7 @@ from orchestra._config import values
 from orchestra._config.problems import Problem, ProblemsError, problems_of, shown, unknown_key
 from orchestra._config.runtime_keys import SESSION_OPTIONS, parse_session_options
 from orchestra._config.tables import flatten
+from orchestra._records.soak import Allowance
 
 
 class Table(BaseModel):
@@ -96,9 +97,14 @@ def _warmup(value: Any) -> Any:
     try:
         return "auto" if values.is_auto(value) else values.seconds(value)
     except ValueError as error:
-        raise ValueError(
-            f'{error}\nA warm-up can also be "auto", or a count such as "10 requests".'
-        ) from None
+        raise ValueError(f'{error}\nIt can also be a count, such as "10 requests".') from None
+
+
+def _recreate_every(value: Any) -> Any:
+    every = _warmup(value)
+    if every in ("auto", 0, RequestCount(requests=0)):
+        raise ValueError('must be a duration above 0, or a count such as "100 requests"')
+    return every
 
 
 def _entry(value: Any) -> str | FromEnvironment:
@@ -152,7 +158,9 @@ class RunConfig(Table):
     """How long to measure, and how long to wait."""
 
     duration: values.Duration = "auto"
-    """How long to measure, such as "30s" or "1h30m". "auto" is ten seconds."""
+    """How long to measure, such as "30s" or "1h30m". "auto" runs until the median is stable."""
+    max_duration: values.Timeout = 30.0
+    """Where "auto" stops if the median is still not stable."""
     requests: values.Count | None = None
     """Requests for each session, in place of a duration."""
     warmup: _Warmup = "auto"
@@ -165,6 +173,32 @@ class RunConfig(Table):
     """Seeds the generated inputs."""
     telemetry: bool = False
     """Turns ONNX Runtime's telemetry upload on."""
+
+
+class SoakConfig(Table):
+    """Makes the run a soak, which watches for leaks, corruption and drift, and survives crashes."""
+
+    interval: values.Duration = "auto"
+    """How often to record and check. "auto" is a sixtieth of the run, from 1 to 10 seconds."""
+    recreate_every: (
+        Annotated[
+            float | RequestCount, BeforeValidator(_recreate_every), WithJsonSchema(values.DURATION_SCHEMA)
+        ]
+        | None
+    ) = None
+    """Destroy and rebuild the sessions this often: a duration, or a count such as "100 requests"."""
+    max_restarts: Annotated[int, Field(ge=0, le=1000)] = 3
+    """How often to start again after a crash or hang."""
+    max_growth: values.Growth | None = None
+    """The growth in memory that is not a leak: "64B/request", "10MB/h" or "4KB/cycle"."""
+    max_memory: values.Bytes | None = None
+    """Stop the workers when they hold this much. By default, when the machine is about to run out."""
+    metrics: values.Address | None = None
+    """Serve Prometheus metrics here, such as "127.0.0.1:9464"."""
+
+    @property
+    def allowance(self) -> Allowance | None:
+        return values.parse_allowance(self.max_growth) if self.max_growth else None
 
 
 class InputConfig(Table):
@@ -248,6 +282,12 @@ class SessionConfig(Table):
     """Where inputs and outputs live."""
     concurrency: Annotated[int, Field(ge=1, le=values.MAX_LANES)] = 1
     """How many lanes send requests at once."""
+    rate: values.Rate | None = None
+    """Open loop: requests a second, or "search" for the highest rate that meets `require`."""
+    arrivals: values.Arrivals | None = None
+    """With `rate`: "poisson", the default, or "constant"."""
+    max_wait: values.Timeout | None = None
+    """With `rate`: drop an arrival that has waited this long. By default 2 s, or 20 requests if longer."""
     verify: Annotated[VerifyConfig | bool, BeforeValidator(_verify)] | None = None
     """False skips the check of outputs. True, or a table that tunes it, insists on a decided check."""
     require: values.Thresholds = []

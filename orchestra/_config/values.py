@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ipaddress
 import json
 import math
 import re
@@ -12,9 +14,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from orchestra._config.problems import shown
 from orchestra._config.tables import provider_name
-from orchestra._measure.thresholds import parse_threshold
+from orchestra._measure.thresholds import parse_rate, parse_threshold
 from orchestra._records.findings import suggest
-from orchestra._records.units import format_duration, parse_duration
+from orchestra._records.soak import Allowance
+from orchestra._records.units import format_duration, parse_duration, parse_size
 
 MAX_SESSIONS = 64
 MAX_LANES = 256
@@ -22,6 +25,7 @@ MAX_SHAPES = 1024
 MAX_THREADS = 1024
 MAX_STAND_INS = 16
 MAX_RANK = 32
+MAX_RATE_PER_S = 1e6
 MAX_SIZE = 2**31 - 1
 MAX_INTEGER = 2**63 - 1
 MAX_DURATION_S = 366 * 86400.0
@@ -130,6 +134,52 @@ def _compile(value: Any) -> Any:
     raise ValueError(f'must be true, false or "embedded", not {shown(value)}')
 
 
+def _rate(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().lower() == "search":
+        return "search"
+    if type(value) not in (str, int, float):
+        raise ValueError(f'must be requests a second, or "search", not {shown(value)}')
+    rate = parse_rate(value.strip()) if isinstance(value, str) else float(value)
+    if not 0 < rate <= MAX_RATE_PER_S:
+        raise ValueError(f"must be above 0 and at most {MAX_RATE_PER_S:,.0f} a second, not {shown(value)}")
+    return rate
+
+
+def parse_allowance(text: str) -> Allowance:
+    units = {
+        "request": "request",
+        "req": "request",
+        "h": "hour",
+        "hour": "hour",
+        "day": "hour",
+        "cycle": "cycle",
+    }
+    match = re.fullmatch(r"(.+?)\s*(?:/| per | an? )\s*(\w+)", text.strip())
+    if not match or (unit := match[2].lower()) not in units:
+        raise ValueError(
+            f'{shown(text)} is not a rate of growth\nWrite "64B/request", "10MB/h" or "4KB/cycle".'
+        )
+    return Allowance(bytes=parse_size(match[1]) / (24 if unit == "day" else 1), per=units[unit])
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    host, _, port = text.strip().rpartition(":")
+    host = "127.0.0.1" if host.lower() in ("", "localhost") else host.strip("[]")
+    with contextlib.suppress(ValueError):
+        if ipaddress.ip_address(host).is_loopback and 0 < int(port) < 2**16:
+            return host, int(port)
+    raise ValueError(f'{shown(text)} is not a loopback address with a port\nWrite "127.0.0.1:9464".')
+
+
+def _checked_by(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
+
+
+_ARRIVALS = ("poisson", "constant")
 _ONE_OR_MORE = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
 _MEMORY = ("host", "pinned", "device")
 _CPU_NODES = ("allow", "forbid")
@@ -171,3 +221,18 @@ Compile = Annotated[
     BeforeValidator(_compile),
     WithJsonSchema({"anyOf": [{"type": "boolean"}, word_schema(("embedded",))]}),
 ]
+Rate = Annotated[
+    float | Literal["search"],
+    BeforeValidator(_rate),
+    WithJsonSchema({"type": ["number", "string"], "examples": [100, "3000/min", "search"]}),
+]
+Arrivals = Annotated[
+    Literal["poisson", "constant"],
+    BeforeValidator(word_parser(_ARRIVALS)),
+    WithJsonSchema(word_schema(_ARRIVALS)),
+]
+Bytes = Annotated[
+    int, Field(gt=0), BeforeValidator(parse_size), WithJsonSchema({"type": ["integer", "string"]})
+]
+Growth = Annotated[str, _checked_by(parse_allowance)]
+Address = Annotated[str, _checked_by(parse_address)]

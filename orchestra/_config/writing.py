@@ -7,12 +7,12 @@ from typing import Any
 import tomli_w
 
 from orchestra._config.loading import Config
-from orchestra._config.schema import RequestCount
+from orchestra._config.schema import RequestCount, Table
 from orchestra._records.units import format_duration, parse_duration
 
 
 def to_toml(config: Config) -> str:
-    run = {key: _readable(value) for key, value in config.run if value is not None}
+    run = _settings(config.run)
     if "requests" in run:
         del run["duration"]
     sessions = {
@@ -23,7 +23,12 @@ def to_toml(config: Config) -> str:
         }
         for name, session in config.sessions.items()
     }
-    return tomli_w.dumps({"run": run, "sessions": sessions})
+    soak = {"soak": _settings(config.soak)} if config.soak else {}
+    return tomli_w.dumps({"run": run, **soak, "sessions": sessions})
+
+
+def _settings(table: Table) -> dict[str, Any]:
+    return {key: _readable(value) for key, value in table if value is not None}
 
 
 def _readable(value: Any) -> Any:

@@ -10,8 +10,6 @@ from orchestra._records.jobs import CPU_PROVIDER
 from orchestra._records.result import SessionResult, ThresholdResult
 from orchestra.plugin import Finding
 
-_ERROR_METRICS = ("errors", "error_rate")
-
 
 def judge(threshold: Threshold, session: SessionResult, peak_rss_bytes: int) -> ThresholdResult:
     histogram = Histogram.from_json(session.histogram) if session.histogram else Histogram()
@@ -46,6 +44,7 @@ def _value(
         "load": session.load_s,
         "first_request": session.first_request_s,
         "throughput": session.throughput_per_s,
+        "drift": session.drift,
         "peak_memory": peak_rss_bytes or None,
     }
     if sent:
@@ -54,6 +53,8 @@ def _value(
             "error_rate": session.errors / sent,
             "requests": session.requests,
         }
+    if arrived := sent + session.dropped:
+        values |= {"dropped": session.dropped, "drop_rate": session.dropped / arrived}
     return values.get(threshold.metric)
 
 
@@ -67,8 +68,9 @@ def _samples_short(threshold: Threshold, percentile: float, histogram: Histogram
     return max(0, needed - histogram.count)
 
 
-def allows_errors(thresholds: Iterable[Threshold]) -> bool:
-    return any(t.metric in _ERROR_METRICS and t.operator in ("<", "<=", "==") for t in thresholds)
+def allows(thresholds: Iterable[Threshold], *metrics: str) -> bool:
+    """Whether the user has put a ceiling on one of these, which then decides in place of "none"."""
+    return any(t.metric in metrics and t.operator in ("<", "<=", "==") for t in thresholds)
 
 
 def error_findings(errors: Mapping[str, int], when: str, *, allowed: bool) -> list[Finding]:

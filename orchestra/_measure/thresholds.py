@@ -25,7 +25,7 @@ def _parse_time(text: str) -> float:
     return units.parse_duration(text)
 
 
-def _parse_rate(text: str) -> float:
+def parse_rate(text: str) -> float:
     match = re.fullmatch(rf"({units.NUMBER})\s*(?:rps|qps|(?:req|requests)?\s*/\s*(\w+))?", text.lower())
     seconds = units.SECONDS_PER_UNIT.get(match[2] or "s") if match else None
     if not match or not seconds:
@@ -48,7 +48,7 @@ def _parse_share(text: str) -> float:
 
 
 _TIME = _Quantity(_parse_time, units.format_duration)
-_RATE = _Quantity(_parse_rate, lambda value: f"{value:.0f}/s" if value >= 100 else f"{value:.3g}/s")
+_RATE = _Quantity(parse_rate, lambda value: f"{value:.0f}/s" if value >= 100 else f"{value:.3g}/s")
 _COUNT = _Quantity(_parse_count, lambda value: f"{value:.0f}")
 _SHARE = _Quantity(_parse_share, lambda value: f"{value * 100:.3g}%")
 _SIZE = _Quantity(units.parse_size, units.format_size)
@@ -63,6 +63,9 @@ METRICS = {
     "throughput": _RATE,
     "errors": _COUNT,
     "error_rate": _SHARE,
+    "dropped": _COUNT,
+    "drop_rate": _SHARE,
+    "drift": _SHARE,
     "requests": _COUNT,
     "peak_memory": _SIZE,
 }

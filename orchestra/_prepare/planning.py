@@ -57,6 +57,9 @@ def plan_session(model: Model, config: SessionConfig, request: OpenRequest, open
     findings += check_context(model, translation)
     if errors(findings):
         raise RefusedError(*errors(findings))
+    if translation.replays_buffers and config.checks.inputs:
+        message = "a captured graph replays one set of buffers, so it cannot be given other inputs"
+        raise refusal("replayed_buffers", message, key="verify.inputs")
     if config.cpu_nodes == "forbid" and translation.chain[0].name == CPU_PROVIDER:
         raise refusal("cpu_forbidden", "the provider is the CPU, so no node could run", key="cpu_nodes")
     tensors, memory_findings = _plan_tensors(provider, settings, info, host)

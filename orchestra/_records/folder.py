@@ -1,4 +1,4 @@
-"""The run folder: `config.toml`, `events.jsonl`, `log.jsonl` and `result.json`."""
+"""The run folder: `config.toml`, `events.jsonl`, `log.jsonl`, `result.json` and a checkpoint."""
 
 from __future__ import annotations
 
@@ -11,11 +11,15 @@ import time
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from orchestra._records.codec import decode, encode
+import filelock
+
+from orchestra._records.codec import encode
 from orchestra._records.findings import refusal
-from orchestra._records.result import FORMAT, Result
+from orchestra._records.result import Result
 from orchestra._records.secrets import Secrets
 from orchestra.plugin import Finding
+
+EVENTS, RESULT, CHECKPOINT, LOCK = "events.jsonl", "result.json", "checkpoint.json", ".lock"
 
 _DEFAULT_PARENT = "orchestra-runs"
 
@@ -32,22 +36,43 @@ class RunFolder:
         self._secrets = secrets
         self._held: list[tuple[str, dict[str, Any]]] = []
         self._files: dict[str, BinaryIO] = {}
+        self._stack = contextlib.ExitStack()
 
     def create(self, out: Path | None, name: str) -> None:
         try:
-            self.path = (_claim(out) if out else _claim_default(name)).absolute()
+            self._open(_claim(out) if out else _claim_default(name))
         except OSError as error:
-            raise refusal(
-                "out_unwritable",
-                f"cannot make the run folder {error.filename}: {error.strerror}",
-                hint="Name another with --out.",
-            ) from None
-        held, self._held = self._held, []
-        for file_name, record in held:
-            self.append(file_name, record)
+            message = f"cannot make the run folder {error.filename}: {error.strerror}"
+            raise refusal("out_unwritable", message, hint="Name another with --out.") from None
 
-    def event(self, event: str, **fields: Any) -> None:
-        self.append("events.jsonl", {"event": event, "time": round(time.time(), 3), **encode(fields)})
+    def reopen(self, path: Path) -> None:
+        try:
+            self._open(path)
+        except OSError as error:
+            raise refusal("folder_in_use", f"cannot take over {path}: {error}") from None
+
+    def _open(self, path: Path) -> None:
+        with contextlib.ExitStack() as stack:
+            # The system lets go of the lock when the process dies, however it dies.
+            stack.enter_context(filelock.FileLock(path / LOCK, blocking=False))
+            for name in (EVENTS, "log.jsonl"):
+                file = self._files[name] = stack.enter_context((path / name).open("a+b", buffering=0))
+                if file.tell() and file.seek(-1, os.SEEK_END) >= 0 and file.read(1) != b"\n":
+                    file.write(b"\n")  # Ends a torn line.
+            self._stack = stack.pop_all()
+        self.path = path.absolute()
+        held, self._held = self._held, []
+        for name, record in held:
+            self.append(name, record)
+
+    def event(self, event: str, *, durable: bool = False, **fields: Any) -> None:
+        """A `durable` event survives a power cut."""
+        self.append(EVENTS, {"event": event, "time": round(time.time(), 3), **encode(fields)})
+        if durable and self.path:
+            try:
+                os.fsync(self._files[EVENTS].fileno())
+            except OSError as error:
+                self._failed(EVENTS, error)
 
     def append(self, name: str, record: dict[str, Any]) -> None:
         if self.path is None:
@@ -55,8 +80,6 @@ class RunFolder:
             return
         line = json.dumps(self._secrets.mask(record), separators=(",", ":")) + "\n"
         try:
-            if name not in self._files:
-                self._files[name] = (self.path / name).open("ab", buffering=0)
             self._files[name].write(line.encode())
         except OSError as error:
             self._failed(name, error)
@@ -78,11 +101,24 @@ class RunFolder:
                 partial.unlink()
 
     def save(self, result: Result) -> None:
-        self.write("result.json", json.dumps(self._secrets.mask(result.to_dict()), indent=1) + "\n")
+        self.write(RESULT, json.dumps(self._secrets.mask(result.to_dict()), indent=1) + "\n")
 
-    def close(self) -> None:
-        while self._files:
-            self._files.popitem()[1].close()
+    def save_checkpoint(self, result: Result) -> None:
+        """The result before judging. A reader carries on from it with the events written since."""
+        if self.path is not None:
+            self.event("checkpoint", durable=True)
+            offset = self._files[EVENTS].tell()
+            self.write(
+                CHECKPOINT,
+                json.dumps({"events_offset": offset, "result": self._secrets.mask(result.to_dict())}),
+            )
+
+    def close(self, *, keep_checkpoint: bool) -> None:
+        self._stack.close()
+        if self.path is not None:
+            for name in [LOCK] if keep_checkpoint else [LOCK, CHECKPOINT]:
+                with contextlib.suppress(OSError):
+                    (self.path / name).unlink()
 
     def _failed(self, name: str, error: OSError) -> None:
         self.failure = self.failure or Finding(
@@ -104,7 +140,7 @@ def check_unused(out: Path) -> None:
 def _claim(out: Path) -> Path:
     check_unused(out)
     out.mkdir(parents=True, exist_ok=True)
-    (out / "events.jsonl").touch(exist_ok=False)  # Of two runs that race for the folder, one fails here.
+    (out / EVENTS).touch(exist_ok=False)  # Of two runs that race for the folder, one fails here.
     return out
 
 
@@ -117,20 +153,3 @@ def _claim_default(name: str) -> Path:
             path.mkdir()
             break
     return path
-
-
-def read_result(path: Path) -> Result:
-    file = path / "result.json" if path.is_dir() else path
-    try:
-        document = json.loads(file.read_bytes())
-        if document["format"] > FORMAT:
-            raise refusal(
-                "newer_format",
-                f"{file} is in format {document['format']}, and this Orchestra reads up to {FORMAT}",
-                hint="Upgrade Orchestra.",
-            )
-        return decode(Result, document)
-    except OSError as error:
-        raise refusal("no_result", f"cannot read {file}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError):
-        raise refusal("bad_result", f"{file} is not a result that Orchestra wrote") from None

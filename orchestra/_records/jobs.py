@@ -122,6 +122,18 @@ class Answer:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Pace:
+    """Open-loop load for one session."""
+
+    rate_per_s: float
+    arrivals: str = "poisson"
+    max_wait_s: float = 2.0
+    seed: str = ""
+    offset_s: float = 0.0
+    """How long the session has been under load before this window."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Window:
     """A stretch of load. It ends at whichever limit comes first, or when the core says so."""
 
@@ -129,6 +141,8 @@ class Window:
     duration_s: float | None = None
     requests: int | None = None
     """For each session."""
+    paces: dict[str, Pace] = field(default_factory=dict)
+    """A session with none sends its requests back to back."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +153,10 @@ class SessionTick:
     """A histogram, as JSON, for each shape label."""
     errors: dict[str, int]
     elapsed_s: float
-    stalled_s: float
+    parts: dict[str, Any] = field(default_factory=dict)
+    """In open loop, histograms of `service`, `queue` and `lag`."""
+    dropped: int = 0
+    stalled_s: float = 0.0
     """How long the slowest lane has gone without finishing a request."""
 
 
@@ -148,6 +165,14 @@ class Tick:
     sessions: dict[str, SessionTick]
     elapsed_s: float
     cpu_s: float
+    suspended_s: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerUsage:
+    heap_bytes: int | None
+    device_bytes: dict[str, int]
+    """By device, since sessions may share one."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestra._records.codec import encode
+from orchestra._records.soak import SoakResult
 from orchestra.plugin import Finding
 
 FORMAT = 1
@@ -82,6 +83,8 @@ class VerifyResult:
     reason: str = ""
     reference: str = ""
     precision: str = ""
+    required: bool = False
+    """Whether the user asked for the check, so that an undecided one makes the run inconclusive."""
     synthetic_inputs: bool = True
     checks: int = 0
     outputs: dict[str, OutputCheck] = field(default_factory=dict)
@@ -104,6 +107,33 @@ class ShapeResult:
     tensors: dict[str, TensorResult]
     requests: int = 0
     latency_s: dict[str, float] | None = None
+    histogram: dict[str, Any] | None = None
+
+
+@dataclass(kw_only=True)
+class RateTrial:
+    rate_per_s: float
+    passed: bool
+    requests: int
+    dropped: int
+    latency_s: dict[str, float] | None
+
+
+@dataclass(kw_only=True)
+class PacingResult:
+    """Open-loop load. A session's latency is then the time in the queue plus the time in service."""
+
+    rate_per_s: float | None
+    arrivals: str
+    max_wait_s: float = 0.0
+    offered_per_s: float | None = None
+    service_s: dict[str, float] | None = None
+    queue_s: dict[str, float] | None = None
+    lag_s: dict[str, float] | None = None
+    """How late requests started when a lane was free."""
+    histograms: dict[str, Any] = field(default_factory=dict)
+    highest_rate_per_s: float | None = None
+    trials: list[RateTrial] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -137,16 +167,23 @@ class SessionResult:
     requests: int = 0
     """Those that succeeded."""
     errors: int = 0
+    failures: dict[str, dict[str, int]] = field(default_factory=dict)
+    """How often each error came, by when it came."""
     dropped: int = 0
     duration_s: float = 0.0
     throughput_per_s: float | None = None
     load_s: float | None = None
     first_request_s: float | None = None
     latency_s: dict[str, float] | None = None
+    confidence: dict[str, list[float]] = field(default_factory=dict)
+    """95% intervals for the percentiles and `throughput`, where the run was long enough for one."""
+    pacing: PacingResult | None = None
+    drift: float | None = None
     too_few_samples: list[str] = field(default_factory=list)
     histogram: dict[str, Any] | None = None
     by_shape: list[ShapeResult] = field(default_factory=list)
     verify: VerifyResult = field(default_factory=VerifyResult)
+    require: list[str] = field(default_factory=list)
     thresholds: list[ThresholdResult] = field(default_factory=list)
     compile: CompileResult | None = None
 
@@ -176,9 +213,13 @@ class CaseResult(_Judged):
     """It did not match, as `--known` expects, so its verdict is a pass."""
     operators: list[str] = field(default_factory=list)
     restarts: int = 0
+    window_s: float = 0.0
+    suspended_s: float = 0.0
+    cpu_s: float = 0.0
     cpu_cores: float | None = None
     """The workers' CPU time over the timed window's length."""
     memory: MemoryResult = field(default_factory=MemoryResult)
+    soak: SoakResult | None = None
     sessions: dict[str, SessionResult] = field(default_factory=dict)
 
 
@@ -206,7 +247,8 @@ class Result(_Judged):
         document: dict[str, Any] = {"format": self.format, **encode(self)}
         if self.command == "plan":
             for case in document["cases"]:
-                del case["memory"], case["cpu_cores"]
+                for name in case.keys() - {"id", "verdict", "findings", "sessions"}:
+                    del case[name]
                 for session in case["sessions"].values():
                     for name in session.keys() - _PLANNED:
                         del session[name]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 from rich.console import Group, RenderableType
@@ -12,12 +13,17 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from orchestra._measure.ledger import Ledger
+from orchestra._measure.tally import Tally
+from orchestra._records.soak import SoakResult
+from orchestra._records.units import format_size
 from orchestra._report import wording
 from orchestra._report.screen import finding_text, make_console, plain
 from orchestra._supervise.context import Observer
-from orchestra._supervise.tally import Tally
 from orchestra.plugin import Finding
 
+_BARS = "▁▂▃▄▅▆▇█"
+_TREND_WIDTH = 30
 _FIRST_LINE_GAP_S = 2.0
 _LONGEST_LINE_GAP_S = 60.0
 
@@ -31,11 +37,14 @@ class Progress(Observer):
         self._live = Live(console=self._console, transient=True, auto_refresh=False)
         self._interactive = self._console.is_terminal and not self._console.is_dumb_terminal
         self._phase = ""
+        self._soaking = False
         self._phases_printed: set[str] = set()
         self._line_gap_s = _FIRST_LINE_GAP_S
         self._next_line_at = 0.0
 
     def phase(self, text: str) -> None:
+        if self._soaking:  # Its brief pauses would make the view flicker.
+            return
         self._phase = text
         if self._interactive:
             self._draw(plain(f"{text}…", "dim"))
@@ -52,8 +61,11 @@ class Progress(Observer):
             self.shown.append(general)
             self._print(finding_text(general))
 
-    def progress(self, done: float, tallies: Mapping[str, Tally]) -> None:
-        lines = [f"{name}: {_figures(tally)}" for name, tally in tallies.items()]
+    def progress(self, done: float, ledger: Ledger | None = None) -> None:
+        lines = [f"{name}: {_figures(tally)}" for name, tally in ledger.tallies.items()] if ledger else []
+        if ledger and (soak := ledger.case.soak) and soak.series:
+            lines += _trends(soak, self._interactive and self._console.encoding.startswith("utf"))
+            self._soaking = True
         if self._interactive:
             bar = Table.grid(padding=(0, 1))
             bar.add_row(ProgressBar(total=1, completed=done, width=30), plain(f"{done:4.0%} {self._phase}"))
@@ -90,3 +102,26 @@ def _figures(tally: Tally) -> str:
             f", {wording.rate(tally.throughput_per_s)}/s, p50 {wording.duration(tally.all.percentile(50))}"
         )
     return text + f", {tally.errors.total():,} failed" * bool(tally.errors)
+
+
+def _trends(soak: SoakResult, drawn: bool) -> list[str]:
+    """The latest of each figure, after its course over the whole soak."""
+    series, last = soak.series, soak.series[-1]
+    rows: list[tuple[str, list[float], str]] = [
+        (f"{name} p50", [p.sessions[name].p50_s or 0 for p in series], wording.duration(point.p50_s))
+        for name, point in last.sessions.items()
+    ]
+    for field, title in wording.USAGE_TITLES.items():
+        if (value := getattr(last.usage, field)) is not None:
+            text = format_size(value) if field.endswith("_bytes") else str(value)
+            rows.append((title, [getattr(point.usage, field) or 0 for point in series], text))
+    if not drawn:
+        return [", ".join(f"{title} {text}" for title, _, text in rows)]
+    return [f"{_sparkline(values):<{_TREND_WIDTH}} {title} {text}" for title, values, text in rows]
+
+
+def _sparkline(values: list[float]) -> str:
+    values = values[::-1][:: math.ceil(len(values) / _TREND_WIDTH)][::-1]
+    low = min(values)
+    span = max(max(values) - low, 0.02 * low) or 1  # Noise under 2% should look flat.
+    return "".join(_BARS[round((value - low) / span * (len(_BARS) - 1))] for value in values)

@@ -14,7 +14,7 @@ from orchestra.plugin import Finding
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MARKS = {"error": ("error: ", "bold red"), "warning": ("! ", "bold yellow"), "info": ("- ", "dim")}
-VERDICT_STYLES = {"pass": "green", "inconclusive": "yellow", "interrupted": "yellow"}
+VERDICT_STYLES = {"pass": "green", "inconclusive": "yellow", "interrupted": "yellow", "warn": "yellow"}
 
 
 def make_console(*, stderr: bool = False) -> Console:

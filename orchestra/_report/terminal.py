@@ -46,7 +46,8 @@ def _case(case: CaseResult) -> Iterator[list[Text]]:
     notes = [
         f"{name}: {'; '.join(found)}"
         for name, session in case.sessions.items()
-        if (found := wording.session_notes(session))
+        for found in (wording.session_notes(session), wording.load_notes(session))
+        if found
     ]
     if found := wording.case_notes(case):
         notes.append("; ".join(found))
@@ -92,12 +93,11 @@ def _verdict(result: Result) -> list[Text]:
         return []
     lines = [
         Text.assemble(
-            (f"{judged.verdict:<4}  ", VERDICT_STYLES.get(judged.verdict, "red")),
-            plain(f"{f'{case.id}: ' * bool(case.id)}{name}: {judged.message}"),
+            (f"{verdict:<4}  ", VERDICT_STYLES.get(verdict, "red")),
+            plain(f"{case.id}: {text}" if case.id else text),
         )
         for case in result.cases
-        for name, session in case.sessions.items()
-        for judged in session.thresholds
+        for verdict, text in wording.judgements(case)
     ]
     where = f"  saved in {_short(result.folder)}" if result.folder else ""
     style = "bold " + VERDICT_STYLES.get(result.verdict, "red")

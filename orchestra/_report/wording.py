@@ -12,6 +12,13 @@ from orchestra.plugin import Finding
 
 NONE = "-"
 THIN = "*"
+USAGE_TITLES = {
+    "rss_bytes": "resident memory",
+    "heap_bytes": "native heap",
+    "device_bytes": "device memory",
+    "threads": "threads",
+    "descriptors": "descriptors",
+}
 
 
 def duration(seconds: float | None) -> str:
@@ -81,11 +88,42 @@ def session_notes(session: SessionResult) -> list[str]:
     return notes
 
 
+def load_notes(session: SessionResult) -> list[str]:
+    """How sure the figures are, and what open-loop latency is made of."""
+    notes = []
+    if bounds := session.confidence.get("p50"):
+        notes.append(f"p50 between {duration(bounds[0])} and {duration(bounds[1])} (95% confidence)")
+    if (pacing := session.pacing) and pacing.rate_per_s:
+        notes.append(f"{pacing.arrivals} arrivals at {rate(pacing.rate_per_s)}/s")
+        parts = {"queueing": pacing.queue_s, "service": pacing.service_s, "generator lag": pacing.lag_s}
+        notes += [
+            f"{name} p50 {duration(p['p50'])}, p99 {duration(p['p99'])}" for name, p in parts.items() if p
+        ]
+    return notes
+
+
 def case_notes(case: CaseResult) -> list[str]:
     notes = [f"CPU use {case.cpu_cores:.2f} cores"] if case.cpu_cores is not None else []
     if case.memory.peak_rss_bytes:
         notes.append(f"peak memory {format_size(case.memory.peak_rss_bytes)}")
+    if case.soak:
+        notes.append(f"soaked for {duration(case.soak.elapsed_s)} of {duration(case.soak.duration_s)}")
+        counts = {"intervals": case.soak.intervals, "cycles": case.soak.cycles, "restarts": case.restarts}
+        notes += [f"{name}: {count:,}" for name, count in counts.items() if count]
     return notes
+
+
+def judgements(case: CaseResult) -> list[tuple[str, str]]:
+    """The verdict and the evidence of each threshold, search and soak diagnosis."""
+    found = []
+    for name, session in case.sessions.items():
+        if session.pacing and (highest := session.pacing.highest_rate_per_s):
+            found.append(("pass", f"{name}: the highest rate that holds is {rate(highest)}/s"))
+        found += [(judged.verdict, f"{name}: {judged.message}") for judged in session.thresholds]
+    for name, diagnosis in case.soak.diagnoses.items() if case.soak else ():
+        verdict = "warn" if (name, diagnosis.verdict) == ("drift", "fail") else diagnosis.verdict
+        found.append((verdict, f"{name}: {diagnosis.message}"))
+    return found
 
 
 def all_findings(result: Result) -> list[Finding]:

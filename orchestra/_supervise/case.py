@@ -1,36 +1,45 @@
-"""The life of a case: prepare, load, check, warm up, measure, check again, judge."""
+"""The steps in the life of a case: prepare, load, check, warm up and close."""
 
 from __future__ import annotations
 
 import contextlib
 import re
 import tempfile
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from orchestra._measure import judging
-from orchestra._measure.thresholds import parse_threshold
-from orchestra._records.findings import FindingsError, errors, under
-from orchestra._records.jobs import Bound, Feeds, Loaded, Tick, Window
-from orchestra._records.result import CaseResult, ShapeResult
-from orchestra._supervise import driving
+from orchestra._measure.ledger import Ledger
+from orchestra._measure.tally import Tally
+from orchestra._records.codec import decode, encode
+from orchestra._records.findings import CrashedError, FindingsError, errors, under
+from orchestra._records.jobs import Bound, Feeds, Loaded, Opened, Pace, Tick
+from orchestra._records.result import CaseResult, PacingResult, ShapeResult
+from orchestra._records.units import format_size
+from orchestra._supervise import driving, monitor
 from orchestra._supervise.checking import Checker
 from orchestra._supervise.child import Child
 from orchestra._supervise.choosing import Session, dump
 from orchestra._supervise.compile_cache import Entry
 from orchestra._supervise.compiling import use_compiled
 from orchestra._supervise.context import Context, together
-from orchestra._supervise.monitor import peak_rss_bytes
-from orchestra._supervise.tally import Tally
-from orchestra.plugin import Finding
+from orchestra.plugin import ABSENT, Finding
+
+_MOST_DISTINCT_ERRORS = 20
+_LEAST_MAX_WAIT_S = 2.0
+_WAIT_REQUESTS = 20
 
 
 class Case:
     def __init__(
-        self, context: Context, preparer: Child, sessions: list[Session], result: CaseResult
+        self,
+        context: Context,
+        preparer: Child,
+        sessions: list[Session],
+        result: CaseResult,
+        command: str = "verify",
     ) -> None:
         self.context = context
         self.preparer = preparer
@@ -38,12 +47,27 @@ class Case:
         self.result = result
         self.checkers: dict[str, Checker] = {}
         self.compiled: dict[str, Entry] = {}
-        self.tallies = {session.name: Tally() for session in sessions}
-        self._warmup_errors = {session.name: Counter[str]() for session in sessions}
-        self._cpu_s = self._worker_s = 0.0
+        self._warm_request_s: dict[str, float] = {}
         for session in sessions:
+            config = session.config
+            session.result.require = list(config.require) if command == "run" else []
+            session.result.verify.required = command == "verify" or bool(config.verify)
+            if config.rate is not None and command == "run":
+                rate = None if config.rate == "search" else config.rate
+                session.result.pacing = PacingResult(rate_per_s=rate, arrivals=config.arrivals or "poisson")
             result.sessions[session.name] = session.result
             self.note(session, session.findings)
+        self.ledger = Ledger(result)
+
+    def adopt(self, result: CaseResult) -> None:
+        """Carry on with a stored result, or one that has just become a soak."""
+        self.result, self.ledger = result, Ledger(result)
+        for session in self.sessions:
+            session.result = result.sessions[session.name]
+
+    def discard_figures(self) -> None:
+        self.result.cpu_s = self.result.window_s = 0.0
+        self.ledger.tallies = {name: Tally() for name in self.ledger.tallies}
 
     @property
     def workers(self) -> list[Child]:
@@ -54,7 +78,7 @@ class Case:
         self.result._note(found, "fail" if errors(found) else verdict)
         for finding in found:
             if finding.code == "stand_in":
-                self.context.observer.notice(finding)
+                self.context.observer.notice(decode(Finding, self.context.secrets.mask(encode(finding))))
 
     async def make_inputs(self) -> None:
         for session in self.sessions:
@@ -99,71 +123,74 @@ class Case:
                 await self._bind(session)
         self.sample_memory()
 
+    async def reopen(self) -> None:
+        """Start the workers again, after they have been killed."""
+        for worker, group in driving.by_worker(self.sessions).items():
+            answers = await worker.call(list[Opened], "open", requests=[s.candidate.request for s in group])
+            for session, opened in zip(group, answers, strict=True):
+                if opened.absence or opened.host.devices != session.opened.host.devices:
+                    changed = Finding(code=ABSENT, message="the runtime no longer lists the same devices")
+                    raise FindingsError(*under(session.key, [opened.absence or changed]))
+
     async def check(self, when: str, *, fresh: bool = True) -> None:
-        for checker in self.checkers.values():
-            await checker.check(when, fresh=fresh)
+        for name, checker in self.checkers.items():
+            self.note_failures(
+                name, "while outputs were being checked", await checker.check(when, fresh=fresh)
+            )
+
+    def note_failures(self, session: str, when: str, counts: Mapping[str, int]) -> None:
+        for text, count in counts.items():
+            known = self.result.sessions[session].failures.setdefault(when, {})
+            key = text if text in known or len(known) < _MOST_DISTINCT_ERRORS else "other errors"
+            known[key] = known.get(key, 0) + count
 
     async def warm_up(self) -> None:
         def on_tick(tick: Tick) -> None:
             for name, session in tick.sessions.items():
-                self._warmup_errors[name].update(session.errors)
+                self.note_failures(name, "in the warm-up", session.errors)
+                for histogram in session.latencies.values():
+                    self._warm_request_s[name] = histogram["sum_s"] / max(1, sum(histogram["counts"]))
+            self._guard_memory()
 
         if window := driving.warmup_window(self.context.run):
             await driving.drive(self.context, self.sessions, window, on_tick)
 
-    async def measure(self) -> None:
-        await self.warm_up()
-        window = driving.timed_window(self.context.run)
-
-        def on_tick(tick: Tick) -> None:
-            self.add_tick(tick)
-            self.context.folder.event("tick", case=self.result.id, tick=tick)
-            self.context.observer.progress(self._done(window), self.tallies)
-
-        await driving.drive(self.context, self.sessions, window, on_tick)
-        await self.check("in the timed window", fresh=False)
-        await self.check("after the timed window")
+    def paces(self) -> dict[str, Pace]:
+        paces = {}
+        for session in self.sessions:
+            if (pacing := session.result.pacing) and pacing.rate_per_s:
+                request_s = self._warm_request_s.get(session.name) or session.result.first_request_s or 0.0
+                pacing.max_wait_s = session.config.max_wait or max(
+                    _LEAST_MAX_WAIT_S, _WAIT_REQUESTS * request_s
+                )
+                paces[session.name] = Pace(
+                    rate_per_s=pacing.rate_per_s,
+                    arrivals=pacing.arrivals,
+                    max_wait_s=pacing.max_wait_s,
+                    seed=f"{self.context.run.seed} {session.name}",
+                    offset_s=self.ledger.tallies[session.name].elapsed_s,
+                )
+        return paces
 
     def add_tick(self, tick: Tick) -> None:
-        for name, session in tick.sessions.items():
-            self.tallies[name].add(session)
-        self._cpu_s += tick.cpu_s
-        self._worker_s += tick.elapsed_s
+        self.ledger.add_tick(tick)
         self.sample_memory()
+        self._guard_memory()
+
+    def _guard_memory(self) -> None:
+        held = monitor.rss_bytes(self.workers)
+        limit = self.result.soak.memory_limit_bytes if self.result.soak else None
+        if (limit and held > limit) or monitor.about_to_exhaust_memory(held):
+            message = f"the worker was stopped before it ran out of memory, holding {format_size(held)}"
+            raise CrashedError(Finding(code="out_of_memory", message=message))
 
     def sample_memory(self) -> None:
-        peak = sum(peak_rss_bytes(worker.pid) for worker in self.workers if worker.alive)
+        peak = sum(monitor.peak_rss_bytes(worker.pid) for worker in self.workers if worker.alive)
         self.result.memory.peak_rss_bytes = max(self.result.memory.peak_rss_bytes, peak)
 
     async def close(self) -> None:
         """A crash in teardown is a crash, so it is waited for."""
         await together(partial(worker.do, "close") for worker in self.workers)
-
-    def conclude(self, command: str) -> None:
-        """Judge whatever was measured, however the case ended."""
-        elapsed_s = self._worker_s / len(self.workers)
-        self.result.cpu_cores = self._cpu_s / elapsed_s if elapsed_s else None
-        for session in self.sessions:
-            tally = self.tallies[session.name]
-            tally.fill(session.result)
-            thresholds = (
-                [parse_threshold(text) for text in session.config.require] if command == "run" else []
-            )
-            allowed = judging.allows_errors(thresholds)
-            failures = {"while measuring": tally.errors, "in the warm-up": self._warmup_errors[session.name]}
-            if checker := self.checkers.get(session.name):
-                failures["while outputs were being checked"] = Counter(checker.request_errors)
-                self.note(
-                    session, *checker.conclude(asked=command == "verify" or bool(session.config.verify))
-                )
-            for when, counts in failures.items():
-                self.note(session, judging.error_findings(counts, when, allowed=allowed))
-            peak = self.result.memory.peak_rss_bytes
-            session.result.thresholds = [
-                judging.judge(threshold, session.result, peak) for threshold in thresholds
-            ]
-            for judged in session.result.thresholds:
-                self.result._note([], judged.verdict)
 
     async def _load(self, session: Session) -> None:
         loaded = await session.worker.call(Loaded, "load", job=session.job)
@@ -190,13 +217,9 @@ class Case:
         shapes: dict[str, ShapeResult] = {}
         for feed, tensors in zip(session.job.feeds.timed, bound.tensors, strict=True):
             shapes.setdefault(feed.label, ShapeResult(label=feed.label, tensors=tensors))
-        result.by_shape = list(shapes.values()) if len(shapes) > 1 else []
+        if len(shapes) > 1 and not result.by_shape:
+            result.by_shape = list(shapes.values())
         self.note(session, bound.findings)
-
-    def _done(self, window: Window) -> float:
-        if window.requests:
-            return min(tally.sent for tally in self.tallies.values()) / window.requests
-        return min(1.0, max(tally.elapsed_s for tally in self.tallies.values()) / (window.duration_s or 1))
 
 
 @contextlib.contextmanager

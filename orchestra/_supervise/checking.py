@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,11 +10,10 @@ from orchestra._config.schema import ToleranceConfig
 from orchestra._measure.checks import coarsest, combine
 from orchestra._records.findings import CrashedError, FindingsError
 from orchestra._records.jobs import Answer, Reference, Tolerance
-from orchestra._records.result import OutputCheck, worst
+from orchestra._records.result import OutputCheck, VerifyResult, worst
 from orchestra._supervise.child import Child
 from orchestra._supervise.choosing import Session
 from orchestra._supervise.context import Context, StoppedError
-from orchestra.plugin import Finding
 
 
 class Checker:
@@ -22,13 +22,19 @@ class Checker:
         self._preparer = preparer
         self._session = session
         self._folder = folder
-        self._result = session.result.verify
         self._precision = session.planned.precision
         self._references: list[Reference] = []
         self._last_compared: dict[int, str] = {}
         self._result.synthetic_inputs = session.planned.synthetic
         self._result.precision = self._precision
-        self.request_errors: dict[str, int] = {}
+        self._result.verdict, self._result.reason = (
+            "inconclusive",
+            "the run ended before any output was checked",
+        )
+
+    @property
+    def _result(self) -> VerifyResult:
+        return self._session.result.verify
 
     async def compute_references(self) -> None:
         session, feeds = self._session, self._session.job.feeds.checked
@@ -67,14 +73,14 @@ class Checker:
             reason = f"session {name} is random: two runs on the same inputs disagree" if unstable else ""
             self._references.append(Reference(path=paths[0], unstable=unstable, reason=reason))
 
-    async def check(self, when: str, *, fresh: bool = True) -> None:
+    async def check(self, when: str, *, fresh: bool = True) -> Counter[str]:
+        """Give the errors of the requests that failed."""
         session = self._session
         answers = await session.worker.call(
             list[Answer], "answers", session=session.name, folder=str(self._folder), fresh=fresh
         )
         for answer in answers:
             if answer.error:
-                self.request_errors[answer.error] = self.request_errors.get(answer.error, 0) + 1
                 continue
             self._result.checks += 1
             if self._last_compared.get(answer.feed) != answer.path:
@@ -82,37 +88,7 @@ class Checker:
                 await self._judge(answer, when)
         for path in {answer.path for answer in answers if answer.path}:
             Path(path).unlink(missing_ok=True)
-
-    def conclude(self, *, asked: bool) -> tuple[list[Finding], str]:
-        """The findings and their verdict. Only a check that was asked for can be inconclusive."""
-        result = self._result
-        if not result.checks:
-            result.verdict, result.reason = "inconclusive", "the run ended before any output was checked"
-            return [], "inconclusive" if asked else "pass"
-        saved = f" The inputs and both answers are in the run folder, under {result.evidence}."
-        findings = [
-            Finding(
-                code="output_differs",
-                message=f'the output "{name}" {check.reason}',
-                hint=f"The reference is {result.reference}." + (saved if result.evidence else ""),
-            )
-            for name, check in result.outputs.items()
-            if check.verdict == "fail"
-        ]
-        undecided: dict[str, list[str]] = {}
-        for name, check in result.outputs.items():
-            if check.verdict == "inconclusive":
-                undecided.setdefault(check.reason, []).append(f'"{name}"')
-        findings += [
-            Finding(
-                code="verify_inconclusive",
-                severity="warning",
-                message=f"{', '.join(names)} could not be checked: {reason}",
-                hint="verify.inputs, data with recorded outputs, or verify.against may settle it.",
-            )
-            for reason, names in undecided.items()
-        ]
-        return findings, result.verdict if asked or result.verdict == "fail" else "pass"
+        return Counter(answer.error for answer in answers if answer.error)
 
     async def _compare(
         self, path: str, reference: Reference, tolerances: dict[str, Tolerance]

@@ -34,6 +34,8 @@ _LONGEST_EVENT_BYTES = 2**28
 _LONGEST_LOG_LINE_BYTES = 8192
 _LAST_LINES = 8
 _START_TIMEOUT_S = 60.0
+_WAIT_S = 1.0
+_TICK_MARGIN_S = 0.6  # A healthy worker is silent between ticks, however short the limit on a request.
 _PIPE_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 _ERRORS = {error.verdict: error for error in (FindingsError, RefusedError, CrashedError)}
 _WINDOWS_FAULTS = {
@@ -169,20 +171,28 @@ class Child:
     async def _receive(self, allowed_s: float, key: str) -> dict[str, Any]:
         if not self.pid:
             allowed_s, key = _START_TIMEOUT_S, ""
-        with anyio.move_on_after(allowed_s):
-            while True:
-                try:
-                    line = await self._events.receive_until(b"\n", _LONGEST_EVENT_BYTES)
-                except (anyio.IncompleteRead, anyio.DelimiterNotFound, *_PIPE_ERRORS):
-                    break
-                if line.startswith(b'{"protocol": %d,' % PROTOCOL):
-                    event: dict[str, Any] = json.loads(line)
+        # Time is counted in short waits, so that a suspend of the whole machine costs only one of them.
+        remaining_s = allowed_s + _TICK_MARGIN_S
+        while remaining_s > 0:
+            with anyio.move_on_after(min(remaining_s, _WAIT_S)):
+                if (event := await self._next_event()) is not None:
                     return event
-                self._logged(line)
-            died = await self._death()
-            raise died
+                break
+            remaining_s -= _WAIT_S
+        if remaining_s > 0:
+            raise await self._death()
         await self.kill()
         raise self.hang(allowed_s, key)
+
+    async def _next_event(self) -> dict[str, Any] | None:
+        with contextlib.suppress(anyio.IncompleteRead, anyio.DelimiterNotFound, *_PIPE_ERRORS):
+            while True:
+                line = await self._events.receive_until(b"\n", _LONGEST_EVENT_BYTES)
+                if line.startswith(b'{"protocol": %d,' % PROTOCOL):
+                    with contextlib.suppress(ValueError):
+                        return dict(json.loads(line))
+                self._logged(line)
+        return None
 
     async def _death(self) -> FindingsError:
         assert self._process is not None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -18,8 +18,8 @@ from orchestra._supervise.log import RunLog
 from orchestra.plugin import Finding
 
 if TYPE_CHECKING:
+    from orchestra._measure.ledger import Ledger
     from orchestra._supervise.child import Child
-    from orchestra._supervise.tally import Tally
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ class Observer:
 
     def notice(self, finding: Finding) -> None: ...
 
-    def progress(self, done: float, tallies: Mapping[str, Tally]) -> None:
+    def progress(self, done: float, ledger: Ledger | None = None) -> None:
         """`done` goes from 0 to 1."""
 
 

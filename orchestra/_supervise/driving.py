@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,14 +15,13 @@ from orchestra._supervise.child import Child
 from orchestra._supervise.choosing import Session
 from orchestra._supervise.context import Context, together
 
-AUTO_DURATION_S = 10.0
 _LONGEST_AUTO_WARMUP_S = 1.0
 
 
 def timed_window(run: RunConfig) -> Window:
     if run.requests:
         return Window(name="measuring", requests=run.requests)
-    return Window(name="measuring", duration_s=AUTO_DURATION_S if run.duration == "auto" else run.duration)
+    return Window(name="measuring", duration_s=run.max_duration if run.duration == "auto" else run.duration)
 
 
 def warmup_window(run: RunConfig) -> Window | None:
@@ -47,11 +47,12 @@ async def drive(
     context: Context, sessions: Sequence[Session], window: Window, on_tick: Callable[[Tick], object]
 ) -> None:
     """Start every session together, and kill a worker in which a request hangs."""
-    allowed_s = context.run.request_timeout
+    allowed_s, groups = context.run.request_timeout, by_worker(sessions)
 
     def on_event(worker: Child, event: dict[str, Any]) -> None:
         tick = decode(Tick, event["tick"])
-        on_tick(tick)
+        share = 1 / len(groups)  # Workers tick side by side, so their times must not add up.
+        on_tick(replace(tick, elapsed_s=tick.elapsed_s * share, suspended_s=tick.suspended_s * share))
         # Python threads keep running through a native hang, so ticks alone prove nothing.
         for name, session in tick.sessions.items():
             if session.stalled_s >= allowed_s:
@@ -65,4 +66,4 @@ async def drive(
             await worker.kill()
             raise
 
-    await together(partial(run, *group) for group in by_worker(sessions).items())
+    await together(partial(run, *group) for group in groups.items())

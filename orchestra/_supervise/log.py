@@ -10,6 +10,7 @@ import structlog
 from structlog.typing import EventDict
 
 from orchestra._records.folder import RunFolder
+from orchestra._records.secrets import Secrets
 from orchestra.plugin import Finding
 
 _MOST_BYTES = 20 * 2**20
@@ -17,11 +18,13 @@ _MOST_DISTINCT_LINES = 2000
 _REPEATS_WRITTEN = 3
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _RUNTIME_LINE = re.compile(r"[\d\-]+ [\d:.]+ \[([VIWEF]):onnxruntime:[^\]]*\] ?(.*)")
+_HARMLESS = "No registered plugin EP device found"  # Said of a built-in provider, which then loads.
 _LEVELS = {"V": "debug", "I": "info", "W": "warning", "E": "error", "F": "critical"}
 
 
 class RunLog:
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._folder = folder
         self._written_bytes = 0
         self._unwritten = 0
@@ -45,7 +48,8 @@ class RunLog:
             text, level, source = match[2], _LEVELS[match[1]], "onnxruntime"
         if not text:
             return ""
-        if level == "warning":
+        text = str(self._secrets.mask(text))  # Now, since a secret that is cut short is no longer found.
+        if level == "warning" and not text.startswith(_HARMLESS):
             self._warnings += 1
             self._first_warning = self._first_warning or text
         if text in self._seen or len(self._seen) < _MOST_DISTINCT_LINES:

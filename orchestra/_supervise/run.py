@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestra._config.loading import Config
 from orchestra._config.writing import to_toml
-from orchestra._records.findings import CrashedError, FindingsError, RefusedError
+from orchestra._measure.conclusion import conclude
+from orchestra._measure.replay import as_unfinished
+from orchestra._records.findings import CrashedError, FindingsError, RefusedError, refusal
 from orchestra._records.folder import check_unused
 from orchestra._records.result import CaseResult, Result
-from orchestra._supervise import compiling
+from orchestra._supervise import compiling, resuming
 from orchestra._supervise.case import Case
 from orchestra._supervise.child import Child
 from orchestra._supervise.choosing import Chooser, close_worker
 from orchestra._supervise.context import Context, Interrupt, Observer
 from orchestra._supervise.locating import locate
+from orchestra._supervise.measuring import measure
+from orchestra._supervise.searching import search
 from orchestra._supervise.settings import storable
+from orchestra._supervise.soak import Soak
 from orchestra._supervise.supervisor import supervise
 
 
@@ -30,6 +37,8 @@ class Request:
     strict: bool = False
     assume_present: bool = False
     locate: bool = False
+    resume: bool = False
+    """Carry on with the soak in `out`."""
 
 
 async def execute(
@@ -38,7 +47,7 @@ async def execute(
     result = Result(command=request.command, source=config.source, findings=list(config.warnings))
 
     async def body(context: Context) -> None:
-        if request.out:
+        if request.out and not request.resume:
             check_unused(request.out)
         if request.compile_to:
             compiling.check_targets(request.compile_to, config.sessions)
@@ -55,46 +64,85 @@ class Run:
         self.result = result
         self.preparer = Child(context, "preparer")
         self.chooser = Chooser(context, self.preparer, strict=request.strict, assume=request.assume_present)
+        self._case: Case | None = None
 
     async def case(self, config: Config, case_id: str) -> CaseResult:
         """Run one case in fresh workers. Whatever goes wrong becomes its verdict."""
-        result = CaseResult(id=case_id)
-        self.result.cases.append(result)
+        command, cases = self.request.command, self.result.cases
+        cases.append(CaseResult(id=case_id))
         case, finished = None, False
         try:
-            case = Case(self.context, self.preparer, await self.chooser.choose(config), result)
-            if self.request.command != "plan":
-                await self._carry_out(case)
+            earlier = (
+                resuming.read_earlier(self.request.out) if self.request.resume and self.request.out else None
+            )
+            case = Case(self.context, self.preparer, await self.chooser.choose(config), cases[-1], command)
+            self._case = case
+            if command != "plan":
+                await self._carry_out(case, config, earlier)
             await case.close()
             finished = True
         except FindingsError as error:
-            result._note(error.findings, error.verdict)
-            if isinstance(error, CrashedError):
+            cases[-1]._note(error.findings, error.verdict)
+            if isinstance(error, CrashedError) and not self.request.resume:
                 self.open_folder()
             for worker in case.workers if case and not isinstance(error, CrashedError) else ():
                 await close_worker(worker)
         finally:
+            result, self._case = cases[-1], None
             for child in self.context.children - {self.preparer}:
                 await child.kill()
-            if case and self.request.command != "plan" and result.verdict != RefusedError.verdict:
-                case.conclude(self.request.command)
+            if case and command != "plan" and result.verdict != RefusedError.verdict:
+                case.ledger.fill()
+                conclude(result)
             cut_short = not finished and result.verdict in ("pass", "inconclusive")
             result._note(self.context.log.take_findings(), "interrupted" if cut_short else "pass")
         self.context.folder.event("case_finished", case=case_id, verdict=result.verdict)
         return result
 
-    async def _carry_out(self, case: Case) -> None:
+    async def _carry_out(self, case: Case, config: Config, earlier: Result | None) -> None:
         await case.make_inputs()
+        if self.request.command == "run" and config.soak:
+            await self._soak(case, config, earlier)
+            return
+        if earlier:
+            raise refusal("config_changed", "the config has no [soak] table, so it cannot resume one")
         self.open_folder()
         await case.prepare()
         if self.request.locate:
             await locate(case)
         self.checkpoint()
         if self.request.command == "run":
-            await case.measure()
+            await case.warm_up()
+            searching = next((session for session in case.sessions if session.config.rate == "search"), None)
+            await (search(case, searching) if searching else measure(case))
+            await case.check("in the timed window", fresh=False)
+            await case.check("after the timed window")
         elif self.request.compile_to and all(s.result.verify.verdict != "fail" for s in case.sessions):
             for session in case.sessions:
                 compiling.export(case.compiled[session.name], session, self.request.compile_to)
+
+    async def _soak(self, case: Case, config: Config, earlier: Result | None) -> None:
+        assert config.soak is not None
+        case.result.soak = await resuming.new_record(config, case.sessions)
+        if earlier and self.request.out:
+            resuming.check_unchanged(self.request.out, self._config_text(), earlier.cases[-1], case.result)
+        with contextlib.ExitStack() as stack:
+            if config.soak.metrics:
+                from orchestra._supervise.metrics import serving
+
+                stack.enter_context(serving(config.soak.metrics, lambda: case.ledger))
+            if earlier and self.request.out:
+                self.context.folder.reopen(self.request.out)
+                self.result.started, self.result.folder = earlier.started, str(self.context.folder.path)
+                self.result.cases[-1] = earlier.cases[-1]
+            case.adopt(self.result.cases[-1])
+            self.open_folder()
+            await case.prepare()
+            await case.warm_up()
+            await Soak(case, config.soak, self.checkpoint).run(resumed=earlier is not None)
+
+    def _config_text(self) -> str:
+        return to_toml(storable(self.config, self.chooser.described))
 
     def open_folder(self) -> None:
         folder = self.context.folder
@@ -102,12 +150,15 @@ class Run:
             return
         folder.create(self.request.out, self.config.name)
         self.result.folder = str(folder.path)
-        folder.write("config.toml", to_toml(storable(self.config, self.chooser.described)))
+        folder.write("config.toml", self._config_text())
         folder.event("started", format=self.result.format, command=self.request.command)
         self.checkpoint()
 
     def checkpoint(self) -> None:
-        """Store the result so far, as it should read if nothing follows."""
+        """Store the run so far: as it stands, and as it should read if nothing follows."""
+        if self._case:
+            self._case.ledger.fill()
+        self.context.folder.save_checkpoint(self.result)
         *done, current = self.result.cases
-        cases = [*done, replace(current, verdict="interrupted")]
-        self.context.folder.save(replace(self.result, verdict="interrupted", cases=cases))
+        so_far = replace(self.result, findings=[*self.result.findings], cases=[*done, copy.deepcopy(current)])
+        self.context.folder.save(as_unfinished(so_far, running=False))

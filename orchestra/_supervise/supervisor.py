@@ -40,7 +40,7 @@ async def supervise(
     """Run `body`, which fills in `result`. However it ends, the children are gone and the result is saved."""
     secrets = Secrets()
     folder = RunFolder(secrets)
-    log = RunLog(folder)
+    log = RunLog(folder, secrets)
     result.started, result.host = result.started or _now(), host_facts()
     with tempfile.TemporaryDirectory(prefix="orchestra-", ignore_cleanup_errors=True) as scratch:
         async with anyio.create_task_group() as tasks:
@@ -97,7 +97,8 @@ def _finish(context: Context, result: Result) -> None:
         folder.save(result)
         if not folder.failure:
             break
-    folder.close()
+    resumable = any(case.soak and case.soak.elapsed_s < case.soak.duration_s for case in result.cases)
+    folder.close(keep_checkpoint=resumable or folder.failure is not None)
 
 
 def _now() -> str:

@@ -11,21 +11,13 @@ from time import perf_counter
 from typing import TypeVar
 
 from orchestra._runtime.values import error_text
+from orchestra._worker.pacing import Halt, Schedule
 from orchestra._worker.slots import Slot
 
 T = TypeVar("T")
 
 _MOST_DISTINCT_ERRORS = 20
-
-
-class Halt:
-    """A flag that costs one attribute read to check."""
-
-    __slots__ = ("aborted", "now")
-
-    def __init__(self) -> None:
-        self.now = False
-        self.aborted = False
+_BATCH = 8192  # Small enough that counting a batch neither holds the GIL for long nor shows in memory.
 
 
 class Lane:
@@ -33,7 +25,11 @@ class Lane:
         self.slots: list[Slot] = []
         self.check_only: list[Slot] = []
         self.had_error = False
-        self._samples: list[tuple[str, array[float]]] = []
+        self.waiting = False
+        self.samples: list[tuple[str, array[float]]] = []
+        """Latencies for each slot, under its shape's label."""
+        self.parts: dict[str, array[float]] = {name: array("d") for name in ("service", "queue", "lag")}
+        self.dropped = 0
         self._errors: list[str] = []
         self._known_errors: set[str] = set()
         self._rotation: Iterator[tuple[Callable[[], object], Callable[[float], None]]] | None = None
@@ -41,7 +37,7 @@ class Lane:
 
     def add(self, label: str, slot: Slot) -> None:
         self.slots.append(slot)
-        self._samples.append((label, array("d")))
+        self.samples.append((label, array("d")))
 
     def submit(self, work: Callable[[], T]) -> Future[T]:
         return self._thread.submit(work)
@@ -51,19 +47,48 @@ class Lane:
         clock = perf_counter
         self.had_error = False
         for _, (request, record) in zip(tickets, self._turns(), strict=False):
-            if halt.now:
-                return
             try:
                 started = clock()
                 request()
                 record(clock() - started)
             except Exception as error:
                 self._failed(error, halt)
+            if halt.now:
+                return
+
+    def send_on_schedule(self, schedule: Schedule, halt: Halt) -> None:
+        """Latency counts from the scheduled arrival, so a stall shows in every request that it delays."""
+        clock, turns, parts = perf_counter, self._turns(), self.parts
+        self.had_error = False
+        while (offset_s := schedule.take()) is not None:
+            waited_s = clock() - schedule.origin - offset_s
+            if waited_s > schedule.max_wait_s and schedule.origin + offset_s < halt.at:
+                self.dropped += 1
+                continue
+            request, record = next(turns)
+            self.waiting = True
+            arrived = schedule.wait_for(offset_s, halt)
+            self.waiting = False
+            if not arrived:
+                return
+            due = schedule.origin + offset_s
+            try:
+                started = clock()
+                request()
+                ended = clock()
+            except Exception as error:
+                self._failed(error, halt)
+                continue
+            record(ended - due)
+            parts["service"].append(ended - started)
+            parts["queue"].append(started - due)
+            if waited_s < 0:  # The lane was free, so the delay is our own.
+                parts["lag"].append(started - due)
 
     def _turns(self) -> Iterator[tuple[Callable[[], object], Callable[[float], None]]]:
         """The slots in rotation, which carries on from one window to the next."""
         if self._rotation is None:
-            pairs = zip(self.slots, self._samples, strict=True)
+            pairs = zip(self.slots, self.samples, strict=True)
             self._rotation = itertools.cycle([(slot.request, samples.append) for slot, (_, samples) in pairs])
         return self._rotation
 
@@ -76,19 +101,21 @@ class Lane:
             self._known_errors.add(text)
         self._errors.append(text if text in self._known_errors else "other errors")
 
-    def drain(self) -> tuple[list[tuple[str, array[float]]], Counter[str]]:
-        """Take what has been recorded. The lane may go on appending meanwhile."""
-        taken = []
-        for label, samples in self._samples:
-            if batch := samples[:]:
-                del samples[: len(batch)]
-                taken.append((label, batch))
+    def take_errors(self) -> Counter[str]:
         errors = self._errors[:]
         del self._errors[: len(errors)]
-        return taken, Counter(errors)
+        return Counter(errors)
 
     def close(self) -> None:
         self._thread.shutdown()
         self.slots.clear()
         self.check_only.clear()
         self._rotation = None
+
+
+def drain(samples: array[float]) -> Iterator[array[float]]:
+    """Take what has been recorded. The lane may go on appending meanwhile."""
+    count = len(samples)
+    for start in range(0, count, _BATCH):
+        yield samples[start : min(start + _BATCH, count)]
+    del samples[:count]

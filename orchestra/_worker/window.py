@@ -6,6 +6,7 @@ import itertools
 import math
 import threading
 import time
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent import futures
@@ -13,75 +14,136 @@ from functools import partial
 
 from orchestra._measure.histogram import Histogram
 from orchestra._records.jobs import SessionTick, Tick, Window
-from orchestra._worker.lanes import Halt, Lane
+from orchestra._worker.lanes import Lane, drain
+from orchestra._worker.pacing import Halt, Schedule
 
 # Each tick takes the GIL from the lanes for a moment; a crash loses at most this much.
 _TICK_S = 0.5
+# A request never holds the GIL, so only a frozen process wakes this late.
+_SUSPEND_S = 2.0
 
 
 class _Load:
     """One session's lanes, for the length of one window."""
 
-    def __init__(self, lanes: list[Lane], window: Window, halt: Halt, gate: threading.Barrier) -> None:
+    def __init__(
+        self, name: str, lanes: list[Lane], window: Window, halt: Halt, gate: threading.Barrier
+    ) -> None:
+        self.schedule = schedule = Schedule(window.paces[name], window) if name in window.paces else None
         # Lanes share one iterator, so the session sends exactly the number asked for.
         tickets: Iterable[object] = itertools.repeat(None, *([window.requests] if window.requests else []))
 
         def run(lane: Lane) -> float:
             gate.wait()
-            lane.send_back_to_back(tickets, halt)
+            if schedule is None:
+                lane.send_back_to_back(tickets, halt)
+                return time.perf_counter()
+            lane.send_on_schedule(schedule, halt)
+            if window.duration_s is not None and window.requests is None:
+                lane.waiting = True  # The quiet after the last arrival is part of the window.
+                schedule.wait_for(window.duration_s, halt)
+                lane.waiting = False
             return time.perf_counter()
 
+        self._dropped = {lane: lane.dropped for lane in lanes}
         self.running = {lane: lane.submit(partial(run, lane)) for lane in lanes}
-        self.reported_until = 0.0
+        self._reported_until = 0.0
         self._progressed_at: dict[Lane, float] = {}
+        self._suspects: dict[Lane, tuple[float, float]] = {}
+
+    def start(self, now: float) -> None:
+        self._reported_until = now
+        self._progressed_at = dict.fromkeys(self.running, now)
+        if self.schedule:
+            self.schedule.origin = now
+
+    def skip(self, suspended_s: float) -> None:
+        """Leave a suspend out of the window, and the requests that spanned it out of the latencies."""
+        self._reported_until += suspended_s
+        if self.schedule:
+            self.schedule.origin += suspended_s
+        for lane in self.running:
+            self._progressed_at[lane] += suspended_s
+            self._dropped[lane] = lane.dropped
+            self._suspects[lane] = suspended_s / 2, time.perf_counter() + _TICK_S / 2
 
     def tick(self) -> SessionTick:
         ends = [future.result() for future in self.running.values() if future.done()]
         now = time.perf_counter()
-        until = max(ends) if len(ends) == len(self.running) else now
-        histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
+        until = max(*ends, self._reported_until) if len(ends) == len(self.running) else now
+        latencies: defaultdict[str, Histogram] = defaultdict(Histogram)
+        parts: defaultdict[str, Histogram] = defaultdict(Histogram)
         errors: Counter[str] = Counter()
+        dropped = 0
         for lane, future in self.running.items():
-            batches, failed = lane.drain()
-            for label, batch in batches:
-                histograms[label].add(batch)
+            failed = lane.take_errors()
             errors += failed
-            if batches or failed or future.done():
+            dropped_so_far = lane.dropped
+            dropped, self._dropped[lane] = dropped + dropped_so_far - self._dropped[lane], dropped_so_far
+            longest_s, suspect_until = self._suspects.get(lane, (math.inf, 0.0))
+            counted = _count(lane.samples, latencies, longest_s) + _count(
+                lane.parts.items(), parts, longest_s
+            )
+            if counted or failed or lane.waiting or future.done():
                 self._progressed_at[lane] = now
-            self._progressed_at.setdefault(lane, self.reported_until)
-        elapsed_s, self.reported_until = until - self.reported_until, until
+                if now > suspect_until:
+                    self._suspects.pop(lane, None)
+        elapsed_s, self._reported_until = until - self._reported_until, until
         return SessionTick(
-            latencies={label: histogram.to_json() for label, histogram in histograms.items()},
+            latencies={label: histogram.to_json() for label, histogram in latencies.items()},
+            parts={name: histogram.to_json() for name, histogram in parts.items()},
             errors=dict(errors),
+            dropped=dropped,
             elapsed_s=elapsed_s,
             stalled_s=now - min(self._progressed_at.values()),
         )
 
 
+def _count(
+    recorded: Iterable[tuple[str, array[float]]], into: Mapping[str, Histogram], longest_s: float
+) -> int:
+    count = 0
+    for name, samples in recorded:
+        for batch in drain(samples):
+            into[name].add(batch if longest_s == math.inf else [s for s in batch if s < longest_s])
+            count += len(batch)
+    return count
+
+
 def drive(
     lanes: Mapping[str, list[Lane]], window: Window, halt: Halt, report: Callable[[Tick], None]
 ) -> None:
-    starts: list[float] = []
-    gate = threading.Barrier(sum(map(len, lanes.values())) + 1, lambda: starts.append(time.perf_counter()))
-    loads = {name: _Load(group, window, halt, gate) for name, group in lanes.items()}
-    running = {future for load in loads.values() for future in load.running.values()}
-    cpu_s = time.process_time()
+    ticked = 0.0
+
+    def start() -> None:
+        nonlocal ticked
+        ticked = time.perf_counter()
+        for load in loads:
+            load.start(ticked)
+
+    gate = threading.Barrier(sum(map(len, lanes.values())) + 1, start)
+    loads = [_Load(name, group, window, halt, gate) for name, group in lanes.items()]
+    running = {future for load in loads for future in load.running.values()}
+    cpu_s, suspended_s = time.process_time(), 0.0
     gate.wait()
-    ticked = starts[0]
     deadline = ticked + (math.inf if window.duration_s is None else window.duration_s)
-    for load in loads.values():
-        load.reported_until = ticked
 
     while running:
+        before = time.perf_counter()
+        wait_s = max(0.0, min(ticked + _TICK_S, math.inf if halt.now else deadline) - before)
+        running = futures.wait(running, wait_s).not_done
         now = time.perf_counter()
-        wake = ticked + _TICK_S if halt.now else min(ticked + _TICK_S, deadline)
-        running = futures.wait(running, max(0.0, wake - now)).not_done
-        now = time.perf_counter()
+        if (late_s := now - before - wait_s) > _SUSPEND_S:
+            ticked, deadline, suspended_s = ticked + late_s, deadline + late_s, suspended_s + late_s
+            for load in loads:
+                load.skip(late_s)
         if now >= deadline and not halt.now:
-            halt.now = True
+            halt.stop(deadline)
             if running:
                 continue
-        sessions = {name: load.tick() for name, load in loads.items()}
+        sessions = {name: load.tick() for name, load in zip(lanes, loads, strict=True)}
         cpu_now_s = time.process_time()
-        report(Tick(sessions=sessions, elapsed_s=now - ticked, cpu_s=cpu_now_s - cpu_s))
-        ticked, cpu_s = now, cpu_now_s
+        report(
+            Tick(sessions=sessions, elapsed_s=now - ticked, cpu_s=cpu_now_s - cpu_s, suspended_s=suspended_s)
+        )
+        ticked, cpu_s, suspended_s = now, cpu_now_s, 0.0

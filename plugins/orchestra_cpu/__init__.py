@@ -32,15 +32,6 @@ def orchestra_validate(settings: Settings) -> list[Finding]:
         )
         for name in settings.raw_options
     ]
-    if settings.purpose == "compile":
-        findings.append(
-            Finding(
-                code="cannot_compile",
-                key="provider",
-                message="the CPU provider cannot compile a model",
-                hint="Run the model as it is, or choose a provider that writes EPContext models.",
-            )
-        )
     if settings.memory != "host":
         findings.append(
             Finding(

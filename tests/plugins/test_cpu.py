@@ -31,7 +31,6 @@ def test_only_static_outputs_are_preallocated_in_host_memory():
         (Settings(), []),
         (Settings(memory="pinned"), [("info", "memory")]),
         (Settings(memory="device"), [("info", "memory")]),
-        (Settings(purpose="compile"), [("error", "provider")]),
         (Settings(raw_options={"fast": "1"}), [("error", "raw_options.fast")]),
     ],
 )

@@ -1,0 +1,54 @@
+"""Keys that are each valid, but that together would be ignored or mean nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from orchestra._config.problems import Problem
+from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
+from orchestra._measure.thresholds import parse_threshold
+
+_SHORTEST_INTERVAL_S = 0.05
+
+
+def combination_problems(
+    run: RunConfig, sessions: Mapping[str, SessionConfig], soak: SoakConfig | None
+) -> Iterator[Problem]:
+    searching = [name for name, session in sessions.items() if session.rate == "search"]
+    for name in searching[1:]:
+        hint = "Give the others a fixed rate."
+        yield _conflict(
+            ("sessions", name, "rate"), "only one session at a time can search for its rate", hint
+        )
+    for name, session in sessions.items():
+        yield from (problem.under("sessions", name) for problem in _session_problems(session, soak))
+    if soak is None:
+        return
+    if run.duration == "auto":
+        yield _conflict(("run", "duration"), "a soak needs a duration", 'Set one, such as duration = "8h".')
+    if soak.interval != "auto" and soak.interval < _SHORTEST_INTERVAL_S:
+        yield _conflict(("soak", "interval"), "must be at least 50 ms", "")
+    if soak.allowance and (soak.allowance.per == "cycle") != (soak.recreate_every is not None):
+        message = "growth is judged for each cycle with recreate_every, and by request or hour without it"
+        yield _conflict(("soak", "max_growth"), message, 'Write "4KB/cycle" with it, or "10MB/h" without.')
+
+
+def _session_problems(session: SessionConfig, soak: SoakConfig | None) -> Iterator[Problem]:
+    thresholds = [parse_threshold(text) for text in session.require]
+    for key in ("arrivals", "max_wait"):
+        if session.rate is None and getattr(session, key) is not None:
+            yield _conflict((key,), "has no effect without rate", "Set rate, or remove this.")
+    if soak is None and any(threshold.metric == "drift" for threshold in thresholds):
+        yield _conflict(("require",), "drift is measured only in a soak", "Add a [soak] table.")
+    if session.rate != "search":
+        return
+    if soak is not None:
+        yield _conflict(
+            ("rate",), "a soak cannot search for its rate", "Search first, then soak at that rate."
+        )
+    if not any(t.percentile is not None or t.metric in ("mean", "max") for t in thresholds):
+        yield _conflict(("rate",), "the search needs a limit on latency", 'Add require = ["p99 < 100ms"].')
+
+
+def _conflict(path: tuple[str, ...], message: str, hint: str) -> Problem:
+    return Problem(path, message, hint, "conflict")

@@ -1,0 +1,36 @@
+"""When requests arrive, in seconds from the start of a window. The times are fixed whatever the lanes do."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import random
+from collections.abc import Iterator
+
+from orchestra._records.jobs import Pace, Window
+
+_LEAST_EXACT_COUNT = 100
+
+
+def arrival_times(pace: Pace, window: Window) -> Iterator[float]:
+    rate, length_s = pace.rate_per_s, math.inf if window.duration_s is None else window.duration_s
+    rng = random.Random(f"{pace.seed} {pace.offset_s}")
+    times: Iterator[float]
+    if pace.arrivals == "constant":
+        first = math.ceil(round(pace.offset_s * rate, 9))  # Keeps the beat across a soak's windows.
+        times = (max(0.0, index / rate - pace.offset_s) for index in itertools.count(first))
+    elif window.requests is not None and window.requests >= _LEAST_EXACT_COUNT:
+        times = _scattered(window.requests, window.requests / rate, rng)
+    elif _LEAST_EXACT_COUNT <= rate * length_s < math.inf:
+        times = _scattered(round(rate * length_s), length_s, rng)
+    else:
+        times = itertools.accumulate(rng.expovariate(rate) for _ in itertools.count())
+    return itertools.islice(itertools.takewhile(lambda time: time < length_s, times), window.requests)
+
+
+def _scattered(count: int, length_s: float, rng: random.Random) -> Iterator[float]:
+    """A Poisson process with a given count: sorted uniform times. Left to chance, the rate would be off."""
+    time = 0.0
+    for remaining in range(count, 0, -1):
+        time += (length_s - time) * -math.expm1(-rng.expovariate(remaining))
+        yield time

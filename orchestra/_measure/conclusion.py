@@ -1,0 +1,89 @@
+"""Judging a case from its stored figures alone, so that a run that never finished is judged the same way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from orchestra._measure import judging
+from orchestra._measure.diagnosis import diagnose
+from orchestra._measure.thresholds import parse_threshold
+from orchestra._records.findings import errors, under
+from orchestra._records.result import CaseResult, SessionResult, VerifyResult, worst
+from orchestra._records.units import format_duration
+from orchestra.plugin import Finding
+
+
+def conclude(case: CaseResult) -> None:
+    if case.soak and case.sessions:
+        diagnose(case, case.soak)
+    if case.suspended_s:
+        message = f"the worker was suspended for {format_duration(case.suspended_s)}, which no figure counts"
+        case._note([Finding(code="suspended", severity="warning", message=message)])
+    for name, session in case.sessions.items():
+        findings, verdict = _verification(session.verify)
+        findings += judge_load(session, case.memory.peak_rss_bytes)
+        verdicts = [
+            verdict,
+            *(judged.verdict for judged in session.thresholds),
+            *["fail"] * bool(errors(findings)),
+        ]
+        case._note(under(f"sessions.{name}", findings), worst(verdicts))
+
+
+def judge_load(session: SessionResult, peak_rss_bytes: int) -> list[Finding]:
+    """Fill in the session's thresholds, and give the findings on its failed and dropped requests."""
+    thresholds = [parse_threshold(text) for text in session.require]
+    session.thresholds = [judging.judge(threshold, session, peak_rss_bytes) for threshold in thresholds]
+    allowed = judging.allows(thresholds, "errors", "error_rate")
+    findings = [
+        finding
+        for when, counts in session.failures.items()
+        for finding in judging.error_findings(counts, when, allowed=allowed)
+    ]
+    if session.dropped and session.pacing:
+        allowed = judging.allows(thresholds, "dropped", "drop_rate")
+        findings.append(
+            Finding(
+                code="dropped",
+                severity="warning" if allowed else "error",
+                key="rate",
+                message=f"{session.dropped:,} arrivals were dropped after waiting "
+                f"{format_duration(session.pacing.max_wait_s)} for a lane, and are in no latency figure",
+                hint=""
+                if allowed
+                else 'Lower the rate, add lanes, or allow some: require = ["drop_rate < 1%"].',
+            )
+        )
+    return findings
+
+
+def _verification(result: VerifyResult) -> tuple[list[Finding], str]:
+    """Only a check that was asked for can leave the run inconclusive."""
+    saved = f" The inputs and both answers are in the run folder, under {result.evidence}."
+    findings = [
+        Finding(
+            code="output_differs",
+            message=f'the output "{name}" {check.reason}',
+            hint=f"The reference is {result.reference}." + (saved if result.evidence else ""),
+        )
+        for name, check in result.outputs.items()
+        if check.verdict == "fail"
+    ]
+    undecided: dict[str, list[str]] = {}
+    for name, check in result.outputs.items():
+        if check.verdict == "inconclusive":
+            undecided.setdefault(check.reason, []).append(name)
+    findings += [
+        Finding(
+            code="verify_inconclusive",
+            severity="warning",
+            message=f"{_quoted(names)} could not be checked: {reason}",
+            hint="verify.inputs, data with recorded outputs, or verify.against may settle it.",
+        )
+        for reason, names in undecided.items()
+    ]
+    return findings, result.verdict if result.required or result.verdict == "fail" else "pass"
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)

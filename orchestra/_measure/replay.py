@@ -1,0 +1,55 @@
+"""Reading a run that has not finished, or never will: its last checkpoint, and the events since."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from orchestra._measure.conclusion import conclude
+from orchestra._measure.ledger import Ledger
+from orchestra._records import stored
+from orchestra._records.codec import decode
+from orchestra._records.jobs import Tick
+from orchestra._records.result import Result, worst
+from orchestra._records.soak import Point
+from orchestra.plugin import Finding
+
+
+def read_run(path: Path) -> Result:
+    result = stored.read_result(path)
+    if path.is_dir():
+        if result.finished is None and (restored := restore(path)):
+            result = as_unfinished(restored, running=stored.in_use(path))
+        result.folder = str(path.absolute())
+    return result
+
+
+def restore(folder: Path) -> Result | None:
+    """The run as far as it was written, with its last case not yet judged."""
+    if (checkpoint := stored.read_checkpoint(folder)) is None:
+        return None
+    result, offset = checkpoint
+    ledger = Ledger(result.cases[-1])
+    for event in stored.read_events(folder, offset):
+        if event.get("case") != ledger.case.id:
+            continue
+        if event.get("tick"):
+            ledger.add_tick(decode(Tick, event["tick"]))
+        if event.get("point"):
+            (ledger.add_cycle if event["event"] == "cycle" else ledger.add_point)(
+                decode(Point, event["point"])
+            )
+    ledger.fill()
+    return result
+
+
+def as_unfinished(result: Result, *, running: bool) -> Result:
+    case = result.cases[-1]
+    conclude(case)
+    case._note([], "interrupted")
+    code, what = ("in_progress", "is still going") if running else ("unfinished", "did not finish")
+    hint = "`orchestra run FOLDER --resume` finishes the remaining time." if case.soak and not running else ""
+    finding = Finding(
+        code=code, severity="warning", message=f"this run {what}; these are its figures so far", hint=hint
+    )
+    result._note([finding], worst(case.verdict for case in result.cases))
+    return result

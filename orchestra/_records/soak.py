@@ -1,0 +1,85 @@
+"""What a soak records and concludes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What the workers of a case hold while their lanes are paused. None where the system cannot tell."""
+
+    rss_bytes: int
+    heap_bytes: int | None = None
+    device_bytes: int | None = None
+    threads: int | None = None
+    descriptors: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionPoint:
+    p50_s: float | None
+    p99_s: float | None
+    throughput_per_s: float
+    errors: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Point:
+    """One interval, or several merged: the last usage, the mean p50 and the worst p99."""
+
+    t_s: float
+    requests: int
+    """Since the soak began, over all sessions."""
+    usage: Usage
+    life: int = 0
+    """Counts up with each new set of workers. Memory is comparable only within one."""
+    intervals: int = 1
+    cycles: int = 0
+    sessions: dict[str, SessionPoint] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident:
+    kind: str
+    t_s: float
+    time: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allowance:
+    bytes: float
+    per: str
+    """`request`, `hour` or `cycle`."""
+
+
+@dataclass(kw_only=True)
+class Diagnosis:
+    verdict: str = "skipped"
+    message: str = ""
+    measure: str = ""
+    per_request: float | None = None
+    per_hour: float | None = None
+    per_cycle: float | None = None
+    exhausted_in_s: float | None = None
+
+
+@dataclass(kw_only=True)
+class SoakResult:
+    duration_s: float
+    interval_s: float
+    recreates: bool = False
+    allowance: Allowance | None = None
+    memory_limit_bytes: int | None = None
+    models: dict[str, list[str]] = field(default_factory=dict)
+    """The SHA-256 of each session's model files."""
+    elapsed_s: float = 0.0
+    intervals: int = 0
+    cycles: int = 0
+    life: int = 0
+    series: list[Point] = field(default_factory=list)
+    cycle_series: list[Point] = field(default_factory=list)
+    """Taken after each teardown, when no session exists."""
+    incidents: list[Incident] = field(default_factory=list)
+    diagnoses: dict[str, Diagnosis] = field(default_factory=dict)

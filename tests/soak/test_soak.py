@@ -1,0 +1,191 @@
+import json
+import os
+import signal
+import socket
+import sys
+import time
+import urllib.request
+
+import psutil
+import pytest
+
+import orchestra
+from support import RELU, SQUARE
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
+
+def config(project, graph=RELU, duration=3, soak=None, run=None, **session):
+    return project.config(
+        run={"duration": duration, **(run or {})},
+        soak={"interval": 0.1, **(soak or {})},
+        sessions={"s": {"model": project.model(graph), "threads": 1, **session}},
+    )
+
+
+def soak(project, *arguments, **keys):
+    return project.orchestra("run", config(project, *arguments, **keys), "--json", "--out", "out")
+
+
+def intervals(project):
+    path = project.folder / "out" / "events.jsonl"
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    return [
+        json.loads(line) for line in lines if line.startswith(b'{"event":"interval"') and line.endswith(b"}")
+    ]
+
+
+def started(project, *arguments, popen=None, **keys):
+    core = project.start(
+        "run", config(project, *arguments, **keys), "--json", "--out", "out", **(popen or {})
+    )
+    while len(intervals(project)) < 3:
+        assert core.poll() is None, core.communicate()
+        time.sleep(0.05)
+    return core
+
+
+def worker_of(core):
+    return next(
+        child for child in psutil.Process(core.pid).children() if "orchestra._worker.main" in child.cmdline()
+    )
+
+
+def test_a_short_soak_is_inconclusive_and_says_how_much_more_it_needs(project):
+    case = soak(project, duration=0.5).expect(4).case
+    assert case["memory"]["verdict"] == "inconclusive"
+    assert "more intervals" in case["soak"]["diagnoses"]["memory"]["message"]
+    assert case["sessions"]["s"]["verify"]["checks"] > case["soak"]["intervals"] > 0
+
+
+def test_a_killed_worker_is_restarted_and_the_verdict_stays_crashed(project):
+    core = started(project, duration=6)
+    worker_of(core).kill()
+    case = json.loads(core.communicate()[0])["cases"][0]
+    assert (core.returncode, case["restarts"]) == (3, 1)
+    assert [incident["kind"] for incident in case["soak"]["incidents"]] == ["crash"]
+    assert case["soak"]["elapsed_s"] >= 6
+
+
+def test_a_killed_core_is_reported_whole_and_resumed_only_unchanged(project):
+    core = started(project, duration=12)
+    assert "in_progress" in project.orchestra("report", "out", "--json").stdout
+    assert "in use" in project.orchestra("run", "out", "--resume").expect(2).stderr
+    core.kill()
+    core.communicate()
+    with (project.folder / "out" / "events.jsonl").open("ab") as file:
+        file.write(b'{"event":"interval","ti')
+    written = sum(sum(e["tick"]["sessions"]["s"]["latencies"][""]["counts"]) for e in intervals(project))
+    stored = orchestra.read_result(project.folder / "out")
+    assert (stored.verdict, stored.cases[0].sessions["s"].requests) == ("interrupted", written)
+
+    resume = ["run", "config.toml", "--out", "out", "--resume", "--json"]
+    assert "threads" in project.orchestra(*resume, "--set", "threads=2").expect(2).said("config_changed")
+    project.model(RELU.replace("Relu", "Neg"))
+    assert project.orchestra(*resume).expect(2).said("model_changed")
+    project.model(RELU)
+    case = project.orchestra(*resume).case
+    assert case["soak"]["elapsed_s"] >= 12
+    assert case["sessions"]["s"]["requests"] > written
+    assert case["soak"]["intervals"] == sum(bool(event["point"]) for event in intervals(project))
+    assert not project.orchestra(*resume).expect(2).case["sessions"]
+
+
+def test_metrics_are_served_on_loopback(project):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        assert address in soak(project, soak={"metrics": address}).expect(2).said("metrics_port")
+    core = started(project, duration=60, soak={"metrics": address})
+    text = (
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{address}/metrics").read()
+    )
+    core.terminate()
+    core.communicate()
+    assert b'orchestra_requests_total{device="CPU",provider="cpu",session="s"}' in text
+    assert b"orchestra_worker_rss_bytes" in text
+
+
+def test_a_worker_is_stopped_at_its_memory_limit(project):
+    outcome = soak(project, soak={"max_memory": "1MB", "max_restarts": 0}).expect(3)
+    assert "before it ran out of memory" in outcome.said("out_of_memory")
+
+
+@posix
+def test_a_suspend_is_not_a_latency_or_a_hang(project):
+    core = started(project, duration=4, soak={"interval": 0.5}, run={"request_timeout": 3})
+    frozen = [worker_of(core), psutil.Process(core.pid)]
+    time.sleep(0.2)
+    for process in frozen:
+        process.suspend()
+    time.sleep(5)
+    for process in frozen:
+        process.resume()
+    case = json.loads(core.communicate()[0])["cases"][0]
+    assert case["restarts"] == 0
+    assert case["sessions"]["s"]["latency_s"]["max"] < 5
+
+
+@posix
+def test_a_full_disk_ends_the_run_and_leaves_it_readable(project):
+    import resource
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
+
+    core = project.start("run", config(project, duration=600), "--out", "out", preexec_fn=limit)
+    screen = "".join(core.communicate())
+    assert (core.returncode, "cannot write" in screen, "Traceback" in screen) == (1, True, False)
+    assert orchestra.read_result(project.folder / "out").cases[0].sessions["s"].requests > 0
+
+
+@posix
+def test_a_closed_terminal_ends_in_a_stored_result(project):
+    ours, theirs = os.openpty()
+    os.set_blocking(ours, False)
+    core = started(project, duration=600, soak={"interval": 0.5}, popen={"stdout": theirs, "stderr": theirs})
+    os.close(ours)
+    os.close(theirs)
+    time.sleep(1)
+    core.send_signal(signal.SIGHUP)
+    assert core.wait() == 143
+    assert orchestra.read_result(project.folder / "out").finished
+
+
+@pytest.mark.slow
+class TestPlantedFaults:
+    def test_a_clean_provider_passes(self, project, faulty):
+        assert (
+            soak(project, SQUARE, 15, {"interval": 0.25}, **faulty()).expect(0).case["memory"]["verdict"]
+            == "pass"
+        )
+
+    def test_a_leak_fails_at_about_its_rate(self, project, faulty):
+        outcome = soak(project, SQUARE, 10, {"interval": 0.25}, **faulty(leak_bytes=64)).expect(1)
+        assert 64 <= outcome.case["soak"]["diagnoses"]["memory"]["per_request"] <= 96
+
+    def test_leaked_threads_and_descriptors_fail(self, project, faulty):
+        keys = faulty(leak_fd=50, leak_thread=50)
+        outcome = soak(project, SQUARE, 10, {"interval": 0.25}, rate=200, **keys).expect(1)
+        assert outcome.said("threads_leak")
+        assert outcome.said("descriptors_leak")
+
+    def test_corruption_is_reported_with_its_time_and_evidence(self, project, faulty):
+        outcome = soak(project, SQUARE, 6, **faulty(corrupt_after=0, after_s=4)).expect(1)
+        (incident,) = outcome.case["soak"]["incidents"]
+        assert incident["kind"] == "corruption"
+        assert "into the soak" in outcome.said("output_differs")
+        assert list((project.folder / "out" / outcome.session["verify"]["evidence"]).rglob("input_0.pb"))
+
+    @pytest.mark.parametrize("kind", ["crash", "hang"])
+    def test_restarts_run_out(self, project, faulty, kind):
+        keys = faulty(**{f"{kind}_after": 20_000})
+        outcome = soak(project, SQUARE, 600, {"max_restarts": 1}, {"request_timeout": 2, "warmup": 0}, **keys)
+        assert [incident["kind"] for incident in outcome.expect(3).case["soak"]["incidents"]] == [kind] * 2
+        assert "into the soak" in outcome.said(kind)
+
+    @pytest.mark.parametrize(("leak", "verdict"), [(0, "pass"), (2**21, "fail")])
+    def test_recreating_judges_growth_per_cycle(self, project, faulty, leak, verdict):
+        keys = faulty(leak_session_bytes=leak)
+        case = soak(project, SQUARE, 15, {"recreate_every": "5 requests", "interval": 1}, **keys).case
+        assert case["memory"]["verdict"] == verdict
+        assert case["soak"]["diagnoses"]["memory"]["per_cycle"] == pytest.approx(leak, abs=2**14)
