@@ -38,6 +38,7 @@ def interval(estimate: float, batches: Sequence[float], resolution: float = 0.0)
     correlation = sum(a * b for a, b in itertools.pairwise(offsets)) / spread if spread else 0.0
     correlation += (1 + 3 * correlation) / len(logs)  # The estimate runs low in a short series.
     correlation = min(max(correlation, 0.0), _MOST_CORRELATION)
-    error = stdev(logs) * math.sqrt((1 + correlation) / (1 - correlation) / len(logs))
-    half_width = max(t_quantile(0.975, len(logs) - 1) * error, resolution)
+    independent = len(logs) * (1 - correlation) / (1 + correlation)
+    error = stdev(logs) / math.sqrt(independent)
+    half_width = max(t_quantile(0.975, max(3, round(independent) - 1)) * error, resolution)
     return [estimate * math.exp(-half_width), estimate * math.exp(half_width)]

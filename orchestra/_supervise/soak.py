@@ -28,6 +28,8 @@ _MOST_CRASH_FINDINGS = 10
 
 
 class Soak:
+    _totals: Tick
+
     def __init__(self, case: Case, config: SoakConfig, checkpoint: Callable[[], None]) -> None:
         assert case.result.soak is not None
         self._case = case
@@ -128,7 +130,7 @@ class Soak:
 
     def _start_interval(self) -> None:
         self._tallies = {session.name: Tally(batched=False) for session in self._case.sessions}
-        self._totals: Tick = Tick(sessions={}, elapsed_s=0.0, cpu_s=0.0)
+        self._totals = Tick(sessions={}, elapsed_s=0.0, cpu_s=0.0)
 
     def _flush(self, point: Point | None) -> None:
         """Write the interval. One that was cut short has its requests but no sample of usage."""

@@ -132,10 +132,15 @@ class LiveSession:
         """The outputs of one unbound request, and its seconds."""
         runner = self.runner
         run_options = runner.run_options if runner.has_run_entries else None
-        self.phase("running the first request", limit="request")
+        session = runner.session
         with failing_as("request_failed", "the first request failed" + (f" with {label}" if label else "")):
+            if self.job.plan.translation.replays_buffers:  # The lanes' session must meet only their buffers.
+                self.phase("loading the model")
+                options = sessions.build_options(self.job, self.resources.options)
+                session = sessions.create_session(self.job.plan.model.path, *options)
+            self.phase("running the first request", limit="request")
             started = time.perf_counter()
-            return run_unbound(runner.session, values, run_options), time.perf_counter() - started
+            return run_unbound(session, values, run_options), time.perf_counter() - started
 
     def _make_slots(self, feed: Feed) -> tuple[list[Slot], dict[str, TensorResult]]:
         values = tensor_files.load(feed.path)

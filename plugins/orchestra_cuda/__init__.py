@@ -66,6 +66,7 @@ def orchestra_translate_options(settings: Settings, host: Host) -> Translation:
     return Translation(
         chain=(devices.chain_entry(RUNTIME_NAME, as_strings(settings.options), settings, host),),
         precision="tf32" if has_tf32 else "fp32",
+        replays_buffers=bool(settings.options.get("enable_cuda_graph")),
     )
 
 

@@ -76,6 +76,7 @@ def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host
         chain=tuple(chain),
         input_shapes=profiles.bounds(settings),
         precision=rules.precision(settings, host),
+        replays_buffers=bool(settings.options.get("trt_cuda_graph_enable")),
         compile=CompileRoute(method="session", needs_request=profiles.builds_late(settings, model)),
     )
 
