@@ -146,6 +146,64 @@ class CompileResult:
 
 
 @dataclass(kw_only=True)
+class Interference:
+    """A session in company, against itself alone. A ratio is together over alone."""
+
+    alone_case: str
+    alone_p50_s: float
+    together_p50_s: float
+    slowdown: float
+    slowdown_interval: list[float] | None = None
+    """None when a run was too short to give one."""
+    throughput_ratio: float | None = None
+
+
+@dataclass(kw_only=True)
+class OperatorCost:
+    operator: str
+    provider: str
+    seconds: float
+    """Over all the profiled requests, as is `calls`."""
+    share: float
+    calls: int
+
+
+@dataclass(kw_only=True)
+class NodeCost:
+    name: str
+    operator: str
+    seconds: float
+    share: float
+
+
+@dataclass(kw_only=True)
+class Profile:
+    """A separate pass with the runtime's profiler. Lists are costliest first."""
+
+    trace: str
+    """Relative to the run folder."""
+    requests: int
+    operators: list[OperatorCost] = field(default_factory=list)
+    cpu_nodes: list[NodeCost] = field(default_factory=list)
+    """What the provider left on the CPU. Empty when the CPU provider is the one asked for."""
+
+
+@dataclass(kw_only=True)
+class Ranking:
+    metric: str
+    """`highest_rate_per_s`, `p50_s` or `throughput_per_s`."""
+    winners: list[str] = field(default_factory=list)
+    """The cases of rank 1. The first has the best figure, and the files are written for it."""
+    config: str | None = None
+    """Relative to the run folder, as is `python`."""
+    python: str | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+    """The metric, for each ranked case."""
+    unranked: dict[str, str] = field(default_factory=dict)
+    """Why, for each other case."""
+
+
+@dataclass(kw_only=True)
 class SessionResult:
     model: str = ""
     provider: str = ""
@@ -186,6 +244,8 @@ class SessionResult:
     require: list[str] = field(default_factory=list)
     thresholds: list[ThresholdResult] = field(default_factory=list)
     compile: CompileResult | None = None
+    interference: Interference | None = None
+    profile: Profile | None = None
 
 
 @dataclass(kw_only=True)
@@ -207,6 +267,12 @@ class _Judged:
 @dataclass(kw_only=True)
 class CaseResult(_Judged):
     id: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Its value for each key of the matrix."""
+    rank: int | None = None
+    """Tied cases share a rank."""
+    alone: bool = False
+    """It ran one session by itself, as the baseline for `interference`."""
     outcome: str | None = None
     """Only for a case in a tree of ONNX test cases, as are `known` and `operators`."""
     known: bool = False
@@ -235,6 +301,7 @@ class Result(_Judged):
     finished: str | None = None
     host: dict[str, Any] = field(default_factory=dict)
     cases: list[CaseResult] = field(default_factory=list)
+    ranking: Ranking | None = None
 
     @property
     def exit_code(self) -> int:
@@ -247,7 +314,7 @@ class Result(_Judged):
         document: dict[str, Any] = {"format": self.format, **encode(self)}
         if self.command == "plan":
             for case in document["cases"]:
-                for name in case.keys() - {"id", "verdict", "findings", "sessions"}:
+                for name in case.keys() - {"id", "settings", "verdict", "findings", "sessions"}:
                     del case[name]
                 for session in case["sessions"].values():
                     for name in session.keys() - _PLANNED:

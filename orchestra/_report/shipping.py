@@ -1,0 +1,157 @@
+"""The sentences and tables, shared by every format, for a matrix, interference and profiles."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from orchestra._records.result import CaseResult, Profile, Result, SessionResult
+from orchestra._report import wording
+
+METRIC_TITLES = {
+    "highest_rate_per_s": "highest rate",
+    "p50_s": "p50",
+    "throughput_per_s": "throughput",
+}
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+
+
+def setting(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def matrix_cases(result: Result) -> list[CaseResult]:
+    """Best first; those with no rank follow in the order they ran. Empty without a matrix."""
+    scores = result.ranking.scores if result.ranking else {}
+    sign = 1 if result.ranking and result.ranking.metric == "p50_s" else -1
+    cases = [case for case in result.cases if case.settings and not case.alone]
+    return sorted(cases, key=lambda case: (case.rank is None, sign * scores.get(case.id, 0.0)))
+
+
+def rank(result: Result, case: CaseResult) -> str:
+    if case.rank is None:
+        return wording.NONE
+    tied = sum(other.rank == case.rank for other in result.cases) > 1
+    return f"{case.rank}{'=' * tied}"
+
+
+def matrix_table(result: Result) -> Table:
+    """A row for each session of each case. Columns that would say nothing are left out."""
+    cases = matrix_cases(result)
+    keys = list(dict.fromkeys(key for case in cases for key in case.settings))
+    unranked = result.ranking.unranked if result.ranking else {}
+    header = ["rank", *keys, "session", "ran on", "outputs", "p50", "p99", "requests/s", "holds/s", "verdict"]
+    rows = []
+    for case in cases:
+        lead = [rank(result, case), *(setting(case.settings.get(key, "")) for key in keys)]
+        reason = unranked.get(case.id, "") if case.verdict == "pass" else ""
+        verdict = f"{case.verdict}, {reason}" if reason else case.verdict
+        for cells in [_cells(*item) for item in case.sessions.items()] or [[wording.NONE] * 7]:
+            rows.append([*lead, *cells, verdict])
+            lead, verdict = [""] * len(lead), ""
+    fixed = range(1, 1 + len(keys))
+    columns = [
+        index
+        for index, title in enumerate(header)
+        if index in fixed or _says_something(title, {row[index] for row in rows} - {"", wording.NONE})
+    ]
+    return Table([header[i] for i in columns], [[row[i] for i in columns] for row in rows])
+
+
+def _says_something(title: str, cells: set[str]) -> bool:
+    return len(cells) > (title == "session")
+
+
+def _cells(name: str, session: SessionResult) -> list[str]:
+    return [
+        name,
+        wording.ran_on(session),
+        wording.outputs(session.verify),
+        wording.latency(session, "p50"),
+        wording.latency(session, "p99"),
+        wording.rate(session.throughput_per_s),
+        wording.rate(session.pacing.highest_rate_per_s if session.pacing else None),
+    ]
+
+
+def ranking_sentences(result: Result) -> list[str]:
+    if not (ranking := result.ranking):
+        return []
+    if not ranking.winners:
+        return ["No case is ranked: none passed, with verified outputs, on the provider that it asked for."]
+    best, *tied = ranking.winners
+    score = ranking.scores[best]
+    figure = wording.duration(score) if ranking.metric == "p50_s" else f"{wording.rate(score)}/s"
+    sentences = [f"Best by {METRIC_TITLES[ranking.metric]}: {best} ({figure})."]
+    if tied:
+        sentences.append(f"Tied with it, too close to tell apart: {'; '.join(tied)}.")
+    if files := [name for name in (ranking.config, ranking.python) if name]:
+        sentences.append(f"Its settings are in {' and '.join(files)}.")
+    return sentences
+
+
+def interference_table(case: CaseResult) -> Table:
+    rows = [
+        [
+            name,
+            wording.duration(found.alone_p50_s),
+            wording.duration(found.together_p50_s),
+            _times(found.slowdown),
+            " to ".join(map(_times, found.slowdown_interval or ())) or "run too short",
+            _times(found.throughput_ratio),
+        ]
+        for name, session in case.sessions.items()
+        if (found := session.interference)
+    ]
+    return Table(["session", "p50 alone", "p50 together", "slowdown", "interval", "throughput"], rows)
+
+
+def interference_sentences(case: CaseResult) -> list[str]:
+    sentences = []
+    for name, session in case.sessions.items():
+        if not (found := session.interference):
+            continue
+        bounds = found.slowdown_interval
+        if not bounds:
+            claim = "ran too briefly to tell whether company slows it"
+        elif bounds[0] > 1:
+            claim = f"takes {found.slowdown:.2f} times as long in company"
+        elif bounds[1] < 1:
+            claim = "was faster in company, so the host's speed probably changed between the runs"
+        else:
+            claim = "shows no slowdown beyond the noise"
+        alone, together = wording.duration(found.alone_p50_s), wording.duration(found.together_p50_s)
+        sentences.append(f"{name} {claim}: p50 {alone} alone, {together} together.")
+    return sentences
+
+
+def _times(ratio: float | None) -> str:
+    return wording.NONE if ratio is None else f"{ratio:.2f}x"
+
+
+def profile_table(profile: Profile, limit: int | None = None) -> Table:
+    rows = [
+        [
+            cost.operator,
+            cost.provider.removesuffix("ExecutionProvider"),
+            wording.duration(cost.seconds / profile.requests),
+            f"{cost.share:.1%}",
+            f"{cost.calls / profile.requests:.4g}",
+        ]
+        for cost in profile.operators[:limit]
+    ]
+    return Table(["operator", "provider", "time/request", "share", "calls/request"], rows)
+
+
+def profile_sentences(name: str, profile: Profile, limit: int = 8) -> list[str]:
+    sentences = [f"{name}: profiled over {profile.requests:,} requests; the trace is {profile.trace}."]
+    if nodes := profile.cpu_nodes:
+        listed = ", ".join(f"{node.name} ({node.operator})" for node in nodes[:limit])
+        more = f" and {len(nodes) - limit:,} more" * (len(nodes) > limit)
+        share = sum(node.share for node in nodes)
+        sentences.append(f"Left on the CPU, with {share:.1%} of the time: {listed}{more}.")
+    return sentences
