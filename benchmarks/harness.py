@@ -1,8 +1,10 @@
 """What the benchmarks share: models of known cost, and interleaved ratios."""
 
+import atexit
 import json
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -16,6 +18,7 @@ import onnx
 
 HERE = Path(__file__).parent
 WORK = Path(tempfile.mkdtemp(prefix="orchestra-bench-"))
+atexit.register(shutil.rmtree, WORK, ignore_errors=True)
 ORCHESTRA = [sys.executable, "-m", "orchestra"]
 
 
