@@ -92,7 +92,7 @@ async def execute_suite(
 def _refuse_unusable_keys(config: Config) -> None:
     [session] = config.sessions.values()
     checks = session.checks
-    reasons = {
+    reasons: dict[str, dict[str, object]] = {
         "each test case brings its own inputs": {
             "dims": session.dims,
             "inputs": session.inputs,
