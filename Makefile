@@ -9,7 +9,7 @@ endif
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: run test test-slow lint
+.PHONY: run test test-slow lint bench
 
 run: .venv/.installed
 	$(BIN)/orchestra run configs/npu.toml
@@ -25,6 +25,11 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.installed
+	$(BIN)/python -m pip install --quiet -e ".[bench]"
+	PYTHONPATH=tests $(BIN)/python benchmarks/against_native.py
+	$(BIN)/python benchmarks/start_up.py
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -29,9 +29,14 @@ def _save(name, graph, weights=()):
     return WORK / name
 
 
-def tiny_model():
+def tiny_model(rows=1):
     """One Relu: about 3 µs, nearly all of it the runtime's own overhead."""
-    return _save("tiny.onnx", "(float[1,4] x) => (float[1,4] y) { y = Relu(x) }")
+    return _save(f"tiny-{rows}.onnx", f"(float[{rows},4] x) => (float[{rows},4] y) {{ y = Relu(x) }}")
+
+
+def square_model():
+    """For the tests' C provider, which runs only Mul."""
+    return _save("square.onnx", "(float[3,2] x) => (float[3,2] y) { y = Mul(x, x) }")
 
 
 def matmul_model(layers=4, rows=36):

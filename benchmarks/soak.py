@@ -11,10 +11,9 @@ import subprocess
 import sys
 import time
 
-import harness
-import onnx
 import psutil
 
+import harness
 import orchestra
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -31,11 +30,7 @@ def one_minute(provider, index, *flags):
     if provider == "test":
         import rig
 
-        model, provider = harness.WORK / "square.onnx", "generic"
-        text = (
-            '<ir_version: 10, opset_import: ["" : 17]> g (float[3,2] x) => (float[3,2] y) { y = Mul(x, x) }'
-        )
-        onnx.save(onnx.parser.parse_model(text), model)
+        model, provider = harness.square_model(), "generic"
         flags = [*flags, "--set", f"library={rig.test_provider_library()}"]
     command = soak_command(
         harness.WORK / f"soak-{index}", 60, "--provider", provider, "--json", *flags, model=model
@@ -64,9 +59,8 @@ def long():
         with contextlib.suppress(psutil.Error):
             sizes.append(core.memory_info().rss)
         time.sleep(5)
-    print(
-        f"exit {core.returncode}; core {sizes[24] / 1e6:.1f} MB, grew {(max(sizes[24:]) - sizes[24]) / 1e6:.2f} MB"
-    )
+    grown = max(sizes[24:]) - sizes[24]
+    print(f"exit {core.returncode}; core {sizes[24] / 1e6:.1f} MB, grew {grown / 1e6:.2f} MB")
 
 
 def kill_once(victim, out, rng):

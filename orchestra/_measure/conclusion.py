@@ -12,6 +12,8 @@ from orchestra._records.result import CaseResult, SessionResult, VerifyResult, w
 from orchestra._records.units import format_duration
 from orchestra.plugin import Finding
 
+_NOTABLE_LOOP_SHARE = 0.05
+
 
 def conclude(case: CaseResult) -> None:
     if case.soak and case.sessions:
@@ -21,7 +23,7 @@ def conclude(case: CaseResult) -> None:
         case._note([Finding(code="suspended", severity="warning", message=message)])
     for name, session in case.sessions.items():
         findings, verdict = _verification(session.verify)
-        findings += judge_load(session, case.memory.peak_rss_bytes)
+        findings += judge_load(session, case.memory.peak_rss_bytes) + _loop_cost(session)
         verdicts = [
             verdict,
             *(judged.verdict for judged in session.thresholds),
@@ -55,6 +57,14 @@ def judge_load(session: SessionResult, peak_rss_bytes: int) -> list[Finding]:
             )
         )
     return findings
+
+
+def _loop_cost(session: SessionResult) -> list[Finding]:
+    if not (session.loop_cost_s and session.latency_s):
+        return []
+    share = session.loop_cost_s / session.latency_s["p50"]
+    message = f"the measuring loop costs {format_duration(session.loop_cost_s)} a request, {share:.0%} of the median"
+    return [Finding(code="loop_cost", severity="warning", message=message)] * (share > _NOTABLE_LOOP_SHARE)
 
 
 def _verification(result: VerifyResult) -> tuple[list[Finding], str]:

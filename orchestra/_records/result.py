@@ -236,6 +236,8 @@ class SessionResult:
     confidence: dict[str, list[float]] = field(default_factory=dict)
     """95% intervals for the percentiles and `throughput`, where the run was long enough for one."""
     pacing: PacingResult | None = None
+    loop_cost_s: float | None = None
+    """What the measuring loop itself spends on each request. About a third of it is inside the latency."""
     drift: float | None = None
     too_few_samples: list[str] = field(default_factory=list)
     histogram: dict[str, Any] | None = None

@@ -152,6 +152,8 @@ class Case:
                     self._warm_request_s[name] = histogram["sum_s"] / max(1, sum(histogram["counts"]))
             self._guard_memory()
 
+        for session in self.sessions:
+            session.result.loop_cost_s = await session.worker.call(float, "loop_cost")
         if window := driving.warmup_window(self.context.run):
             await driving.drive(self.context, self.sessions, window, on_tick)
 

@@ -7,8 +7,9 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from time import perf_counter
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from orchestra._runtime.values import error_text
 from orchestra._worker.pacing import Halt, Schedule
@@ -17,6 +18,7 @@ from orchestra._worker.slots import Slot
 T = TypeVar("T")
 
 _MOST_DISTINCT_ERRORS = 20
+_CALIBRATION_REQUESTS = 500
 _BATCH = 8192  # Small enough that counting a batch neither holds the GIL for long nor shows in memory.
 
 
@@ -119,3 +121,18 @@ def drain(samples: array[float]) -> Iterator[array[float]]:
     for start in range(0, count, _BATCH):
         yield samples[start : min(start + _BATCH, count)]
     del samples[:count]
+
+
+class _EmptySlot:
+    request: Callable[[], object] = partial(int)
+
+
+def loop_cost_s() -> float:
+    """What the hot loop spends on each request by itself: the best of a few rounds with nothing to call."""
+    lane, rounds = Lane("calibration"), []
+    lane.add("", cast(Slot, _EmptySlot))
+    for _ in range(5):
+        started = perf_counter()
+        lane.send_back_to_back(range(_CALIBRATION_REQUESTS), Halt())
+        rounds.append((perf_counter() - started) / _CALIBRATION_REQUESTS)
+    return min(rounds)

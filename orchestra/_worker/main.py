@@ -78,6 +78,11 @@ class Worker:
 
         run_cases(template, jobs, self._channel)
 
+    def loop_cost(self) -> float:
+        from orchestra._worker.lanes import loop_cost_s
+
+        return loop_cost_s()
+
     def usage(self) -> WorkerUsage:
         gc.collect()  # Garbage that awaits collection would look like growth.
         return WorkerUsage(heap_bytes=heap_bytes(), device_bytes=self._device_bytes())
