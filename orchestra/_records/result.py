@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestra._records.codec import encode
+from orchestra._records.comparison import Comparison
 from orchestra._records.soak import SoakResult
 from orchestra.plugin import Finding
 
@@ -303,6 +304,7 @@ class Result(_Judged):
     finished: str | None = None
     host: dict[str, Any] = field(default_factory=dict)
     cases: list[CaseResult] = field(default_factory=list)
+    comparison: Comparison | None = None
     ranking: Ranking | None = None
 
     @property
