@@ -10,7 +10,7 @@ from pathlib import Path
 from rich.text import Text
 
 from orchestra._records.result import CaseResult, Result, SessionResult
-from orchestra._report import wording
+from orchestra._report import comparison, wording
 from orchestra._report.screen import VERDICT_STYLES, finding_text, plain, table
 from orchestra.plugin import Finding
 
@@ -25,6 +25,9 @@ def render(result: Result, shown: Collection[Finding] = ()) -> Text:
     blocks = [listed("warning")]
     for case in result.cases:
         blocks += _plan(case) if result.command == "plan" else _case(case)
+    if compared := result.comparison:
+        notes = [plain(note, "dim") for note in comparison.notes(compared)]
+        blocks.append([table(comparison.HEADER, comparison.rows(compared)), *notes])
     blocks += [listed("info"), listed("error"), _verdict(result)]
     return Text("\n\n").join(Text("\n").join(block) for block in blocks if block)
 
@@ -98,6 +101,10 @@ def _verdict(result: Result) -> list[Text]:
         )
         for case in result.cases
         for verdict, text in wording.judgements(case)
+    ]
+    lines += [
+        Text.assemble((f"{verdict:<4}  ", VERDICT_STYLES.get(verdict, "red")), plain(text))
+        for verdict, text in (comparison.judgements(result.comparison) if result.comparison else ())
     ]
     where = f"  saved in {_short(result.folder)}" if result.folder else ""
     style = "bold " + VERDICT_STYLES.get(result.verdict, "red")
