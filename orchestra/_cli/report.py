@@ -1,18 +1,104 @@
 from __future__ import annotations
 
+import contextlib
+import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from orchestra._cli import common
+from orchestra._report import formats
+
+if TYPE_CHECKING:
+    from orchestra._records.result import Result
 
 
 @click.command("report")
 @click.argument("run", type=click.Path(path_type=Path))
+@click.option(
+    "--format",
+    "name",
+    type=click.Choice(formats.NAMES, case_sensitive=False),
+    help="By default, what the extension of --out implies, or terminal.",
+)
+@click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="Write there, not to stdout.")
 @common.json_option
-def command(run: Path, as_json: bool) -> int:
-    """Show a stored run, finished or not."""
-    from orchestra._measure.replay import read_run
+def command(run: Path, name: str | None, out: Path | None, as_json: bool) -> int:
+    """Show a stored run, finished or not. RUN is a run folder or a JSON result.
 
-    common.show(read_run(run), as_json=as_json)
+    The exit status is 0 when the report was written, whatever the run's verdict.
+    """
+    from orchestra._measure.replay import read_run
+    from orchestra._records.findings import refusal
+
+    if as_json and (out or name not in (None, "json")):
+        raise click.UsageError("--json prints JSON on stdout, so it takes no --out and no other --format")
+    name = "json" if as_json else name or _guess(out)
+    result = read_run(run)
+    try:
+        if out:
+            _write(formats.render(result, name), out, run)
+        else:
+            _print(result, name)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        # Reading a result checks its outline only, so a field of the wrong type first shows here.
+        message = f"cannot make a report of {run}, which may be damaged: {type(error).__name__}: {error}"
+        raise refusal("bad_result", message) from None
     return 0
+
+
+def _guess(out: Path | None) -> str:
+    if out is None:
+        return "terminal"
+    if name := formats.BY_EXTENSION.get(out.suffix.lower()):
+        return name
+    known = ", ".join(formats.BY_EXTENSION)
+    raise click.UsageError(f"cannot tell the format from {str(out)!r}: give --format, or end it in {known}")
+
+
+def _print(result: Result, name: str) -> None:
+    from orchestra._records.findings import refusal
+    from orchestra._report.screen import make_console
+
+    try:
+        if name == "terminal":
+            make_console().print(formats.for_screen(result))
+        else:  # As bytes, since a redirected stream on Windows is not UTF-8.
+            click.echo(formats.render(result, name), nl=False)
+    except BrokenPipeError:
+        pass
+    except OSError as error:
+        raise refusal("out_unwritable", f"cannot write to stdout: {error.strerror}") from None
+
+
+def _write(report: bytes, out: Path, run: Path) -> None:
+    from orchestra._records.findings import refusal
+
+    try:
+        if _belongs_to_a_run(out, run):
+            message = f"{out} is one of a run's own files, and a report never overwrites those"
+            raise refusal("out_exists", message, hint="Give --out another name.")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_bytes(report)
+    except OSError as error:
+        hint = "Give --out the name of a file, in a folder that you can write to."
+        raise refusal("out_unwritable", f"cannot write {out}: {error.strerror}", hint=hint) from None
+
+
+def _belongs_to_a_run(out: Path, run: Path) -> bool:
+    """A report may be kept in a run folder, and be written there again."""
+    from orchestra._records.folder import CHECKPOINT, EVENTS, LOCK, RESULT
+
+    target = Path(os.path.realpath(out))
+    reserved = ("config.toml", "log.jsonl", CHECKPOINT, EVENTS, LOCK, RESULT)
+    for own in (run / name for name in reserved) if run.is_dir() else [run]:
+        with contextlib.suppress(OSError):
+            if own.samefile(target):
+                return True
+    if not any((folder / EVENTS).exists() and (folder / RESULT).exists() for folder in target.parents):
+        return False
+    # Of the extensions that reports have, .json is the only one that a run writes too.
+    only_a_report = formats.BY_EXTENSION.get(target.suffix.lower(), "json") != "json"
+    earlier_report = only_a_report or target.stem == "report"
+    return target.name.lower() in reserved or (target.is_file() and not earlier_report)

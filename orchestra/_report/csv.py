@@ -1,0 +1,108 @@
+"""A result as CSV: a row for each session, and one more for each shape that it rotates through."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterator
+
+from orchestra._measure.histogram import PERCENTILES, samples_needed
+from orchestra._records.findings import errors
+from orchestra._records.result import CaseResult, Result, SessionResult
+from orchestra._report import labels, wording
+from orchestra._report.document import printable
+
+_STATISTICS = ("min", "mean", *PERCENTILES, "max")
+_COLUMNS = (
+    *("run_verdict", "case", "case_verdict", "outcome", "rank", "session", "shape", "model"),
+    *("provider", "device", "stand_in", "requested", "runtime_version", "provider_nodes", "total_nodes"),
+    *("outputs", "max_abs_error", "concurrency", "requests", "errors", "dropped", "throughput_per_s"),
+    *(f"{name}_s" for name in _STATISTICS),
+    *("too_few_samples", "p50_low_s", "p50_high_s", "rate_per_s", "highest_rate_per_s"),
+    *("load_s", "first_request_s", "peak_rss_bytes", "problems"),
+)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+
+Cells = dict[str, object]
+
+
+def render(result: Result) -> str:
+    rows = [row for case in result.cases or [CaseResult(verdict="")] for row in _rows(result, case)]
+    settings = dict.fromkeys(f"matrix.{key}" for case in result.cases for key in case.settings)
+    columns = [*_COLUMNS, *settings]
+    text = io.StringIO()
+    # Unquoted, a name could start a cell of its own where the spreadsheet also splits at semicolons.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    return text.getvalue()
+
+
+def _rows(result: Result, case: CaseResult) -> Iterator[Cells]:
+    problems = [finding.message for finding in errors([*result.findings, *case.findings])]
+    problems += [text for verdict, text in wording.judgements(case) if verdict in ("fail", "inconclusive")]
+    common: Cells = {
+        "run_verdict": result.verdict,
+        "case": case.id,
+        "case_verdict": case.verdict,
+        "outcome": case.outcome,
+        "rank": case.rank,
+        "problems": "; ".join(problems),
+        **{f"matrix.{key}": value for key, value in case.settings.items()},
+    }
+    if not case.sessions:
+        yield common
+    for name, session in case.sessions.items():
+        identity = common | {"session": name} | _identity(session)
+        yield identity | _figures(session) | {"peak_rss_bytes": case.memory.peak_rss_bytes or None}
+        for shape in session.by_shape:
+            yield identity | {"shape": shape.label} | _latency(shape.latency_s, shape.requests)
+
+
+def _identity(session: SessionResult) -> Cells:
+    nodes = session.nodes
+    return {
+        "model": session.model,
+        "provider": session.provider,
+        "device": session.device,
+        "stand_in": session.stand_in,
+        "requested": labels.requested(session),
+        "runtime_version": session.runtime_version,
+        "provider_nodes": None if nodes is None else nodes.get(session.chain[0]["name"], 0),
+        "total_nodes": None if nodes is None else sum(nodes.values()),
+        "outputs": session.verify.verdict,
+        "concurrency": session.concurrency,
+    }
+
+
+def _figures(session: SessionResult) -> Cells:
+    differences = [c.max_abs_error for c in session.verify.outputs.values() if c.max_abs_error is not None]
+    low, high = session.confidence.get("p50") or (None, None)
+    pacing = session.pacing
+    return _latency(session.latency_s, session.requests) | {
+        "max_abs_error": max(differences, default=None),
+        "errors": session.errors,
+        "dropped": session.dropped,
+        "throughput_per_s": session.throughput_per_s,
+        "p50_low_s": low,
+        "p50_high_s": high,
+        "rate_per_s": pacing and pacing.rate_per_s,
+        "highest_rate_per_s": pacing and pacing.highest_rate_per_s,
+        "load_s": session.load_s,
+        "first_request_s": session.first_request_s,
+    }
+
+
+def _latency(figures: dict[str, float] | None, requests: int) -> Cells:
+    thin = [name for name, percentile in PERCENTILES.items() if 0 < requests < samples_needed(percentile)]
+    cells = {f"{name}_s": value for name, value in (figures or {}).items()}
+    return {"requests": requests, "too_few_samples": " ".join(thin), **cells}
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if value is None or isinstance(value, int | float):
+        return value
+    text = printable(str(value)).replace("\n", " ")
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -1,0 +1,116 @@
+"""What a report says, apart from how it is written. All text here is plain: each format escapes it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A table cell that a format may colour."""
+
+    name: str
+
+
+Row = Sequence[str | Verdict]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Row]
+    caption: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+
+@dataclass(frozen=True)
+class Remark:
+    verdict: str
+    """A verdict, or a finding's severity."""
+    text: str
+    hint: str = ""
+
+
+@dataclass(frozen=True)
+class Remarks:
+    items: Sequence[Remark]
+
+    def __bool__(self) -> bool:
+        return bool(self.items)
+
+
+@dataclass(frozen=True)
+class Notes:
+    lines: Sequence[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.lines)
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    points: Sequence[tuple[float, float | None]]
+    """A point with no value breaks the line."""
+    style: str = "line"
+    """`line`, `dots` (a line with its points shown), `area`, `crosses` or `limit`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Axis:
+    title: str
+    unit: str = ""
+    """`s`, `bytes`, `percentile` (the value is 1 over the share of requests beyond it) or none."""
+    log: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chart:
+    title: str
+    x: Axis
+    y: Axis
+    series: Sequence[Series]
+    marks: Sequence[tuple[float, str]] = ()
+    """Labelled vertical lines."""
+
+
+@dataclass(frozen=True)
+class Charts:
+    items: Sequence[Chart]
+
+    def __bool__(self) -> bool:
+        return bool(self.items)
+
+
+Block = Table | Remarks | Notes | Charts
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    title: str
+    verdict: str
+    meaning: str
+    stand_ins: Sequence[str]
+    summary: Sequence[Block]
+    sections: Sequence[Section]
+
+
+def section(title: str, *blocks: Block) -> Section:
+    return Section(title, [block for block in blocks if block])
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, and those that reorder the text around them. Line feeds stay."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

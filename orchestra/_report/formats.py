@@ -1,0 +1,40 @@
+"""The formats of a report. Each is imported only when asked for, since matplotlib is slow to load."""
+
+from __future__ import annotations
+
+import importlib
+import json
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from orchestra._records.result import Result
+
+NAMES = ("terminal", "json", "markdown", "html", "junit", "csv")
+BY_EXTENSION = {
+    ".txt": "terminal",
+    ".json": "json",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".html": "html",
+    ".htm": "html",
+    ".xml": "junit",
+    ".csv": "csv",
+}
+
+
+def render(result: Result, name: str) -> bytes:
+    if name == "terminal":
+        text = for_screen(result).plain + "\n"
+    elif name == "json":
+        text = json.dumps(result.to_dict(), indent=2) + "\n"
+    else:
+        text = importlib.import_module(f"{__package__}.{name}").render(result)
+    return text.encode("utf-8", "backslashreplace")
+
+
+def for_screen(result: Result) -> Text:
+    from orchestra._report import suite, terminal
+
+    return suite.render(result) if suite.is_suite(result) else terminal.render(result)

@@ -1,0 +1,181 @@
+"""The points of each chart. Nothing here draws."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from orchestra._measure.histogram import PERCENTILES, Histogram, bucket_value_s
+from orchestra._measure.thresholds import parse_threshold
+from orchestra._records.result import CaseResult, Result, SessionResult
+from orchestra._records.soak import Point, SoakResult
+from orchestra._report import wording
+from orchestra._report.document import Axis, Chart, Series
+from orchestra._report.labels import prefixed
+
+_LATENCY = Axis(title="latency", unit="s", log=True)
+_MOST_BARS = 70
+_MOST_LINES = 6
+
+
+def distributions(result: Result) -> list[Chart]:
+    """A session's cases share a chart, so that they can be compared."""
+    by_session: dict[str, list[tuple[str, Histogram]]] = {}
+    for case in result.cases:
+        for name, session in case.sessions.items():
+            if session.histogram and (histogram := Histogram.from_json(session.histogram)).count:
+                by_session.setdefault(name, []).append((case.id, histogram))
+    charts = []
+    for name, found in by_session.items():
+        for start in range(0, len(found), _MOST_LINES):
+            group = found[start : start + _MOST_LINES]
+            bars = [Series(label, _bars(each), "area") for label, each in group]
+            tails = [Series(label, _tail(each)) for label, each in group]
+            share, rank = Axis(title="% of requests"), Axis(title="percentile", unit="percentile", log=True)
+            charts.append(Chart(title=f"{name}: distribution", x=_LATENCY, y=share, series=bars))
+            charts.append(Chart(title=f"{name}: latency by percentile", x=rank, y=_LATENCY, series=tails))
+    return charts
+
+
+def _bars(histogram: Histogram) -> list[tuple[float, float]]:
+    """The outline of bars that are equally wide on a logarithmic axis."""
+    low, high = min(histogram.buckets), max(histogram.buckets) + 1
+    width = math.ceil((high - low) / _MOST_BARS)
+    counts: Counter[int] = Counter()
+    for index, count in histogram.buckets.items():
+        counts[(index - low) // width] += count
+    shares = [0.0, *(100 * counts[bar] / histogram.count for bar in range(max(counts) + 1)), 0.0]
+    return [
+        (bucket_value_s(low + edge * width), share)
+        for edge, pair in enumerate(itertools.pairwise(shares))
+        for share in pair
+    ]
+
+
+def _tail(histogram: Histogram) -> list[tuple[float, float]]:
+    points, before = [], 0
+    for index, count in sorted(histogram.buckets.items()):
+        for passed in (before, before + count - 1):
+            points.append((histogram.count / (histogram.count - passed), bucket_value_s(index)))
+        before += count
+    return points
+
+
+def rates(result: Result) -> list[Chart]:
+    charts = []
+    sweeps: dict[str, list[SessionResult]] = {}
+    for case in result.cases:
+        for name, session in case.sessions.items():
+            if not (pacing := session.pacing):
+                continue
+            if pacing.trials:
+                trials = [(t.rate_per_s, t.latency_s, t.passed) for t in pacing.trials]
+                charts.append(_against_rate(prefixed(case.id, name), session, trials))
+            elif pacing.rate_per_s:
+                sweeps.setdefault(prefixed(_apart_from_rate(case, name), name), []).append(session)
+    for title, group in sweeps.items():
+        steps = [(s.pacing.rate_per_s or 0.0, s.latency_s, _holds(s)) for s in group if s.pacing]
+        if len({rate for rate, _, _ in steps}) > 1:
+            charts.append(_against_rate(title, group[0], steps))
+    return [chart for chart in charts if chart.series]
+
+
+def _apart_from_rate(case: CaseResult, name: str) -> str:
+    return ", ".join(f"{k}={v}" for k, v in case.settings.items() if k not in ("rate", f"{name}.rate"))
+
+
+def _holds(session: SessionResult) -> bool:
+    return all(judged.verdict != "fail" for judged in session.thresholds)
+
+
+def _against_rate(
+    title: str, session: SessionResult, steps: Sequence[tuple[float, dict[str, float] | None, bool]]
+) -> Chart:
+    measured = sorted(((rate, figures, ok) for rate, figures, ok in steps if figures), key=lambda s: s[0])
+    limits = dict(_limits(session))
+    judged = next(iter(limits), "p99")
+    series = [
+        Series(name, [(rate, figures[name]) for rate, figures, _ in measured], "dots")
+        for name in dict.fromkeys(["p50", *limits, "p99"])
+    ]
+    ends = [rate for rate, _, _ in measured[:1] + measured[-1:]]
+    series += [Series(f"{name} limit", [(x, y) for x in ends], "limit") for name, y in limits.items()]
+    series.append(
+        Series("missed", [(x, figures[judged]) for x, figures, ok in measured if not ok], "crosses")
+    )
+    highest = session.pacing.highest_rate_per_s if session.pacing else None
+    return Chart(
+        title=title,
+        x=Axis(title="requests a second"),
+        y=_LATENCY,
+        series=[each for each in series if each.points],
+        marks=[(highest, f"{wording.rate(highest)}/s holds")] if highest else [],
+    )
+
+
+def _limits(session: SessionResult) -> Iterator[tuple[str, float]]:
+    names = {percentile: name for name, percentile in PERCENTILES.items()}
+    for text in session.require:
+        with contextlib.suppress(ValueError):
+            threshold = parse_threshold(text)
+            name = names.get(threshold.percentile or 0, threshold.metric)
+            if name in (*PERCENTILES, "mean", "max"):
+                yield name, threshold.limit
+
+
+def soak(case: CaseResult, record: SoakResult) -> list[Chart]:
+    marks = [(incident.t_s, str(number)) for number, incident in enumerate(record.incidents, 1)]
+    charts = []
+
+    def add(title: str, y: Axis, series: list[Series]) -> None:
+        if drawn := [each for each in series if any(value is not None for _, value in each.points)]:
+            x = Axis(title="time into the soak", unit="s")
+            charts.append(Chart(title=prefixed(case.id, title), x=x, y=y, series=drawn, marks=marks))
+
+    def of_session(label: str, name: str, field: str) -> Series:
+        return Series(label, _course(record.series, lambda p: getattr(p.sessions.get(name), field, None)))
+
+    def of_usage(points: Sequence[Point], *fields: str) -> list[Series]:
+        def one(field: str) -> Series:
+            return Series(wording.USAGE_TITLES[field], _course(points, lambda p: getattr(p.usage, field)))
+
+        return [one(field) for field in fields]
+
+    for name in case.sessions:
+        add(f"{name}: latency", _LATENCY, [of_session(p, name, f"{p}_s") for p in ("p50", "p99")])
+    throughput = [of_session(name, name, "throughput_per_s") for name in case.sessions]
+    add("Throughput", Axis(title="requests a second"), throughput)
+    if failing := [name for name, session in case.sessions.items() if session.errors]:
+        add("Failed requests", Axis(title="errors"), [of_session(name, name, "errors") for name in failing])
+    size, sizes = Axis(title="memory", unit="bytes"), ("rss_bytes", "heap_bytes", "device_bytes")
+    add("Memory", size, of_usage(record.series, *sizes))
+    # Beside all that a worker holds, a leak is too small to see.
+    since = "from teardown to teardown" if record.recreates else "since the first interval"
+    usage = of_usage(record.cycle_series if record.recreates else record.series, *sizes)
+    add(f"Memory growth {since}", size, [_growth(each) for each in usage])
+    add("Threads and descriptors", Axis(title="count"), of_usage(record.series, "threads", "descriptors"))
+    return charts
+
+
+def _growth(series: Series) -> Series:
+    """Each unbroken stretch starts from zero."""
+    points: list[tuple[float, float | None]] = []
+    first = None
+    for t_s, value in series.points:
+        first = value if first is None or value is None else first
+        points.append((t_s, None if value is None or first is None else value - first))
+    return Series(series.label, points)
+
+
+def _course(
+    points: Sequence[Point], value: Callable[[Point], float | None]
+) -> list[tuple[float, float | None]]:
+    """The line breaks where new workers took over."""
+    course: list[tuple[float, float | None]] = []
+    for _, life in itertools.groupby(points, lambda point: point.life):
+        course += [(point.t_s, value(point)) for point in life]
+        course.append((course[-1][0], None))
+    return course
