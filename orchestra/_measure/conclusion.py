@@ -63,7 +63,8 @@ def _loop_cost(session: SessionResult) -> list[Finding]:
     if not (session.loop_cost_s and session.latency_s):
         return []
     share = session.loop_cost_s / session.latency_s["p50"]
-    message = f"the measuring loop costs {format_duration(session.loop_cost_s)} a request, {share:.0%} of the median"
+    cost = format_duration(session.loop_cost_s)
+    message = f"the measuring loop costs {cost} a request, {share:.0%} of the median"
     return [Finding(code="loop_cost", severity="warning", message=message)] * (share > _NOTABLE_LOOP_SHARE)
 
 
