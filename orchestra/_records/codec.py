@@ -13,10 +13,20 @@ from typing import Any, TypeVar, cast
 T = TypeVar("T")
 
 
+_PLAIN = frozenset({str, int, bool, type(None)})
+
+
+@functools.cache
+def _field_names(kind: Any) -> tuple[str, ...] | None:
+    return tuple(field.name for field in dataclasses.fields(kind)) if dataclasses.is_dataclass(kind) else None
+
+
 def encode(value: Any) -> Any:
     """Give plain JSON values. JSON has no NaN or infinity, so those become null."""
-    if dataclasses.is_dataclass(value):
-        return {field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if type(value) in _PLAIN:
+        return value
+    if (names := _field_names(type(value))) is not None:
+        return {name: encode(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {key: encode(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -35,9 +45,9 @@ _hints = functools.cache(typing.get_type_hints)
 
 
 def _decode(kind: Any, data: Any) -> Any:
-    if not isinstance(data, list | dict):
+    if not isinstance(data, (list, dict)):
         return data
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    origin, arguments = getattr(kind, "__origin__", type(kind)), getattr(kind, "__args__", ())
     if origin in (typing.Union, types.UnionType):
         return _decode(arguments[0], data)  # Our unions are `X | None` or hold only scalars.
     if isinstance(data, list):
