@@ -22,6 +22,7 @@ from orchestra._config import values
 from orchestra._config.problems import Problem, ProblemsError, problems_of, shown, unknown_key
 from orchestra._config.runtime_keys import SESSION_OPTIONS, parse_session_options
 from orchestra._config.tables import flatten
+from orchestra._records.jobs import Tolerance
 from orchestra._records.soak import Allowance
 
 
@@ -171,6 +172,10 @@ class RunConfig(Table):
     """How long one request may take."""
     seed: Annotated[int, Field(ge=0, le=values.MAX_INTEGER)] = 0
     """Seeds the generated inputs."""
+    interference: bool = False
+    """Also run each session alone, and report its slowdown in company."""
+    profile: bool = False
+    """Profile every session that does not set `profile` itself."""
     telemetry: bool = False
     """Turns ONNX Runtime's telemetry upload on."""
 
@@ -244,6 +249,11 @@ class VerifyConfig(ToleranceConfig):
     outputs: dict[str, ToleranceConfig] = {}
     """Tolerances for single outputs."""
 
+    def tolerance(self, output: str) -> Tolerance:
+        tables = (self, self.outputs.get(output, self))
+        given = {key: value for table in tables for key, value in table if value is not None}
+        return Tolerance(**{key: given.get(key) for key in ToleranceConfig.model_fields})
+
 
 class SessionConfig(Table):
     """One model on one provider, with its inputs and load."""
@@ -294,6 +304,8 @@ class SessionConfig(Table):
     """Thresholds such as "p99 < 100ms"."""
     compile: values.Compile = False
     """Compile to an EPContext model first. "embedded" keeps the compiled code inside it."""
+    profile: bool | None = None
+    """Take a separate pass with the runtime's profiler."""
     python: values.PathText | None = None
     """The interpreter, or virtual environment, whose ONNX Runtime is measured."""
     library: values.PathText | None = None

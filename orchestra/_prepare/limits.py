@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import cast
 
-import psutil
-
 from orchestra._providers.shapes import resolve
 from orchestra._records.findings import refusal
+from orchestra._records.machine import memory_limit_bytes
 from orchestra._records.tensors import size_bytes
 from orchestra._records.units import format_size
 from orchestra.plugin import ModelInfo
@@ -19,7 +18,7 @@ def check_buffers(model: ModelInfo, lanes: int) -> None:
         tensor for shapes in model.feeds for tensor in resolve([*model.inputs, *model.outputs], shapes)
     )
     needed = lanes * sum(size_bytes(t.dtype, cast(tuple[int, ...], t.shape)) for t in tensors if t.static)
-    total = psutil.virtual_memory().total
+    total = memory_limit_bytes()
     if needed > total // 2:
         raise refusal(
             "too_large",

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from orchestra._config.schema import ToleranceConfig
 from orchestra._measure.checks import coarsest, combine
 from orchestra._records.findings import CrashedError, FindingsError
 from orchestra._records.jobs import Answer, Reference, Tolerance
@@ -106,8 +105,7 @@ class Checker:
         session, result, reference = self._session, self._result, self._references[answer.feed]
         feed, settings = session.job.feeds.checked[answer.feed], session.config.checks
         tolerances = {
-            tensor.name: _tolerance(settings, settings.outputs.get(tensor.name))
-            for tensor in session.planned.plan.model.outputs
+            tensor.name: settings.tolerance(tensor.name) for tensor in session.planned.plan.model.outputs
         }
         checks = await self._compare(answer.path, reference, tolerances)
         for name, check in checks.items():
@@ -139,13 +137,3 @@ class Checker:
             folder=str(run_folder / evidence),
         )
         self._result.evidence = evidence.as_posix()
-
-
-def _tolerance(general: ToleranceConfig, own: ToleranceConfig | None) -> Tolerance:
-    values = {
-        name: value
-        for table in (general, own)
-        for name in ("rtol", "atol", "cosine")
-        if (value := getattr(table, name, None)) is not None
-    }
-    return Tolerance(**values)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import platform
 import re
@@ -17,10 +16,10 @@ from typing import Any
 import psutil
 
 from orchestra._records.jobs import WorkerUsage
+from orchestra._records.machine import memory_limit_bytes
 from orchestra._records.soak import Usage
 from orchestra._supervise.child import Child
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _RESERVE_SHARE = 0.05
 
 
@@ -45,16 +44,6 @@ async def usage(workers: Sequence[Child]) -> Usage:
         threads=_total(workers, lambda process: process.num_threads()),
         descriptors=_total(workers, lambda p: p.num_handles() if sys.platform == "win32" else p.num_fds()),
     )
-
-
-@functools.cache
-def memory_limit_bytes() -> int:
-    """The machine's memory, or the container's if that is less."""
-    limits = [psutil.virtual_memory().total]
-    for path in _CGROUP_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_bytes()))
-    return int(min(limits))
 
 
 def about_to_exhaust_memory(held_bytes: int) -> bool:

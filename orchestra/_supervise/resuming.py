@@ -13,10 +13,10 @@ from orchestra._measure.replay import restore
 from orchestra._records import stored
 from orchestra._records.digests import file_digest
 from orchestra._records.findings import RefusedError, refusal
+from orchestra._records.machine import memory_limit_bytes
 from orchestra._records.result import CaseResult, Result, place
 from orchestra._records.soak import SoakResult
 from orchestra._supervise.choosing import Session
-from orchestra._supervise.monitor import memory_limit_bytes
 
 _START_ANEW = "Figures from two set-ups would be mixed. Start a new soak instead."
 

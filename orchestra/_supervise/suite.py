@@ -17,7 +17,7 @@ from orchestra._config.writing import to_toml
 from orchestra._records.codec import decode
 from orchestra._records.findings import CrashedError, RefusedError, under
 from orchestra._records.folder import check_unused
-from orchestra._records.jobs import Opened, Tolerance
+from orchestra._records.jobs import Opened
 from orchestra._records.result import OutputCheck, Result
 from orchestra._records.suite import OUTCOMES, CaseFiles, Prepared, Ran
 from orchestra._supervise.child import Child
@@ -157,7 +157,7 @@ class _Suite:
 
     async def _keep_preparer_busy(self) -> None:
         config, request = self._chosen.config, self._chosen.candidate.request
-        tolerance = Tolerance(rtol=config.checks.rtol, atol=config.checks.atol, cosine=config.checks.cosine)
+        tolerance = config.checks.tolerance("")
         while len(self._result.cases) < self._total:
             under_way = self._total - len(self._to_prepare) - len(self._result.cases)
             if self._to_compare:

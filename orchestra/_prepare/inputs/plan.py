@@ -10,8 +10,6 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-import psutil
-
 from orchestra._config.schema import SessionConfig
 from orchestra._prepare.inputs import explicit, stored
 from orchestra._prepare.inputs.assumptions import data_notes, describe, out_of_bounds
@@ -22,6 +20,7 @@ from orchestra._prepare.inputs.stored import DataSet, Stored
 from orchestra._prepare.model.graph import Model, weight_names
 from orchestra._records import tensors
 from orchestra._records.findings import RefusedError, refusal, suggest
+from orchestra._records.machine import memory_limit_bytes
 from orchestra.plugin import Finding, Tensor
 
 SEQUENCE_ITEMS = 3
@@ -62,6 +61,20 @@ class InputPlan:
 
 
 def plan_inputs(model: Model, config: SessionConfig, implied: Implied = MappingProxyType({})) -> InputPlan:
+    # Planning a session and making its inputs ask for the same plan, one after the other.
+    asked = (config, dict(implied or {}))
+    if _latest and _latest[0][0] is model and _latest[0][1] == asked:
+        return _latest[0][2]
+    _latest[:] = [(model, asked, _plan_inputs(model, *asked))]
+    return _latest[0][2]
+
+
+_latest: list[tuple[Model, object, InputPlan]] = []
+
+
+def _plan_inputs(
+    model: Model, config: SessionConfig, implied: Mapping[str, tuple[tuple[int, int], ...]]
+) -> InputPlan:
     inputs = model.info.inputs
     findings: list[Finding] = []
     given, chosen = _read_tables(model, config, findings)
@@ -194,7 +207,7 @@ def _check_count(count: int, findings: Sequence[Finding], key: str = "dims") -> 
 
 
 def _check_memory(size_bytes: int, key: str) -> None:
-    memory_bytes = psutil.virtual_memory().total
+    memory_bytes = memory_limit_bytes()
     if size_bytes > memory_bytes // 2:
         message = (
             f"the inputs would take {size_bytes >> 20:,} MiB, "

@@ -25,7 +25,7 @@ from orchestra._prepare.references import reference_session
 from orchestra._providers.provider import load_provider
 from orchestra._records import tensors
 from orchestra._records.findings import refusal
-from orchestra._records.jobs import Feed, SessionJob, Tolerance
+from orchestra._records.jobs import Feed, SessionJob
 from orchestra._records.probes import Probe
 from orchestra._records.tensors import Packed, Value
 from orchestra._runtime.values import error_text, run_unbound
@@ -73,18 +73,16 @@ class Bench:
     def differences(self, actual: Values, expected: Values) -> dict[str, str]:
         """What is wrong with each tensor that is out of tolerance."""
         checks = {
-            name: compare(to_numpy(value), to_numpy(expected[name]), self._tolerance(name), self._precision)
+            name: compare(
+                to_numpy(value),
+                to_numpy(expected[name]),
+                self._config.checks.tolerance(name),
+                self._precision,
+            )
             for name, value in actual.items()
             if name not in self.unstable
         }
         return {name: check.reason for name, check in checks.items() if check.verdict == "fail"}
-
-    def _tolerance(self, name: str) -> Tolerance:
-        tables = (self._config.checks, self._config.checks.outputs.get(name))
-        keys = ("rtol", "atol", "cosine")
-        return Tolerance(
-            **{k: v for table in tables for k in keys if (v := getattr(table, k, None)) is not None}
-        )
 
     def wrong_outputs(self, feed: Feed) -> Probing[dict[str, str]]:
         """Of the model as it is."""
