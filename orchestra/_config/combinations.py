@@ -22,8 +22,12 @@ def combination_problems(
         )
     for name, session in sessions.items():
         yield from (problem.under("sessions", name) for problem in _session_problems(session, soak))
+    if run.interference and len(sessions) < 2:
+        yield _conflict(("run", "interference"), "needs at least two sessions", "Add one, or remove this.")
     if soak is None:
         return
+    if run.interference:
+        yield _conflict(("run", "interference"), "cannot be used in a soak", "Measure it in a separate run.")
     if run.duration == "auto":
         yield _conflict(("run", "duration"), "a soak needs a duration", 'Set one, such as duration = "8h".')
     if soak.interval != "auto" and soak.interval < _SHORTEST_INTERVAL_S:

@@ -38,6 +38,12 @@ def json_schema() -> dict[str, Any]:
         "anyOf": [{"type": "array", "items": any_session, "maxItems": MAX_STAND_INS}, any_session],
     }
     definitions["RunConfig"]["not"] = {"required": ["duration", "requests"]}
+    definitions["Matrix"] = {
+        "description": "Session keys, each with a list of values. Every combination is a case.",
+        "type": "object",
+        "minProperties": 1,
+        "additionalProperties": {"anyOf": [{"type": "array", "minItems": 1}, {"$ref": "#/$defs/Matrix"}]},
+    }
     return {
         "$schema": _TomlSchema.schema_dialect,
         "title": "Orchestra config",
@@ -46,6 +52,7 @@ def json_schema() -> dict[str, Any]:
             "run": {"$ref": "#/$defs/RunConfig"},
             "soak": {"$ref": "#/$defs/SoakConfig"},
             "defaults": any_session,
+            "matrix": {"$ref": "#/$defs/Matrix"},
             "sessions": {
                 "type": "object",
                 "additionalProperties": any_session,

@@ -9,12 +9,14 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from orchestra._config.axes import read_axes, without_overridden
 from orchestra._config.combinations import combination_problems
+from orchestra._config.matrix import Layers, Matrix, expand
 from orchestra._config.overrides import Override, parse_override, sort_overrides
 from orchestra._config.problems import Problem, dotted, problems_of, shown, unknown_key
 from orchestra._config.reading import read_toml, too_deep
 from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
-from orchestra._config.sessions import Layer, build, name_problems, partial_problems
+from orchestra._config.sessions import Layer, name_problems, partial_problems
 from orchestra._config.tables import MODEL_SCHEMES, absolute, plain, resolved
 from orchestra._config.values import MAX_SESSIONS
 from orchestra._records.findings import RefusedError, refusal
@@ -22,7 +24,7 @@ from orchestra.plugin import Finding
 
 __all__ = ["Config", "from_dict", "load", "parse_override"]
 
-_TABLES = ("run", "defaults", "sessions", "soak")
+_TABLES = ("run", "defaults", "sessions", "soak", "matrix")
 _LENGTH_KEYS = {"duration", "requests"}
 
 
@@ -37,8 +39,10 @@ class Config:
     base_dir: str = field(compare=False)
     run: RunConfig
     sessions: dict[str, SessionConfig]
+    """With a matrix, those of its first case."""
     warnings: tuple[Finding, ...] = field(default=(), compare=False)
     soak: SoakConfig | None = None
+    matrix: Matrix | None = None
 
 
 def load(source: str | Path, overrides: Sequence[Override] = ()) -> Config:
@@ -79,7 +83,7 @@ def from_dict(
     run = _run(tables["run"], over.run, problems)
     defaults = Layer(("defaults",), resolved(tables["defaults"], base))
     problems.extend(problem.under("defaults") for problem in partial_problems(defaults.table))
-    sessions: dict[str, SessionConfig] = {}
+    layers: dict[str, Layers] = {}
     warnings: list[Problem] = []
     for key, table in tables["sessions"].items():
         prefix = ("sessions", key)
@@ -88,20 +92,27 @@ def from_dict(
             problems.append(Problem(prefix, f"must be a table, not {shown(table)}", hint))
             continue
         overriding = [Layer((), over.every_session), Layer(prefix, over.sessions.get(key, {}))]
-        built = build(key, names, [defaults, Layer(prefix, resolved(table, base))], overriding)
-        problems += built.errors
-        warnings += built.warnings
-        if built.session:
-            sessions[key] = built.session
+        layers[key] = [defaults, Layer(prefix, resolved(table, base))], overriding
+    axes = read_axes(tables["matrix"], over.matrix, names, base, problems)
+    if data.get("matrix") is not None and not axes and not problems:
+        problems.append(Problem(("matrix",), "must not be empty", "Add a list, such as threads = [1, 2]."))
+    matrix = expand(without_overridden(axes, over, names, problems, warnings), layers, problems, warnings)
     soak = None
     if "soak" in data or over.soak:
         try:
             soak = SoakConfig.model_validate(tables["soak"] | over.soak)
         except ValidationError as error:
             problems.extend(problem.under("soak") for problem in problems_of(error))
-    if problems := problems or list(combination_problems(run, sessions, soak)):
+        if matrix.axes:
+            hint = "Run the matrix first, then soak its best.toml."
+            problems.append(Problem(("matrix",), "cannot be used together with [soak]", hint, "conflict"))
+    for case in matrix.cases:
+        if case.sessions.keys() == set(names):
+            problems += combination_problems(run, case.sessions, soak)
+    if problems:
         raise RefusedError(*_findings(problems, "error"))
-    return Config(source, name, str(base), run, sessions, _findings(warnings, "warning"), soak)
+    sessions, found = matrix.cases[0].sessions, _findings(warnings, "warning")
+    return Config(source, name, str(base), run, sessions, found, soak, matrix if matrix.axes else None)
 
 
 def _table(value: Any, path: tuple[str, ...], problems: list[Problem]) -> dict[str, Any]:

@@ -24,6 +24,7 @@ class Overrides:
 
     run: dict[str, Any] = field(default_factory=dict)
     soak: dict[str, Any] = field(default_factory=dict)
+    matrix: dict[str, Any] = field(default_factory=dict)
     every_session: dict[str, Any] = field(default_factory=dict)
     sessions: dict[str, dict[str, Any]] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
@@ -64,10 +65,12 @@ def sort_overrides(overrides: Sequence[Override], names: Collection[str]) -> Ove
             value = {key: value}
         for head, body in plain(value).items():
             is_table = isinstance(body, dict)
-            if head in ("run", "soak", "defaults", "sessions") and not is_table:
+            if head in ("run", "soak", "matrix", "defaults", "sessions") and not is_table:
                 result.problems.append(Problem((head,), "is a table", f"Set one key: {head}.KEY=VALUE."))
             elif head in ("run", "soak"):
                 getattr(result, head).update(body)
+            elif head == "matrix":
+                result.matrix = merge(result.matrix, body)
             elif head == "defaults":
                 result.every_session = _apply(result.every_session, body)
             elif head == "sessions":
@@ -82,7 +85,7 @@ def sort_overrides(overrides: Sequence[Override], names: Collection[str]) -> Ove
                 result.problems.append(unknown_key(head, ())._replace(hint=hint))
             else:
                 result.problems.append(
-                    unknown_key(head, ["run", "soak", "defaults", "sessions", *names, *keys])
+                    unknown_key(head, ["run", "soak", "matrix", "defaults", "sessions", *names, *keys])
                 )
     return result
 

@@ -25,6 +25,8 @@ _NOT_A_FILE_NAME = re.compile(
 class Layer(NamedTuple):
     prefix: KeyPath
     table: dict[str, Any]
+    named: int = 0
+    """How many of the table's outer keys the prefix already names."""
 
 
 class Built(NamedTuple):
@@ -46,9 +48,16 @@ def name_problems(names: Collection[str]) -> Iterator[Problem]:
             yield Problem(("sessions", name), message, "Rename one of them.")
 
 
-def build(name: str, names: Collection[str], written: Sequence[Layer], overriding: Sequence[Layer]) -> Built:
-    """Later layers win. Each problem is given the key of the layer that caused it."""
-    table, dropped = _override(_merged(written), _merged(overriding))
+def build(
+    name: str,
+    names: Collection[str],
+    written: Sequence[Layer],
+    overriding: Sequence[Layer],
+    varied: Sequence[Layer] = (),
+) -> Built:
+    """Later layers win; `varied` are the matrix's. Each problem gets the key of the layer that caused it."""
+    table, dropped = overridden(written, overriding)
+    table, unused = _vary(table, _merged(varied))
     errors = list(_against_problems(table, name, names))
     warnings: list[Problem] = []
     session = None
@@ -71,12 +80,13 @@ def build(name: str, names: Collection[str], written: Sequence[Layer], overridin
         elif entry == {}:
             errors.append(Problem(("if_missing", index), "must not be empty", 'Try { provider = "cpu" }.'))
 
-    layers, home = [*written, *overriding], ("sessions", name)
+    layers, home = [*written, *overriding, *varied], ("sessions", name)
     return Built(
         session,
         [_located(problem, layers, home) for problem in errors],
         [_located(problem, layers, home) for problem in warnings]
-        + [_located(problem, written, home) for problem in dropped],
+        + [_located(problem, written, home) for problem in dropped]
+        + [_located(problem, [*written, *overriding], home) for problem in unused],
     )
 
 
@@ -93,7 +103,25 @@ def _merged(layers: Sequence[Layer]) -> dict[str, Any]:
     return reduce(merge, (layer.table for layer in layers), {})
 
 
-def _override(table: dict[str, Any], over: dict[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
+def _vary(table: dict[str, Any], over: dict[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
+    """Keys written beside a named provider are that provider's. With none named, they are for all."""
+    reset = PROVIDER_KEYS if "provider" in table and changes_provider(table, over) else ()
+    message = f"is not used in the cases whose provider is {over.get('provider')}"
+    unused = [
+        Problem((key,), message, code="override_dropped")
+        for key in reset
+        if table.get(key) and (key not in over or isinstance(table[key], dict))
+    ]
+    table = merge({key: value for key, value in table.items() if key not in reset}, over)
+    entries = [table["if_missing"]] if isinstance(table["if_missing"], dict) else table["if_missing"]
+    if isinstance(entries, list):
+        beating = {key: value for key, value in over.items() if key not in ("provider", "device")}
+        table["if_missing"] = [_beaten(entry, beating) for entry in entries]
+    return table, unused
+
+
+def overridden(written: Sequence[Layer], overriding: Sequence[Layer]) -> tuple[dict[str, Any], list[Problem]]:
+    table, over = _merged(written), _merged(overriding)
     reset = PROVIDER_KEYS if changes_provider(table, over) else ()
     message = f"is not used, because the provider was overridden with {over.get('provider')}"
     dropped = [
@@ -158,4 +186,6 @@ def _located(problem: Problem, layers: Sequence[Layer], home: KeyPath) -> Proble
         return len(problem.path)
 
     closest = max(reversed(layers), key=depth)
-    return problem.under(*(closest.prefix if depth(closest) else home))
+    if depth(closest) < max(1, closest.named):
+        return problem.under(*home)
+    return problem._replace(path=(*closest.prefix, *problem.path[closest.named :]))

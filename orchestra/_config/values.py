@@ -20,6 +20,7 @@ from orchestra._records.soak import Allowance
 from orchestra._records.units import format_duration, parse_duration, parse_size
 
 MAX_SESSIONS = 64
+MAX_CASES = 256
 MAX_LANES = 256
 MAX_SHAPES = 1024
 MAX_THREADS = 1024

@@ -15,16 +15,16 @@ def to_toml(config: Config) -> str:
     run = _settings(config.run)
     if "requests" in run:
         del run["duration"]
+    tables = {name: session.model_dump(exclude_none=True) for name, session in config.sessions.items()}
+    more = {"soak": _settings(config.soak)} if config.soak else {}
+    if config.matrix:
+        tables = config.matrix.shared
+        more["matrix"] = {axis.key: list(axis.values) for axis in config.matrix.axes}
     sessions = {
-        name: {
-            key: value
-            for key, value in session.model_dump(exclude_none=True).items()
-            if value not in ({}, [])
-        }
-        for name, session in config.sessions.items()
+        name: {key: value for key, value in table.items() if value not in ({}, [], None)}
+        for name, table in tables.items()
     }
-    soak = {"soak": _settings(config.soak)} if config.soak else {}
-    return tomli_w.dumps({"run": run, **soak, "sessions": sessions})
+    return tomli_w.dumps({"run": run, **more, "sessions": sessions})
 
 
 def _settings(table: Table) -> dict[str, Any]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from orchestra._config.matrix import spelt
 from orchestra._records.result import CaseResult, Profile, Result, SessionResult
 from orchestra._report import wording
 
@@ -18,10 +18,6 @@ METRIC_TITLES = {
 class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
-
-
-def setting(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def matrix_cases(result: Result) -> list[CaseResult]:
@@ -47,7 +43,7 @@ def matrix_table(result: Result) -> Table:
     header = ["rank", *keys, "session", "ran on", "outputs", "p50", "p99", "requests/s", "holds/s", "verdict"]
     rows = []
     for case in cases:
-        lead = [rank(result, case), *(setting(case.settings.get(key, "")) for key in keys)]
+        lead = [rank(result, case), *(spelt(case.settings.get(key, "")) for key in keys)]
         reason = unranked.get(case.id, "") if case.verdict == "pass" else ""
         verdict = f"{case.verdict}, {reason}" if reason else case.verdict
         for cells in [_cells(*item) for item in case.sessions.items()] or [[wording.NONE] * 7]:

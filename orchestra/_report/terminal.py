@@ -5,31 +5,82 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from rich.text import Text
 
 from orchestra._records.result import CaseResult, Result, SessionResult
-from orchestra._report import comparison, wording
+from orchestra._report import comparison, shipping, wording
 from orchestra._report.screen import VERDICT_STYLES, finding_text, plain, table
 from orchestra.plugin import Finding
+
+_OPERATORS_SHOWN = 10
 
 
 def render(result: Result, shown: Collection[Finding] = ()) -> Text:
     """`shown` are findings that are on the screen already."""
-    findings = wording.merged(f for f in wording.all_findings(result) if f not in shown)
+    findings = wording.merged(_findings(result, shown))
 
     def listed(severity: str) -> list[Text]:
         return [finding_text(finding, result.source) for finding in findings if finding.severity == severity]
 
     blocks = [listed("warning")]
-    for case in result.cases:
-        blocks += _plan(case) if result.command == "plan" else _case(case)
+    if result.command == "plan":
+        blocks += [block for case in result.cases for block in _plan(case)]
+    elif shipping.matrix_cases(result):
+        blocks += _matrix(result)
+    else:
+        blocks += [block for c in result.cases if not c.alone for block in (*_case(c), *_extras(c))]
     if compared := result.comparison:
         notes = [plain(note, "dim") for note in comparison.notes(compared)]
         blocks.append([table(comparison.HEADER, comparison.rows(compared)), *notes])
     blocks += [listed("info"), listed("error"), _verdict(result)]
     return Text("\n\n").join(Text("\n").join(block) for block in blocks if block)
+
+
+def _findings(result: Result, shown: Collection[Finding]) -> Iterator[Finding]:
+    """Each once. One that only some cases have names them."""
+    yield from (finding for finding in result.findings if finding not in shown)
+    holders: dict[Finding, list[CaseResult]] = {}
+    for case in result.cases:
+        for finding in case.findings:
+            holders.setdefault(finding, []).append(case)
+    total = sum(not case.alone for case in result.cases)
+    for finding, holding in holders.items():
+        cases = [case for case in holding if not case.alone] or holding
+        if finding in shown:
+            continue
+        if result.comparison or (len(cases) == total and not cases[0].alone):
+            yield finding
+        else:
+            where = "In " + "; ".join(case.id for case in cases)
+            yield replace(finding, hint=f"{finding.hint}\n{where}".strip())
+
+
+def _matrix(result: Result) -> Iterator[list[Text]]:
+    header, rows = shipping.matrix_table(result)
+    legend = {
+        "= tied": any(row[0].endswith("=") for row in rows) and header[0] == "rank",
+        f"{wording.THIN} too few samples for this percentile; run for longer": any(
+            cell.endswith(wording.THIN) for row in rows for cell in row
+        ),
+    }
+    yield [table(header, rows), *(plain(note, "dim") for note, needed in legend.items() if needed)]
+    yield [plain(sentence) for sentence in shipping.ranking_sentences(result)]
+    best = shipping.matrix_cases(result)[0]
+    if extras := list(_extras(best)):
+        yield [plain(f"{best.id} (result.json has the other cases):", "bold")]
+        yield from extras
+
+
+def _extras(case: CaseResult) -> Iterator[list[Text]]:
+    if sentences := shipping.interference_sentences(case):
+        yield [table(*shipping.interference_table(case)), *map(plain, sentences)]
+    for name, session in case.sessions.items():
+        if session.profile:
+            first, *rest = map(plain, shipping.profile_sentences(name, session.profile))
+            yield [first, table(*shipping.profile_table(session.profile, _OPERATORS_SHOWN)), *rest]
 
 
 def _case(case: CaseResult) -> Iterator[list[Text]]:
@@ -94,6 +145,7 @@ def _strings(session: SessionResult) -> Iterator[Text]:
 def _verdict(result: Result) -> list[Text]:
     if result.command == "plan" and result.verdict == "pass":
         return []
+    best = result.ranking.winners[:1] if result.ranking else []
     lines = [
         Text.assemble(
             (f"{verdict:<4}  ", VERDICT_STYLES.get(verdict, "red")),
@@ -101,6 +153,7 @@ def _verdict(result: Result) -> list[Text]:
         )
         for case in result.cases
         for verdict, text in wording.judgements(case)
+        if verdict != "pass" or not case.settings or case.id in best
     ]
     lines += [
         Text.assemble((f"{verdict:<4}  ", VERDICT_STYLES.get(verdict, "red")), plain(text))

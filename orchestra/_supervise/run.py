@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from orchestra._config.loading import Config
 from orchestra._config.writing import to_toml
@@ -13,14 +15,17 @@ from orchestra._measure.conclusion import conclude
 from orchestra._measure.replay import as_unfinished
 from orchestra._records.findings import CrashedError, FindingsError, RefusedError, refusal
 from orchestra._records.folder import check_unused
+from orchestra._records.recipe import Recipe
 from orchestra._records.result import CaseResult, Result
 from orchestra._supervise import compiling, resuming
 from orchestra._supervise.case import Case
+from orchestra._supervise.cases import run_cases
 from orchestra._supervise.child import Child
-from orchestra._supervise.choosing import Chooser, close_worker
+from orchestra._supervise.choosing import Chooser, Session, close_worker
 from orchestra._supervise.context import Context, Interrupt, Observer
 from orchestra._supervise.locating import locate
 from orchestra._supervise.measuring import measure
+from orchestra._supervise.profiling import profile
 from orchestra._supervise.searching import search
 from orchestra._supervise.settings import storable
 from orchestra._supervise.soak import Soak
@@ -47,11 +52,14 @@ async def execute(
     result = Result(command=request.command, source=config.source, findings=list(config.warnings))
 
     async def body(context: Context) -> None:
+        if config.matrix and (request.command == "compile" or request.resume):
+            message = f"a matrix cannot be {'resumed' if request.resume else 'compiled'}"
+            raise refusal("conflict", message, key="matrix", hint="Run it, then use its best.toml.")
         if request.out and not request.resume:
             check_unused(request.out)
         if request.compile_to:
             compiling.check_targets(request.compile_to, config.sessions)
-        await Run(context, config, request, result).case(config, "")
+        await run_cases(Run(context, config, request, result))
 
     return await supervise(result, config.run, body, observer, interrupt)
 
@@ -64,12 +72,16 @@ class Run:
         self.result = result
         self.preparer = Child(context, "preparer")
         self.chooser = Chooser(context, self.preparer, strict=request.strict, assume=request.assume_present)
+        self.recipes: dict[str, list[tuple[Session, Recipe]]] = {}
+        """For each case of a matrix that was measured."""
         self._case: Case | None = None
 
-    async def case(self, config: Config, case_id: str) -> CaseResult:
+    async def case(
+        self, config: Config, case_id: str, *, settings: dict[str, Any] | None = None, alone: bool = False
+    ) -> CaseResult:
         """Run one case in fresh workers. Whatever goes wrong becomes its verdict."""
         command, cases = self.request.command, self.result.cases
-        cases.append(CaseResult(id=case_id))
+        cases.append(CaseResult(id=case_id, settings=settings or {}, alone=alone))
         case, finished = None, False
         try:
             earlier = (
@@ -79,7 +91,14 @@ class Run:
             self._case = case
             if command != "plan":
                 await self._carry_out(case, config, earlier)
+            if command == "run" and settings and not alone:
+                self.recipes[case_id] = [
+                    (each, await each.worker.call(Recipe, "recipe", session=each.name))
+                    for each in case.sessions
+                ]
             await case.close()
+            if command == "run":
+                await profile(case, f"profile-{len(cases)}" if settings else "profile")
             finished = True
         except FindingsError as error:
             cases[-1]._note(error.findings, error.verdict)
@@ -94,10 +113,19 @@ class Run:
             if case and command != "plan" and result.verdict != RefusedError.verdict:
                 case.ledger.fill()
                 conclude(result)
+            if case:
+                self._remove_inputs(case)
             cut_short = not finished and result.verdict in ("pass", "inconclusive")
             result._note(self.context.log.take_findings(), "interrupted" if cut_short else "pass")
         self.context.folder.event("case_finished", case=case_id, verdict=result.verdict)
         return result
+
+    def _remove_inputs(self, case: Case) -> None:
+        """Or a matrix would fill the disk with a copy for each case."""
+        scratch = self.context.scratch
+        for feed in (feed for session in case.sessions for feed in session.job.feeds.timed[:1]):
+            if Path(feed.path).is_relative_to(scratch):
+                shutil.rmtree(scratch / Path(feed.path).relative_to(scratch).parts[0], ignore_errors=True)
 
     async def _carry_out(self, case: Case, config: Config, earlier: Result | None) -> None:
         await case.make_inputs()
@@ -106,6 +134,7 @@ class Run:
             return
         if earlier:
             raise refusal("config_changed", "the config has no [soak] table, so it cannot resume one")
+        self.checkpoint()
         self.open_folder()
         await case.prepare()
         if self.request.locate:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +21,7 @@ from orchestra._records.jobs import (
     Window,
     WorkerUsage,
 )
+from orchestra._records.recipe import Recipe
 from orchestra._worker.environment import open_providers
 from orchestra._worker.heap import heap_bytes
 from orchestra._worker.pacing import Halt
@@ -34,6 +36,7 @@ class Worker:
         self._providers = contextlib.ExitStack()
         self._sessions: dict[str, LiveSession] = {}
         self._halt: Halt | None = None
+        self._inherited = dict(os.environ)
         channel.on_stop = self._stop
 
     def open(self, requests: tuple[OpenRequest, ...]) -> list[Opened]:
@@ -82,6 +85,17 @@ class Worker:
         from orchestra._worker.lanes import loop_cost_s
 
         return loop_cost_s()
+
+    def profile(self, session: str) -> tuple[str, int]:
+        from orchestra._worker.profiling import profile
+
+        return profile(self._sessions[session])
+
+    def recipe(self, session: str) -> Recipe:
+        from orchestra._worker.recipe import recipe
+
+        added = {key: value for key, value in os.environ.items() if self._inherited.get(key) != value}
+        return recipe(self._sessions[session].job, added)
 
     def usage(self) -> WorkerUsage:
         gc.collect()  # Garbage that awaits collection would look like growth.
