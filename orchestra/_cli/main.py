@@ -9,7 +9,19 @@ import sys
 
 import click
 
-from orchestra._cli import common, compare, compile, init, plan, providers, report, run, schema, verify
+from orchestra._cli import (
+    common,
+    compare,
+    compile,
+    init,
+    plan,
+    plugin,
+    providers,
+    report,
+    run,
+    schema,
+    verify,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -21,7 +33,7 @@ def cli() -> None:
     """
 
 
-for module in (run, plan, init, verify, compare, compile, report, providers, schema):
+for module in (run, plan, init, verify, compare, compile, report, providers, plugin, schema):
     cli.add_command(module.command)
 
 

@@ -11,6 +11,7 @@ from orchestra._records.findings import refusal, suggest
 from orchestra._records.jobs import PluginRef
 
 GROUP = "orchestra.providers"
+DISTRIBUTION = "orchestra-ort"
 
 
 @functools.cache
