@@ -65,7 +65,10 @@ def orchestra_validate_session(plan: Plan, facts: SessionFacts) -> Sequence[Find
 def orchestra_plan_allocation(
     settings: Settings, tensors: tuple[Tensor, ...], host: Host
 ) -> Allocation | None:
-    """Place each input and output. The default is `Allocation.uniform(tensors, settings.memory)`."""
+    """Place each input and output. The default is `Allocation.uniform(tensors, settings.memory)`.
+
+    Set `read_back` if a run returns before its work ends and there is no other way to wait for it.
+    """
 
 
 @_hookspec

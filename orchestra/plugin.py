@@ -287,8 +287,6 @@ class SessionResources:
     wait: Callable[[], object] | None = None
     """Blocks until the device is idle. It is called inside every timed request, from any lane."""
     memory_used_bytes: Callable[[], int] | None = None
-    state: object = None
-    """The plugin's own, handed back to `orchestra_open_buffer`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -329,6 +327,11 @@ class Allocation:
     outputs: Mapping[str, Placement]
     reads_host_memory: bool = False
     """Whether the provider works on host memory in place, so that nothing is re-bound or synchronised."""
+    read_back: bool = False
+    """End each request by copying its smallest output in device memory to the host.
+
+    For a provider whose runs return before the work ends, and that has no call for `SessionResources.wait`.
+    """
 
     @classmethod
     def uniform(
@@ -340,6 +343,7 @@ class Allocation:
         device_id: int = 0,
         plugin_buffer: bool = False,
         reads_host_memory: bool = False,
+        read_back: bool = False,
     ) -> Allocation:
         """Put every tensor in `memory`, and pre-allocate the outputs whose size is known.
 
@@ -363,16 +367,13 @@ class Allocation:
             inputs={tensor.name: place(tensor) for tensor in tensors if tensor.role == "input"},
             outputs={tensor.name: place(tensor) for tensor in tensors if tensor.role == "output"},
             reads_host_memory=reads_host_memory,
+            read_back=read_back,
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Buffer:
-    """Memory that a plugin allocated for one tensor: an address, or a value made by the runtime."""
+    """Memory that a plugin allocated for one tensor."""
 
-    address: int = 0
-    value: object = None
-    """An `onnxruntime.OrtValue`, bound in place of `address`."""
-    write: Callable[[bytes], object] | None = None
-    """Fills the buffer. Needed, like `read`, for an address that the host cannot touch."""
-    read: Callable[[], bytes] | None = None
+    value: object
+    """An `onnxruntime.OrtValue` of the tensor's shape and type."""

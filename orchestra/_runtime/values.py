@@ -50,11 +50,9 @@ def host_value(dtype: str, shape: tuple[int, ...], data: bytes = b"") -> Any:
 def read_host_value(value: Any) -> Value:
     """Goes by address, since `numpy()` raises for the types that numpy lacks."""
     dtype, shape = TYPE_NAMES[value.element_type()], tuple(value.shape())
-    return from_bytes(dtype, shape, read_address(value.data_ptr(), size_bytes(dtype, shape)))
-
-
-def read_address(address: int, size: int) -> bytes:
-    return bytes((ctypes.c_char * size).from_address(address)) if size else b""
+    size = size_bytes(dtype, shape)
+    data = bytes((ctypes.c_char * size).from_address(value.data_ptr())) if size else b""
+    return from_bytes(dtype, shape, data)
 
 
 def runtime_feed(feed: Mapping[str, Value]) -> dict[str, Any]:

@@ -13,15 +13,15 @@ import onnxruntime as ort
 from orchestra._providers.provider import Provider
 from orchestra._records.findings import FindingsError
 from orchestra._records.tensors import ELEMENT_TYPES, TYPE_NAMES, Value, from_bytes, size_bytes
-from orchestra._runtime.values import error_text, host_value, read_address, read_host_value
-from orchestra.plugin import Buffer, Finding, Placement, SessionResources, Tensor
+from orchestra._runtime.values import error_text, host_value, read_host_value
+from orchestra.plugin import Finding, Placement, SessionResources, Tensor
 
 
 @dataclass(frozen=True)
 class TensorBuffer:
     tensor: Tensor
     placement: Placement
-    buffer: Buffer
+    value: Any
     write: Callable[[bytes], object]
     read: Callable[[], Value]
 
@@ -30,20 +30,8 @@ class TensorBuffer:
         return cast(tuple[int, ...], self.tensor.shape)
 
     def bind(self, binding: Any) -> None:
-        name, is_input = self.tensor.name, self.tensor.role == "input"
-        if self.buffer.value is not None:
-            (binding.bind_ortvalue_input if is_input else binding.bind_ortvalue_output)(
-                name, self.buffer.value
-            )
-            return
-        (binding.bind_input if is_input else binding.bind_output)(
-            name,
-            self.placement.device_type,
-            self.placement.device_id,
-            ELEMENT_TYPES[self.tensor.dtype].number,
-            list(self.shape),
-            self.buffer.address,
-        )
+        bind = binding.bind_ortvalue_input if self.tensor.role == "input" else binding.bind_ortvalue_output
+        bind(self.tensor.name, self.value)
 
     def poison(self) -> None:
         """Make an output that the provider does not write show: NaN, or an unlikely integer."""
@@ -62,34 +50,22 @@ class Allocator:
     def allocate(self, stack: contextlib.ExitStack, tensor: Tensor, placement: Placement) -> TensorBuffer:
         dtype, shape = tensor.dtype, cast(tuple[int, ...], tensor.shape)
         if placement.plugin_buffer:
-            buffer = self._provider.open_buffer(stack, tensor, placement, self._resources)
+            value: Any = self._provider.open_buffer(stack, tensor, placement, self._resources).value
         else:
-            buffer = Buffer(value=self._new_value(dtype, shape, placement))
-        value: Any = buffer.value
+            value = self._new_value(dtype, shape, placement)
         on_device = placement.memory == "device"
         size = size_bytes(dtype, shape)
 
-        def address() -> int:
-            return buffer.address if value is None else int(value.data_ptr())
-
         def write(data: bytes) -> None:
-            if buffer.write:
-                buffer.write(data)
-            elif data and on_device:
+            if data and on_device:
                 self._upload(value, dtype, shape, data)
             elif data:
-                ctypes.memmove(address(), data, size)
+                ctypes.memmove(value.data_ptr(), data, size)
 
         def read() -> Value:
-            if buffer.read:
-                return from_bytes(dtype, shape, buffer.read())
-            return (
-                self.download(value) if on_device else from_bytes(dtype, shape, read_address(address(), size))
-            )
+            return self.download(value) if on_device else read_host_value(value)
 
-        if on_device and value is None and not (buffer.read and buffer.write):
-            raise _unavailable(placement, "the plugin gave a device address with no way to read and write it")
-        return TensorBuffer(tensor, placement, buffer, write, read)
+        return TensorBuffer(tensor, placement, value, write, read)
 
     def device_name(self, placement: Placement) -> tuple[str, int]:
         """The name and number under which an output is bound to just a device."""
@@ -98,14 +74,17 @@ class Allocator:
         return self._new_value("float", (1,), placement).device_name(), self._memory_info(placement).device_id
 
     def download(self, value: Any) -> Value:
-        if value.device_name() == "cpu":
-            return read_host_value(value)
+        copy = value if value.device_name() == "cpu" else self.copy_to_host(value)
+        return read_host_value(copy) if isinstance(copy, ort.OrtValue) else cast(Value, copy)
+
+    def copy_to_host(self, value: Any) -> Any:
+        """Blocks until the device has written `value`. Gives an `OrtValue` or an array."""
         if self._device is None:  # A built-in provider registers no transfer for `copy_tensors`.
-            return cast(Value, value.numpy())
+            return value.numpy()
         copy = host_value(TYPE_NAMES[value.element_type()], tuple(value.shape()))
         if 0 not in value.shape():
             ort.copy_tensors([value], [copy])
-        return read_host_value(copy)
+        return copy
 
     def _upload(self, value: Any, dtype: str, shape: tuple[int, ...], data: bytes) -> None:
         if value.device_name() == "cpu":

@@ -122,7 +122,7 @@ class LiveSession:
             first_request_s=self._first_request_s or 0.0,
             tensors=tuple(described),
             copies_in_request=self._copies,
-            findings=tuple(self._findings),
+            findings=tuple(dict.fromkeys(self._findings)),
         )
 
     def run_once(self, feed: Feed) -> dict[str, Value]:
@@ -174,12 +174,27 @@ class LiveSession:
             with failing_as("bind_failed", "the buffers could not be bound"):
                 slots.append(BoundSlot(self._slot_stack, self.runner, tensors, allocation, values))
             self._first_use(lane, slots[-1])
+        if allocation.read_back:
+            self._note_read_back(slots[0])
         for name, placement in allocation.inputs.items():
             described[name].memory, described[name].preallocated = placement.memory, True
         for name, (returned, memory) in slots[0].describe_outputs().items():
             described[name].shape, described[name].memory = list(returned), memory
             described[name].preallocated = allocation.outputs[name].preallocate
         return list(slots), described
+
+    def _note_read_back(self, slot: BoundSlot) -> None:
+        if slot.read_back_output is not None:
+            self._copies = True
+            message = (
+                f'each request waits for the device by copying the output "{slot.read_back_output}" '
+                "to the host, inside the timing"
+            )
+            self._findings.append(Finding(code="read_back", severity="info", key="memory", message=message))
+        elif any(memory == "device" for _, memory in slot.describe_outputs().values()):
+            message = "every output in device memory is empty, so no request can wait for the device"
+            hint = "The latency may be only the time to launch the work. Use inputs that give an output."
+            self._findings.append(Finding(code="not_waited", severity="warning", message=message, hint=hint))
 
     def _first_use(self, lane: Lane, slot: Slot) -> Slot:
         """Every lane meets every shape before any timing, whatever the warm-up is."""

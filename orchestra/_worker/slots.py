@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-from orchestra._records.tensors import Value, to_bytes
+from orchestra._records.tensors import TYPE_NAMES, Value, size_bytes, to_bytes
 from orchestra._runtime import fastpath
 from orchestra._runtime.values import runtime_feed
 from orchestra._worker.memory import Allocator, TensorBuffer
@@ -49,6 +49,7 @@ class BoundSlot:
         self._names = [tensor.name for tensor in tensors if tensor.role == "output"]
         self._fixed: dict[str, TensorBuffer] = {}
         self._inputs: list[TensorBuffer] = []
+        self.read_back_output: str | None = None
         buffers = stack.enter_context(contextlib.ExitStack())
         stack.callback(self._release)  # Runs first: bindings are cleared before buffers are freed.
 
@@ -80,7 +81,22 @@ class BoundSlot:
             if allocation.reads_host_memory
             else [binding.synchronize_inputs, run, binding.synchronize_outputs]
         )
+        if allocation.read_back and any(p.memory == "device" for p in allocation.outputs.values()):
+            steps.append(self._read_back)
         self.request = _in_turn([*steps, runner.wait] if runner.wait else steps)
+
+    def _read_back(self) -> None:
+        """The copy queues behind the run's work. Sizes are known only once a request has been sent."""
+        values = self._binding.get_outputs()
+        if self.read_back_output is None:
+            sizes = {
+                name: size_bytes(TYPE_NAMES[value.element_type()], tuple(value.shape()))
+                for name, value in zip(self._names, values, strict=True)
+                if value.device_name() != "cpu" and 0 not in value.shape()
+            }
+            self.read_back_output = min(sizes, key=sizes.__getitem__, default=None)
+        if self.read_back_output is not None:
+            self._allocator.copy_to_host(values[self._names.index(self.read_back_output)])
 
     def poison(self) -> None:
         for buffer in self._fixed.values():

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from orchestra.plugin import (
     ABSENT,
+    Allocation,
     ChainEntry,
     CompileRoute,
     Device,
     Finding,
     Host,
+    ModelInfo,
     Option,
     ProviderInfo,
     ProviderSetup,
     Settings,
+    Tensor,
     Translation,
     hookimpl,
 )
@@ -35,6 +38,13 @@ OPTIONS = (
         default="fp32",
         choices=("fp32", "tf32", "fp16", "bf16", "quantised"),
         help="What the provider computes in. It sets the default tolerances, and is not passed on.",
+    ),
+    Option(
+        name="read_back",
+        type="bool",
+        default="true",
+        help="In device memory, end each request by copying its smallest output to the host. "
+        "Turn it off only for a provider whose runs return after the work ends.",
     ),
 )
 
@@ -72,25 +82,60 @@ def orchestra_validate(settings: Settings, host: Host) -> list[Finding]:
         return [Finding(code=ABSENT, key="library", message=f"{settings.library} lists no device here")]
     if device is None:
         message = f'no device of the library matches "{settings.device}"'
-        hint = "\n".join(["Give a name, a type or KEY=VALUE from:", *map(_described, listed)])
+        hint = "\n".join(
+            ["Give a name, a type or KEY=VALUE from:", *(_described(d, d.metadata) for d in listed)]
+        )
         return [Finding(code=ABSENT, key="device", message=message, hint=hint)]
     if settings.memory != "host" and settings.memory not in device.memory:
         message = f"{device.provider} advertises no {settings.memory} memory"
         hint = f"It has: {', '.join(('host', *device.memory))}."
         return [Finding(code="memory_unavailable", key="memory", message=message, hint=hint)]
-    message = f"the device is {_described(device)}"
-    return [Finding(code="device_chosen", severity="info", key="device", message=message)]
+    message = f"the device is {_described(device, _identifying(device, listed))}"
+    chosen = Finding(code="device_chosen", severity="info", key="device", message=message)
+    return [chosen, *_unwaited(settings, device), *_unlimited(settings, device)]
 
 
 @hookimpl
-def orchestra_translate_options(settings: Settings, host: Host) -> Translation:
+def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host) -> Translation:
     device = _chosen(settings, host)
-    name = device.provider if device else _registered_name(settings)
+    named_by = device or next(iter(_listed(settings, host)), None)
+    name = named_by.provider if named_by else _registered_name(settings)
     return Translation(
         chain=(ChainEntry(name=name, devices=(device,) if device else ()),),
         precision=settings.options.get("precision", "fp32"),
         compile=CompileRoute(),
+        # Only the library knows which sources it loads. It fails to load any other.
+        context_sources=tuple(node.source for node in model.contexts),
     )
+
+
+@hookimpl
+def orchestra_plan_allocation(settings: Settings, tensors: tuple[Tensor, ...]) -> Allocation:
+    # A library does not say whether its runs wait for the device, and some do not.
+    return Allocation.uniform(tensors, settings.memory, read_back=settings.options.get("read_back", True))
+
+
+def _unwaited(settings: Settings, device: Device) -> list[Finding]:
+    """Only a copy to the host proves that a request's work has ended."""
+    if settings.memory == "pinned":
+        key, hint = "memory", 'Compare it with memory = "host", which always waits.'
+    elif settings.memory == "device" and not settings.options.get("read_back", True):
+        key, hint = "options.read_back", "Compare it with read_back = true."
+    else:
+        return []
+    message = (
+        f"nothing is copied to the host, so if {device.provider} returns before its work ends, "
+        "the latency is only the time to launch it"
+    )
+    return [Finding(code="not_waited", severity="warning", key=key, message=message, hint=hint)]
+
+
+def _unlimited(settings: Settings, device: Device) -> list[Finding]:
+    if settings.threads is None:
+        return []
+    message = f"this limits the runtime's own threads, but not any that {device.provider} starts"
+    hint = "Give the provider's own option for that in raw_options."
+    return [Finding(code="threads_not_passed", severity="warning", key="threads", message=message, hint=hint)]
 
 
 def _registered_name(settings: Settings) -> str:
@@ -112,8 +157,16 @@ def _chosen(settings: Settings, host: Host) -> Device | None:
     return None
 
 
-def _described(device: Device) -> str:
-    metadata = [
-        f"{key}={value.strip()}" for key, value in sorted(device.metadata.items()) if key != "library_path"
+def _identifying(device: Device, listed: list[Device]) -> list[str]:
+    """The metadata keys that name the device, or tell it from the library's others."""
+    return [
+        key
+        for key, value in device.metadata.items()
+        if re.search("name|description|version", key, re.IGNORECASE)
+        or any(other.metadata.get(key) != value for other in listed)
     ]
-    return f"{device.provider} {device.type} ({', '.join([device.vendor, *metadata])})"
+
+
+def _described(device: Device, keys: Iterable[str]) -> str:
+    metadata = [f"{key}={device.metadata[key].strip()}" for key in sorted(keys) if key != "library_path"]
+    return f"{device.provider} {device.type} ({', '.join(filter(None, [device.vendor, *metadata]))})"
