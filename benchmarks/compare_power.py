@@ -37,9 +37,8 @@ def main():
         shown = ", ".join(
             f"{counts[v]} {v}" for v in dict.fromkeys(["pass", "fail", "inconclusive", *counts])
         )
-        print(
-            f"Against {title}: {shown}; median {statistics.median(times_s):.1f} s, longest {max(times_s):.1f} s"
-        )
+        print(f"Against {title}: {shown}")
+        print(f"  median {statistics.median(times_s):.1f} s, longest {max(times_s):.1f} s")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ ALPHA = 0.05
 LEAST_ROUNDS = 4
 
 _PRIOR_PRECISION = 0.25  # Narrowest for effects of about two standard deviations, so at five to ten rounds.
-_RESOLUTION = math.log(GROWTH) / 2
+_RESOLUTION = math.log(GROWTH)  # Two medians in one bucket may be this far apart.
 
 
 def half_width(values: Sequence[float], alpha: float = ALPHA) -> float | None:
@@ -40,7 +40,7 @@ def half_width(values: Sequence[float], alpha: float = ALPHA) -> float | None:
 
 
 def round_ratio(a_s: Sequence[float | None], b_s: Sequence[float | None]) -> float | None:
-    """From each side's latency in each turn. Neighbouring turns share the host's state, so they are paired."""
+    """Turns are paired with their neighbours, which met the host in the same state."""
     logs = [math.log(b / a) for a, b in zip(a_s, b_s, strict=False) if a and b]
     return math.exp(median(logs)) if logs else None
 

@@ -65,7 +65,7 @@ def read_stored(source: str) -> Stored:
 def check_comparable(config: Config) -> None:
     if config.soak:
         key, why = "soak", "a soak is one long run, not short rounds. Remove [soak]."
-    elif getattr(config, "matrix", None):
+    elif config.matrix:
         key, why = "matrix", "a side is one case. Remove [matrix], or rank its cases with `orchestra run`."
     elif name := next((name for name, s in config.sessions.items() if s.rate == "search"), None):
         key, why = f"sessions.{name}.rate", "latencies are compared at a fixed load. Give a number."
