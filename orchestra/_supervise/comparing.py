@@ -20,8 +20,8 @@ from orchestra._records.comparison import Comparison
 from orchestra._records.findings import CrashedError, FindingsError, RefusedError
 from orchestra._records.folder import check_unused
 from orchestra._records.jobs import Window
+from orchestra._records.machine import memory_limit_bytes
 from orchestra._records.result import CaseResult, Result, worst
-from orchestra._supervise import monitor
 from orchestra._supervise.child import Child
 from orchestra._supervise.choosing import close_worker
 from orchestra._supervise.compare_sides import Live, Stored, check_comparable, unused_keys
@@ -256,6 +256,6 @@ def _cut_short(run: Result) -> list[Finding]:
 def _both_fit(loaded: Live, other: Live) -> bool:
     """A device's memory is not known, and some devices serve one process at a time."""
     held_bytes = loaded.result.memory.peak_rss_bytes
-    left_bytes = min(psutil.virtual_memory().available, monitor.memory_limit_bytes() - held_bytes)
+    left_bytes = min(psutil.virtual_memory().available, memory_limit_bytes() - held_bytes)
     needed_bytes = max(held_bytes, _LOADED_PER_FILE_BYTE * other.model_bytes)
     return loaded.on_cpu and other.on_cpu and bool(left_bytes > _MEMORY_MARGIN * needed_bytes)

@@ -11,7 +11,7 @@ import pytest
 
 import orchestra
 from orchestra._config import loading
-from orchestra._supervise import compare_sides, comparing, monitor
+from orchestra._supervise import compare_sides, comparing
 from support import SQUARE
 
 HEAVY = """(float[64,64] x) => (float[64,64] y) {
@@ -120,7 +120,7 @@ def test_ctrl_c_keeps_the_rounds_so_far(project):
 
 
 def test_sides_that_do_not_both_fit_are_loaded_one_at_a_time(project, monkeypatch):
-    monkeypatch.setattr(comparing, "_MEMORY_MARGIN", monitor.memory_limit_bytes())
+    monkeypatch.setattr(comparing, "_MEMORY_MARGIN", 2**40)
     paths = [project.folder / name for name in (project.model(), project.model(HEAVY, "heavy.onnx"))]
     a, b = (loading.load(path, [(("threads",), 1)]) for path in paths)
     request = comparing.Request(
