@@ -25,7 +25,7 @@ def encode(value: Any) -> Any:
     """Give plain JSON values. JSON has no NaN or infinity, so those become null."""
     if type(value) in _PLAIN:
         return value
-    if (names := _field_names(type(value))) is not None:
+    if (names := _field_names(cast(Any, type(value)))) is not None:
         return {name: encode(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {key: encode(item) for key, item in value.items()}
@@ -47,7 +47,8 @@ _hints = functools.cache(typing.get_type_hints)
 def _decode(kind: Any, data: Any) -> Any:
     if not isinstance(data, (list, dict)):
         return data
-    origin, arguments = getattr(kind, "__origin__", type(kind)), getattr(kind, "__args__", ())
+    origin: Any = getattr(kind, "__origin__", type(kind))
+    arguments: tuple[Any, ...] = getattr(kind, "__args__", ())
     if origin in (typing.Union, types.UnionType):
         return _decode(arguments[0], data)  # Our unions are `X | None` or hold only scalars.
     if isinstance(data, list):
