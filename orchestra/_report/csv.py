@@ -6,10 +6,11 @@ import csv
 import io
 from collections.abc import Iterator
 
+from orchestra._config.matrix import spelt
 from orchestra._measure.histogram import PERCENTILES, samples_needed
 from orchestra._records.findings import errors
 from orchestra._records.result import CaseResult, Result, SessionResult
-from orchestra._report import labels, wording
+from orchestra._report import labels, studies, wording
 from orchestra._report.document import printable
 
 _STATISTICS = ("min", "mean", *PERCENTILES, "max")
@@ -19,7 +20,8 @@ _COLUMNS = (
     *("outputs", "max_abs_error", "concurrency", "requests", "errors", "dropped", "throughput_per_s"),
     *(f"{name}_s" for name in _STATISTICS),
     *("too_few_samples", "p50_low_s", "p50_high_s", "rate_per_s", "highest_rate_per_s"),
-    *("load_s", "first_request_s", "peak_rss_bytes", "problems"),
+    *("load_s", "first_request_s", "peak_rss_bytes", "slowdown_in_company"),
+    *("b_over_a", "b_over_a_low", "b_over_a_high", "problems"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
@@ -40,7 +42,8 @@ def render(result: Result) -> str:
 
 def _rows(result: Result, case: CaseResult) -> Iterator[Cells]:
     problems = [finding.message for finding in errors([*result.findings, *case.findings])]
-    problems += [text for verdict, text in wording.judgements(case) if verdict in ("fail", "inconclusive")]
+    judged = [*wording.judgements(case), *studies.judgements(result)]
+    problems += [text for verdict, text in judged if verdict in ("fail", "inconclusive")]
     common: Cells = {
         "run_verdict": result.verdict,
         "case": case.id,
@@ -48,15 +51,28 @@ def _rows(result: Result, case: CaseResult) -> Iterator[Cells]:
         "outcome": case.outcome,
         "rank": case.rank,
         "problems": "; ".join(problems),
-        **{f"matrix.{key}": value for key, value in case.settings.items()},
+        **{f"matrix.{key}": _setting(value) for key, value in case.settings.items()},
     }
     if not case.sessions:
         yield common
     for name, session in case.sessions.items():
         identity = common | {"session": name} | _identity(session)
-        yield identity | _figures(session) | {"peak_rss_bytes": case.memory.peak_rss_bytes or None}
+        memory = {"peak_rss_bytes": case.memory.peak_rss_bytes or None}
+        yield identity | _figures(session) | memory | _compared(result, case, name)
         for shape in session.by_shape:
             yield identity | {"shape": shape.label} | _latency(shape.latency_s, shape.requests)
+
+
+def _setting(value: object) -> object:
+    return value if isinstance(value, int | float) else spelt(value)
+
+
+def _compared(result: Result, case: CaseResult, name: str) -> Cells:
+    for each in result.comparison.sessions if result.comparison and case.id == "B" else ():
+        if each.b == name:
+            low, high = each.interval or (None, None)
+            return {"b_over_a": each.ratio, "b_over_a_low": low, "b_over_a_high": high}
+    return {}
 
 
 def _identity(session: SessionResult) -> Cells:
@@ -90,6 +106,7 @@ def _figures(session: SessionResult) -> Cells:
         "highest_rate_per_s": pacing and pacing.highest_rate_per_s,
         "load_s": session.load_s,
         "first_request_s": session.first_request_s,
+        "slowdown_in_company": session.interference and session.interference.slowdown,
     }
 
 

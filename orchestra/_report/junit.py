@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from xml.etree import ElementTree
 
 from orchestra._records.findings import describe, errors
-from orchestra._records.result import CaseResult, Result, SessionResult, place
-from orchestra._report import suite, wording
+from orchestra._records.result import CaseResult, Result, SessionResult
+from orchestra._report import labels, shipping, studies, suite, wording
 from orchestra.plugin import Finding
 
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _FAILED = ("failure", "error")
-_TAGS = {"pass": "", "fail": "failure", "skipped": "skipped", "inconclusive": "failure"}
+_TAGS = {"pass": "", "warn": "", "fail": "failure", "skipped": "skipped", "inconclusive": "failure"}
 """Any other verdict is an error."""
 
 
@@ -47,8 +47,11 @@ def render(result: Result) -> str:
         suites = [_Suite(title, tests, _properties(result.cases[0]))]
     else:
         suites = [_Suite(case.id or title, _checks(case), _properties(case)) for case in result.cases]
+    if compared := studies.judgements(result):
+        suites.append(_Suite("comparison", [_judged("comparison", *each) for each in compared]))
     whole = _overall("run", result.verdict, result.findings, [t for each in suites for t in each.tests])
-    if whole.tag or result.findings or not suites:
+    whole = replace(whole, details="\n".join([whole.details, *studies.conclusions(result).lines]).strip())
+    if whole.tag or whole.details or not suites:
         suites.append(_Suite("orchestra", [whole]))
     root = _element(None, "testsuites", name=title, **_totals([t for each in suites for t in each.tests]))
     for each in suites:
@@ -73,12 +76,21 @@ def _test_case(case: CaseResult) -> _Test:
 
 def _checks(case: CaseResult) -> list[_Test]:
     tests = [test for name, session in case.sessions.items() for test in _session(case, name, session)]
-    if case.memory.verdict != "skipped":
-        verdict = _as_counted(case.memory.verdict, case)
-        tests.append(_Test(group=case.id or "case", name="memory", verdict=verdict, message=verdict))
+    # Thresholds have their tests already, under names that hold no figure.
+    sessions = {name: replace(session, thresholds=[]) for name, session in case.sessions.items()}
+    tests += [
+        _judged(case.id or "case", _as_counted(verdict, case), text)
+        for verdict, text in wording.judgements(replace(case, sessions=sessions))
+    ]
+    leaks = [f"{name}_leak" for name in (case.soak.diagnoses if case.soak else ())]
     keys = [f"sessions.{name}" for name in case.sessions]
-    rest = [finding for finding in case.findings if not any(_is_under(finding, key) for key in keys)]
+    rest = [f for f in case.findings if f.code not in leaks and not any(_is_under(f, key) for key in keys)]
     return [*tests, _overall(case.id or "case", case.verdict, rest, tests)]
+
+
+def _judged(group: str, verdict: str, text: str) -> _Test:
+    """A judgement starts with its subject."""
+    return _Test(group=group, name=text.partition(": ")[0], verdict=verdict, message=text)
 
 
 def _session(case: CaseResult, name: str, session: SessionResult) -> Iterator[_Test]:
@@ -93,14 +105,14 @@ def _session(case: CaseResult, name: str, session: SessionResult) -> Iterator[_T
         verdict, message = "skipped", "the session was not loaded"
     elif case.verdict in ("crashed", "interrupted"):
         verdict, message = "skipped", f"the case ended early: {case.verdict}"
+    notes = [*wording.session_notes(session), *wording.load_notes(session)]
+    notes += shipping.profile_sentences(name, session.profile) if session.profile else []
     yield _Test(
         group=group,
         name=f"runs on {wording.ran_on(session)}",
         verdict=verdict,
         message=message,
-        details="\n".join(
-            filter(None, [_stand_in(session), *wording.session_notes(session), _described(others)])
-        ),
+        details="\n".join(filter(None, [_stand_in(session), *notes, _described(others)])),
         time_s=session.duration_s,
     )
     yield _Test(
@@ -142,9 +154,7 @@ def _described(findings: Iterable[Finding]) -> str:
 
 
 def _stand_in(session: SessionResult) -> str:
-    asked = " ".join(filter(None, session.requested.values()))
-    ran_on = place(session.provider, session.device)
-    return f"stand-in: ran on {ran_on}, since {asked} is absent" if session.stand_in else ""
+    return f"stand-in: {labels.stand_in(session)}" if session.stand_in else ""
 
 
 def _properties(case: CaseResult) -> dict[str, str]:

@@ -41,7 +41,7 @@ def outline(result: Result) -> Document:
         summary = [studies.conclusions(result), _findings(result, "error"), _judgements(result)]
         summary += [_findings(result, "warning"), *_overview(result)]
         parts = [
-            studies.comparison(result),
+            studies.compared(result),
             sections.placement(result),
             sections.accuracy(result),
             sections.latency(result),
@@ -54,8 +54,7 @@ def outline(result: Result) -> Document:
             sections.given(result),
         ]
     return Document(
-        # Windows paths split at either kind of slash.
-        title=PureWindowsPath(result.source).name or "Orchestra",
+        title=_title(result),
         verdict=result.verdict,
         meaning=_MEANINGS[result.verdict],
         stand_ins=_stand_ins(result),
@@ -64,12 +63,20 @@ def outline(result: Result) -> Document:
     )
 
 
+def _title(result: Result) -> str:
+    sources = (result.comparison.b, result.comparison.a) if result.comparison else (result.source,)
+    # Windows paths split at either kind of slash.
+    return " against ".join(PureWindowsPath(source).name or source for source in sources) or "Orchestra"
+
+
 def _stand_ins(result: Result) -> list[str]:
     names: dict[str, dict[str, None]] = {}
     for case in result.cases:
         for name, session in case.sessions.items():
             if session.stand_in:
-                names.setdefault(stand_in(session), {})[name] = None
+                everywhere = all(c.sessions[name].stand_in for c in result.cases if name in c.sessions)
+                label = name if everywhere else prefixed(case.id, name)
+                names.setdefault(stand_in(session), {})[label] = None
     return [f"{', '.join(group)} {text}." for text, group in names.items()]
 
 
@@ -90,7 +97,8 @@ def _findings(result: Result, severity: str) -> Remarks:
 
 
 def _judgements(result: Result) -> Remarks:
-    found = [
+    found = [Remark(*judged) for judged in studies.judgements(result)]
+    found += [
         Remark(verdict, prefixed(case.id, text))
         for case in result.cases
         for verdict, text in wording.judgements(case)
@@ -99,8 +107,10 @@ def _judgements(result: Result) -> Remarks:
 
 
 def _overview(result: Result) -> Iterator[Block]:
+    """Of a matrix, the winners only: it has a section of its own."""
+    result = replace(result, cases=[case for case in result.cases if case.rank == 1] or result.cases)
     timed = any(session.latency_s for _, _, session in sessions(result))
-    several = len(result.cases) > 1
+    several = len({case.verdict for case in result.cases}) > 1
     rows: list[Row] = []
     thin = False
     for label, case, session in sessions(result):

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from orchestra._config.matrix import case_id
 from orchestra._measure.histogram import PERCENTILES, Histogram, bucket_value_s
 from orchestra._measure.thresholds import parse_threshold
 from orchestra._records.result import CaseResult, Result, SessionResult
@@ -66,7 +67,7 @@ def _tail(histogram: Histogram) -> list[tuple[float, float]]:
 
 def rates(result: Result) -> list[Chart]:
     charts = []
-    sweeps: dict[str, list[SessionResult]] = {}
+    sweeps: dict[str, list[tuple[SessionResult, bool]]] = {}
     for case in result.cases:
         for name, session in case.sessions.items():
             if not (pacing := session.pacing):
@@ -74,21 +75,18 @@ def rates(result: Result) -> list[Chart]:
             if pacing.trials:
                 trials = [(t.rate_per_s, t.latency_s, t.passed) for t in pacing.trials]
                 charts.append(_against_rate(prefixed(case.id, name), session, trials))
-            elif pacing.rate_per_s:
-                sweeps.setdefault(prefixed(_apart_from_rate(case, name), name), []).append(session)
+            elif pacing.rate_per_s and not case.alone:
+                title = prefixed(_apart_from_rate(case, name), name)
+                sweeps.setdefault(title, []).append((session, case.verdict != "fail"))
     for title, group in sweeps.items():
-        steps = [(s.pacing.rate_per_s or 0.0, s.latency_s, _holds(s)) for s in group if s.pacing]
+        steps = [(s.pacing.rate_per_s or 0.0, s.latency_s, held) for s, held in group if s.pacing]
         if len({rate for rate, _, _ in steps}) > 1:
-            charts.append(_against_rate(title, group[0], steps))
+            charts.append(_against_rate(title, group[0][0], steps))
     return [chart for chart in charts if chart.series]
 
 
 def _apart_from_rate(case: CaseResult, name: str) -> str:
-    return ", ".join(f"{k}={v}" for k, v in case.settings.items() if k not in ("rate", f"{name}.rate"))
-
-
-def _holds(session: SessionResult) -> bool:
-    return all(judged.verdict != "fail" for judged in session.thresholds)
+    return case_id({k: v for k, v in case.settings.items() if k not in ("rate", f"{name}.rate")})
 
 
 def _against_rate(

@@ -64,6 +64,7 @@ def _counted(counts: Mapping[str, int], separator: str = ", ") -> str:
 def accuracy(result: Result) -> Section:
     rows: list[Row] = []
     notes = []
+    methods: dict[str, list[str]] = {}
     for label, _, session in sessions(result):
         verify = session.verify
         for name, check in verify.outputs.items():
@@ -72,9 +73,12 @@ def accuracy(result: Result) -> Section:
             notes += [f"{label}: {name}: {check.reason}"] * bool(check.reason)
         if verify.checks:
             inputs = "synthetic" if verify.synthetic_inputs else "your"
-            notes.append(f"{label}: checked on {inputs} inputs against {verify.reference}")
+            methods.setdefault(f"checked on {inputs} inputs against {verify.reference}", []).append(label)
         else:
             notes.append(prefixed(label, "not checked", verify.reason))
+    for method, labels in methods.items():
+        everyone = len(labels) == len(list(sessions(result))) > 1
+        notes.append(prefixed("every session" if everyone else "; ".join(labels), method))
     header = ["session", "output", "verdict", "abs. error", "rel. error", "cosine", "tolerance"]
     return section("Accuracy", Table(header, rows), Notes(notes))
 

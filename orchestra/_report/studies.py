@@ -3,8 +3,20 @@
 from __future__ import annotations
 
 from orchestra._records.result import EXIT_CODES, Result
-from orchestra._report import shipping
-from orchestra._report.document import Block, Notes, Row, Section, Table, Verdict, section
+from orchestra._report import comparison, shipping
+from orchestra._report.document import (
+    Axis,
+    Block,
+    Chart,
+    Charts,
+    Notes,
+    Row,
+    Section,
+    Series,
+    Table,
+    Verdict,
+    section,
+)
 from orchestra._report.labels import prefixed, sessions
 
 _MOST_OPERATORS = 20
@@ -15,14 +27,35 @@ def conclusions(result: Result) -> Notes:
     return Notes([*shipping.ranking_sentences(result), *found])
 
 
-def comparison(result: Result) -> Section:
-    return section("Comparison")
+def judgements(result: Result) -> list[tuple[str, str]]:
+    return comparison.judgements(result.comparison) if result.comparison else []
+
+
+def compared(result: Result) -> Section:
+    if not (found := result.comparison):
+        return section("Comparison")
+    rounds = [
+        Series(comparison.name(each), list(enumerate(each.round_ratios, 1)), "dots")
+        for each in found.sessions
+        if len(each.round_ratios) > 1
+    ]
+    charts = []
+    if rounds:
+        ends = (1, max(len(each.points) for each in rounds))
+        limit = Series("allowed", [(x, 1 + found.max_slowdown) for x in ends], "limit")
+        x, y = Axis(title="round"), Axis(title="B/A", log=True)
+        charts.append(Chart(title="B's median over A's, in each round", x=x, y=y, series=[*rounds, limit]))
+    table = Table(comparison.HEADER, _with_verdicts(comparison.rows(found)))
+    return section("Comparison", table, Notes(comparison.notes(found)), Charts(charts))
+
+
+def _with_verdicts(rows: list[list[str]]) -> list[Row]:
+    return [[*row[:-1], Verdict(row[-1]) if row[-1] in EXIT_CODES else row[-1]] for row in rows]
 
 
 def matrix(result: Result) -> Section:
-    header, cells = shipping.matrix_table(result)
-    rows: list[Row] = [[*row[:-1], Verdict(row[-1]) if row[-1] in EXIT_CODES else row[-1]] for row in cells]
-    return section("Matrix", Table(header, rows), Notes(shipping.ranking_sentences(result)))
+    header, rows = shipping.matrix_table(result)
+    return section("Matrix", Table(header, _with_verdicts(rows)), Notes(shipping.ranking_sentences(result)))
 
 
 def interference(result: Result) -> Section:

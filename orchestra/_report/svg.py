@@ -100,7 +100,7 @@ def _locator(axis: Axis, low: float, high: float) -> ticker.Locator:
         return ticker.MultipleLocator(2 ** max(0, math.ceil(math.log2((high - low) / 5))))
     if axis.unit == "s" and not axis.log and 5 < high - low < 5 * _TIME_STEPS_S[-1]:
         return ticker.MultipleLocator(next(step for step in _TIME_STEPS_S if step * 5 >= high - low))
-    return ticker.MaxNLocator(4, steps=[1, 2, 5, 10])
+    return ticker.MaxNLocator(4, steps=[1, 2, 5, 10], integer=not (axis.unit or axis.log))
 
 
 def _label(axis: Axis, value: float) -> str:
