@@ -13,6 +13,7 @@ Event = Mapping[str, Any]
 
 _KERNEL = "_kernel_time"
 _TICK_S = 1e-6
+_COPIES = ("MemcpyToHost", "MemcpyFromHost")  # The runtime adds them; they are no nodes of the model.
 
 
 def summarise(events: Sequence[Event], trace: str, requests: int, provider: str) -> Profile:
@@ -31,7 +32,7 @@ def summarise(events: Sequence[Event], trace: str, requests: int, provider: str)
     for event, ticks in _own_ticks(kernels):
         operator, ran_on = event["args"].get("op_name", ""), event["args"].get("provider", "")
         operators[operator, ran_on].append(ticks)
-        if ran_on == CPU_PROVIDER != provider:
+        if ran_on == CPU_PROVIDER != provider and operator not in _COPIES:
             on_cpu[event["name"].removesuffix(_KERNEL), operator] += ticks
     total = sum(map(sum, operators.values())) or 1
     costs = [
