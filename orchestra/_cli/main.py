@@ -14,6 +14,7 @@ from orchestra._cli import (
     compare,
     compile,
     init,
+    perf_test,
     plan,
     plugin,
     providers,
@@ -33,7 +34,7 @@ def cli() -> None:
     """
 
 
-for module in (run, plan, init, verify, compare, compile, report, providers, plugin, schema):
+for module in (run, plan, init, verify, compare, compile, report, perf_test, providers, plugin, schema):
     cli.add_command(module.command)
 
 

@@ -94,6 +94,11 @@ def parse_session_options(table: Any) -> Any:
     return parsed
 
 
+def is_known(key: str) -> bool:
+    """Whether this is a session config entry of the runtime's, or has the form of a provider's own."""
+    return key in _KNOWN["session_config"] or (key.startswith("ep.") and key.count(".") > 1)
+
+
 def misspelt(table: Literal["session_config", "run_config"], keys: Iterable[str]) -> Iterator[Problem]:
     """The runtime ignores an entry that it does not know. A key unlike any known one may just be newer."""
     known = _KNOWN[table]

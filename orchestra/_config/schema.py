@@ -310,6 +310,8 @@ class SessionConfig(Table):
     """The interpreter, or virtual environment, whose ONNX Runtime is measured."""
     library: values.PathText | None = None
     """A plugin provider's shared library."""
+    custom_ops: values.PathText | None = None
+    """A shared library of custom operators that the model needs."""
 
     @property
     def checks(self) -> VerifyConfig:

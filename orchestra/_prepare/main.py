@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestra._providers.presence import host_findings
-from orchestra._providers.provider import load_provider
+from orchestra._providers.provider import load_provider, named
 from orchestra._records.channel import Channel
+from orchestra._records.contract import Examined, Trial
 from orchestra._records.jobs import (
     Described,
     Feed,
@@ -19,6 +20,7 @@ from orchestra._records.jobs import (
     PluginRef,
     Reference,
     SessionJob,
+    Signature,
     Tolerance,
 )
 from orchestra._records.probes import Step
@@ -39,14 +41,34 @@ class Preparer:
         self._model = functools.cache(self._read_model)
 
     def describe(self, plugin: PluginRef) -> Described:
-        self._channel.phase(f'importing the plugin "{plugin.name}"')
+        self._channel.phase(f"importing {named(plugin)}")
         return Described(plugin=plugin, info=load_provider(plugin).info)
 
     def presence(self, request: OpenRequest, opened: Opened) -> list[Finding]:
         return host_findings(load_provider(request.plugin), request.settings, ModelInfo(), opened)
 
+    def examine(self, trial: Trial) -> Examined:
+        from orchestra._prepare.contract.pure import examine
+
+        return examine(trial, self._channel)
+
+    def open_and_leave(self, trial: Trial) -> Examined:
+        from orchestra._prepare.contract.release import open_and_leave
+
+        return open_and_leave(trial, self._channel)
+
+    def write_models(self, graphs: dict[str, str]) -> None:
+        from orchestra._prepare.contract.models import write_models
+
+        write_models(graphs)
+
     def read(self, source: str) -> None:
         self._model(source)
+
+    def signature(self, source: str, data: tuple[str, ...]) -> Signature:
+        from orchestra._prepare.signature import read_signature
+
+        return read_signature(self._model(source), data)
 
     def plan(self, config: dict[str, Any], request: OpenRequest, opened: Opened) -> Planned:
         from orchestra._prepare.planning import plan_session
@@ -71,10 +93,12 @@ class Preparer:
         self._channel.phase("making inputs")
         return write_feeds(self._model(config["model"]), _session(config), translation, seed, Path(folder))
 
-    def references(self, source: str, feeds: tuple[Feed, ...], session: str) -> list[Reference]:
+    def references(
+        self, source: str, feeds: tuple[Feed, ...], session: str, custom_ops: str | None
+    ) -> list[Reference]:
         from orchestra._prepare.references import make_references
 
-        return make_references(self._model(source), feeds, session, self._channel)
+        return make_references(self._model(source), feeds, session, self._channel, custom_ops)
 
     def check(
         self, path: str, reference: Reference, tolerances: dict[str, Tolerance], precision: Precision

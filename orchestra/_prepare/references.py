@@ -19,16 +19,18 @@ from orchestra._runtime.values import error_text, run_unbound
 from orchestra.plugin import Precision
 
 
-def reference_session(path: str) -> Any:
+def reference_session(path: str, custom_ops: str | None) -> Any:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # Its errors are reported as reasons, and its warnings are not the user's.
     options.enable_cpu_mem_arena = False
+    if custom_ops:
+        options.register_custom_ops_library(custom_ops)
     return create_session(path, options, [(CPU_PROVIDER, {})])
 
 
 def make_references(
-    model: Model, feeds: tuple[Feed, ...], session_name: str, channel: Channel
+    model: Model, feeds: tuple[Feed, ...], session_name: str, channel: Channel, custom_ops: str | None = None
 ) -> list[Reference]:
     names = {tensor.name for tensor in model.info.outputs}
     session = None
@@ -43,7 +45,7 @@ def make_references(
             if model.info.contexts:
                 raise ValueError("a compiled model runs only on the provider that compiled it")
             channel.phase("loading the reference", session_name)
-            session = session or reference_session(model.info.path)
+            session = session or reference_session(model.info.path, custom_ops)
             inputs, runs = tensors.load(feed.path), []
             for _ in range(2):
                 channel.phase("running the reference", session_name, "request")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestra._records.result import TensorResult
-from orchestra.plugin import Finding, Host, Plan, Precision, ProviderInfo, Settings
+from orchestra.plugin import Finding, Host, Plan, Precision, ProviderInfo, Settings, Tensor
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
@@ -51,6 +51,17 @@ class Opened:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Signature:
+    inputs: tuple[Tensor, ...]
+    denotations: dict[str, list[str]]
+    """For each input, that of each dimension."""
+    restricted: tuple[str, ...]
+    """The inputs whose shapes were limited when the model was compiled."""
+    data_shapes: dict[str, dict[str, list[int]]]
+    """For each data set that was asked about, the shapes of its inputs."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Planned:
     plan: Plan
     findings: tuple[Finding, ...]
@@ -86,6 +97,7 @@ class SessionJob:
     plugin: PluginRef
     plan: Plan
     session_options: Mapping[str, Any] = field(default_factory=dict)
+    custom_ops: str | None = None
     feeds: Feeds = Feeds(timed=())
 
     @property
@@ -143,6 +155,8 @@ class Window:
     """For each session."""
     paces: dict[str, Pace] = field(default_factory=dict)
     """A session with none sends its requests back to back."""
+    spool: str | None = None
+    """A file to add every latency to."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -49,6 +49,8 @@ def build_options(job: SessionJob, late: Mapping[str, Mapping[str, str]]) -> tup
             enum, members = _ENUMS[name]
             value = getattr(enum, members[value])
         setattr(options, name, value)
+    if job.custom_ops:
+        options.register_custom_ops_library(job.custom_ops)
     for name, size in job.plan.settings.fixed_dims.items():
         options.add_free_dimension_override_by_name(name, size)
     for key, text in translation.session_config.items():

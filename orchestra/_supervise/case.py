@@ -98,7 +98,7 @@ class Case:
             if session.config.verify is not False:
                 self.checkers[session.name] = Checker(self.context, self.preparer, session, folder)
 
-    async def prepare(self) -> None:
+    async def prepare(self, *, bind: bool = True) -> None:
         """Everything before the timed window but the warm-up. Nothing overlaps, since loading is timed."""
         for checker in self.checkers.values():
             await checker.compute_references()
@@ -109,16 +109,17 @@ class Case:
                         self.context, self.preparer, session
                     )
                 self.note(session, found)
-        await self.load()
+        await self.load(bind=bind)
         for checker in self.checkers.values():
             await checker.record_references({session.name: session for session in self.sessions})
         await self.check("before the timed window")
 
-    async def load(self) -> None:
+    async def load(self, *, bind: bool = True) -> None:
+        """Without `bind`, the sessions are created and sent no request."""
         for session in self.sessions:
             with blamed(session):
                 await self._load(session)
-        for session in self.sessions:
+        for session in self.sessions if bind else ():
             with blamed(session):
                 await self._bind(session)
         self.sample_memory()

@@ -41,7 +41,12 @@ class Checker:
             return
         try:
             self._references = await self._preparer.call(
-                list[Reference], "references", source=session.config.model, feeds=feeds, session=session.name
+                list[Reference],
+                "references",
+                source=session.config.model,
+                feeds=feeds,
+                session=session.name,
+                custom_ops=session.config.custom_ops,
             )
         except CrashedError as error:
             reason = f"the reference did not finish: {error.findings[0].message}"

@@ -151,7 +151,12 @@ class Chooser:
         planned = await self._preparer.call(
             Planned, "plan", config=dump(config), request=request, opened=opened
         )
-        job = SessionJob(plugin=request.plugin, plan=planned.plan, session_options=session_options(config))
+        job = SessionJob(
+            plugin=request.plugin,
+            plan=planned.plan,
+            session_options=session_options(config),
+            custom_ops=config.custom_ops,
+        )
         result = SessionResult(
             model=config.model,
             provider=config.provider,

@@ -26,6 +26,7 @@ def cache_key(session: Session, *, embed: bool) -> str:
     plan = session.job.plan
     chain = plan.translation.chain
     texts = [text for entry in chain for text in entry.options.values()]
+    texts.append(session.job.custom_ops or "")
     facts = {
         "model": [file_digest(path) for path in session.planned.model_files],
         "files": [file_digest(text) for text in texts if os.path.isfile(text)],  # noqa: PTH113 - never raises
@@ -85,13 +86,13 @@ class Entry:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.staging.rename(self.folder)
 
-    def export(self, target: Path) -> None:
+    def export(self, target: Path, *, overwrite: bool = False) -> None:
         """Copy the binaries beside `target`, and then the model to it."""
         names = sorted(_files(self.folder), key=lambda name: name.name == self.model.name)
         for name in names:
             source = self.folder / name
             copy = target if source == self.model else target.parent / name
-            if copy.exists():
+            if copy.exists() and not overwrite:
                 if file_digest(copy) != file_digest(source):
                     raise FileExistsError(0, "another file is already there", str(copy))
                 continue

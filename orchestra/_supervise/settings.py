@@ -58,6 +58,9 @@ def make_candidate(
     if config.library and not info.takes_library:
         message = f'the provider "{config.provider}" does not load a library that you name'
         findings.append(Finding(code="library_unused", key="library", message=message))
+    if config.custom_ops and not os.path.isfile(config.custom_ops):  # noqa: PTH113 - never raises
+        message = f"there is no library at {config.custom_ops}"
+        findings.append(Finding(code="library_missing", key="custom_ops", message=message))
     if errors(findings):
         raise RefusedError(*findings)
     settings = Settings(

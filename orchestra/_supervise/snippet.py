@@ -37,6 +37,8 @@ def _session(session: Session, recipe: Recipe, source: Source) -> Iterator[str]:
     yield from (f"# {note}" for note in _notes(session))
     yield "options = ort.SessionOptions()"
     yield from (f"options.{key} = {value}" for key, value in recipe.attributes.items())
+    if session.job.custom_ops:
+        yield f"options.register_custom_ops_library({session.job.custom_ops!r})"
     for key, size in plan.settings.fixed_dims.items():
         yield f"options.add_free_dimension_override_by_name({key!r}, {size})"
     for key, value in plan.translation.session_config.items():

@@ -43,6 +43,12 @@ class Worker:
         self._channel.phase("opening the provider")
         return open_providers(self._providers, requests)
 
+    def provider_vendors(self) -> list[str]:
+        """Who makes the provider of each listed device."""
+        import onnxruntime as ort
+
+        return [device.ep_vendor for device in ort.get_ep_devices()]
+
     def load(self, job: SessionJob) -> Loaded:
         from orchestra._worker.session import LiveSession
 

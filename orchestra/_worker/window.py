@@ -8,14 +8,18 @@ import threading
 import time
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent import futures
 from functools import partial
+from pathlib import Path
 
 from orchestra._measure.histogram import Histogram
+from orchestra._records import spool
+from orchestra._records.findings import FindingsError
 from orchestra._records.jobs import SessionTick, Tick, Window
 from orchestra._worker.lanes import Lane, drain
 from orchestra._worker.pacing import Halt, Schedule
+from orchestra.plugin import Finding
 
 # Each tick takes the GIL from the lanes for a moment; a crash loses at most this much.
 _TICK_S = 0.5
@@ -47,6 +51,7 @@ class _Load:
 
         self._dropped = {lane: lane.dropped for lane in lanes}
         self.running = {lane: lane.submit(partial(run, lane)) for lane in lanes}
+        self._keep = partial(_spool, Path(window.spool), halt) if window.spool else None
         self._reported_until = 0.0
         self._progressed_at: dict[Lane, float] = {}
         self._suspects: dict[Lane, tuple[float, float]] = {}
@@ -81,7 +86,7 @@ class _Load:
             dropped_so_far = lane.dropped
             dropped, self._dropped[lane] = dropped + dropped_so_far - self._dropped[lane], dropped_so_far
             longest_s, suspect_until = self._suspects.get(lane, (math.inf, 0.0))
-            counted = _count(lane.samples, latencies, longest_s) + _count(
+            counted = _count(lane.samples, latencies, longest_s, self._keep) + _count(
                 lane.parts.items(), parts, longest_s
             )
             if counted or failed or lane.waiting or future.done():
@@ -100,14 +105,30 @@ class _Load:
 
 
 def _count(
-    recorded: Iterable[tuple[str, array[float]]], into: Mapping[str, Histogram], longest_s: float
+    recorded: Iterable[tuple[str, array[float]]],
+    into: Mapping[str, Histogram],
+    longest_s: float,
+    keep: Callable[[str, Sequence[float]], None] | None = None,
 ) -> int:
     count = 0
     for name, samples in recorded:
         for batch in drain(samples):
-            into[name].add(batch if longest_s == math.inf else [s for s in batch if s < longest_s])
+            counted = batch if longest_s == math.inf else [s for s in batch if s < longest_s]
+            into[name].add(counted)
+            if keep:
+                keep(name, counted)
             count += len(batch)
     return count
+
+
+def _spool(path: Path, halt: Halt, label: str, latencies_s: Sequence[float]) -> None:
+    try:
+        spool.append(path, label, latencies_s)
+    except OSError as error:
+        halt.stop(time.perf_counter())
+        message = f"cannot keep the samples in {path}: {error.strerror}"
+        hint = "They take four bytes a request. TMPDIR moves them."
+        raise FindingsError(Finding(code="write_failed", message=message, hint=hint)) from None
 
 
 def drive(

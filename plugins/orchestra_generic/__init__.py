@@ -30,7 +30,8 @@ OPTIONS = (
         name="name",
         type="string",
         default="the library's file name",
-        help="The name to register the library under. Some providers take it as their own.",
+        help="The name to register the library under. Some providers take it as their own. "
+        "With no library, the name of a provider that is built into the runtime.",
     ),
     Option(
         name="precision",
@@ -74,6 +75,8 @@ def orchestra_open_provider(settings: Settings) -> Iterator[ProviderSetup]:
 
 @hookimpl
 def orchestra_validate(settings: Settings, host: Host) -> list[Finding]:
+    if not settings.library and "name" in settings.options:
+        return _check_built_in(settings, host)
     if not settings.library:
         hint = 'Set library = "..." to a plugin provider\'s .so, .dylib or .dll.'
         return [Finding(code=ABSENT, key="library", message="no library is named", hint=hint)]
@@ -97,6 +100,13 @@ def orchestra_validate(settings: Settings, host: Host) -> list[Finding]:
 
 @hookimpl
 def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host) -> Translation:
+    if not settings.library:
+        return Translation(
+            chain=(ChainEntry(name=_registered_name(settings), route="providers"),),
+            precision=settings.options.get("precision", "fp32"),
+            compile=CompileRoute(method="session"),
+            context_sources=tuple(node.source for node in model.contexts),
+        )
     device = _chosen(settings, host)
     named_by = device or next(iter(_listed(settings, host)), None)
     name = named_by.provider if named_by else _registered_name(settings)
@@ -113,6 +123,22 @@ def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host
 def orchestra_plan_allocation(settings: Settings, tensors: tuple[Tensor, ...]) -> Allocation:
     # A library does not say whether its runs wait for the device, and some do not.
     return Allocation.uniform(tensors, settings.memory, read_back=settings.options.get("read_back", True))
+
+
+def _check_built_in(settings: Settings, host: Host) -> list[Finding]:
+    name = _registered_name(settings)
+    if name not in host.providers and not host.assumed:
+        message = f"{host.runtime_package} {host.runtime_version} is built without {name}"
+        hint = f"It has: {', '.join(host.providers)}. Install a build that has it, or name its library."
+        return [Finding(code=ABSENT, key="provider", message=message, hint=hint)]
+    if settings.memory != "host":
+        message = f"{name} has no plugin that could allocate {settings.memory} memory"
+        return [Finding(code="memory_unavailable", key="memory", message=message, hint="Use host memory.")]
+    if settings.device:
+        message = f"{name} has no plugin that could choose a device"
+        return [Finding(code="unknown_device", key="device", message=message, hint="Use its own options.")]
+    message = f"{name} has no plugin, so it goes to the runtime by name, with its options unchecked"
+    return [Finding(code="no_plugin", severity="warning", key="provider", message=message)]
 
 
 def _unwaited(settings: Settings, device: Device) -> list[Finding]:

@@ -163,7 +163,7 @@ class Bench:
     def _cpu(self, path: str, inputs: Values, *, runs: int) -> list[dict[str, Value]]:
         self._on_progress()
         try:
-            session = reference_session(path)
+            session = reference_session(path, self._config.custom_ops)
             answers = [run_unbound(session, inputs) for _ in range(runs)]
         except Exception as error:  # The runtime's exceptions share no narrower base.
             raise NoAnswerError(f"the CPU provider gives no reference: {error_text(error)}") from None

@@ -1,0 +1,67 @@
+"""`orchestra perf-test`."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import tempfile
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from orchestra.plugin import Finding
+
+
+class _Unparsed(click.Command):
+    """The old tool's options follow rules of their own, so click must not read them."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.params["arguments"] = args
+        return []
+
+
+@click.command("perf-test", cls=_Unparsed)
+def command(arguments: list[str]) -> int:
+    """Take an onnxruntime_perf_test command line."""
+    from orchestra._perf_test import flags
+    from orchestra._records.findings import RefusedError
+    from orchestra._records.result import EXIT_CODES
+
+    try:
+        parsed = flags.parse(arguments)
+    except RefusedError as error:
+        _tell((), error.findings)
+        return EXIT_CODES[error.verdict]
+    if parsed["h"]:
+        click.echo(flags.usage())
+        return 0
+
+    from orchestra._perf_test.running import PerfTest
+    from orchestra._report.progress import Progress
+    from orchestra._supervise.context import Observer
+    from orchestra._supervise.supervisor import run_blocking
+
+    with tempfile.TemporaryDirectory(prefix="orchestra-", ignore_cleanup_errors=True) as scratch:
+        test = PerfTest(parsed, Path(scratch))
+        with contextlib.closing(Progress()) as progress:
+            run_blocking(partial(test.run, progress if sys.stderr.isatty() else Observer()))
+        with contextlib.suppress(OSError):  # A closed pipe must not change the exit status.
+            sys.stdout.writelines(f"{line}\n" for line in test.lines())
+            sys.stdout.flush()
+        _tell(test.log(), test.findings())
+    return test.result.exit_code
+
+
+def _tell(log: Iterable[str], findings: Iterable[Finding]) -> None:
+    from orchestra._report import screen
+
+    console = screen.make_console(stderr=True)
+    with contextlib.suppress(OSError, SystemExit):
+        for line in log:
+            console.print(screen.plain(line))
+        for finding in sorted(dict.fromkeys(findings), key=lambda each: each.severity == "error"):
+            console.print(screen.finding_text(finding))

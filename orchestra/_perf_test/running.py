@@ -1,0 +1,200 @@
+"""Carrying out a command line, as an ordinary case whose run folder is temporary."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from orchestra._config.loading import Config, from_dict
+from orchestra._config.schema import RunConfig
+from orchestra._config.writing import to_toml
+from orchestra._measure.conclusion import conclude
+from orchestra._perf_test import devices, inputs, output, providers
+from orchestra._perf_test.flags import Command, mistake, warning
+from orchestra._perf_test.samples import statistics
+from orchestra._perf_test.translation import SESSION, Part, in_flag_terms, run_table, session_part
+from orchestra._providers.discovery import installed_names
+from orchestra._records import spool
+from orchestra._records.findings import FindingsError, RefusedError, errors
+from orchestra._records.jobs import Signature
+from orchestra._records.result import CaseResult, Result
+from orchestra._supervise import driving
+from orchestra._supervise.case import Case
+from orchestra._supervise.child import Child
+from orchestra._supervise.choosing import Chooser, close_worker
+from orchestra._supervise.context import Context, Interrupt, Observer
+from orchestra._supervise.measuring import measure
+from orchestra._supervise.settings import make_candidate, storable
+from orchestra._supervise.supervisor import supervise
+from orchestra.plugin import Finding
+
+_POLL_S = 0.25
+
+
+class PerfTest:
+    """`run` it, and then read `lines`, `log` and `findings` while `scratch` still exists."""
+
+    def __init__(self, command: Command, scratch: Path) -> None:
+        self.command = command
+        self.result = Result(command="perf-test", findings=list(command.warnings))
+        self._folder, self._spool = scratch / "run", scratch / "samples"
+        self._lines: list[str] = []
+        self._groups: dict[str, str] = {}
+
+    async def run(self, observer: Observer, interrupt: Interrupt) -> None:
+        run = RunConfig.model_validate(run_table(self.command))
+        self.result = await supervise(self.result, run, self._body, observer, interrupt)
+
+    def findings(self) -> list[Finding]:
+        found = [*self.result.findings, *(each for case in self.result.cases for each in case.findings)]
+        return [in_flag_terms(finding, self.command) for finding in found]
+
+    def log(self) -> Iterator[str]:
+        """What the runtime and its providers printed."""
+        with contextlib.suppress(OSError, ValueError), (self._folder / "log.jsonl").open("rb") as file:
+            for record in map(json.loads, file):
+                if "source" in record:
+                    yield f"[{record['level']}:{record['source']}] {record['event']}"
+
+    def lines(self) -> Iterator[str]:
+        """For stdout. The result file is written first, so that a closed pipe cannot cost it."""
+        measured = self._measured()
+        filed = measured is not None and self._write_result_file(measured)
+        yield from self._lines
+        if measured:
+            yield from output.report(self.command, measured, filed=filed)
+        elif self.result.verdict in ("fail", "crashed") and (failures := errors(self.findings())):
+            yield f"Run failed:{failures[0].message}"
+
+    async def _body(self, context: Context) -> None:
+        context.folder.create(self._folder, "")
+        if self.command["list_ep_devices"]:
+            self._lines += devices.listing(self.command, await devices.find_devices(context, self.command))
+            return
+        preparer = Child(context, "preparer")
+        chooser = Chooser(context, preparer)
+        config, announcements = await self._translate(context, preparer, chooser)
+        if self.command["emit-config"]:
+            described = await chooser.describe(config.sessions[SESSION].provider)
+            make_candidate(SESSION, config.sessions[SESSION], described, config.base_dir, context.secrets)
+            self._lines.append(to_toml(storable(config, chooser.described)).rstrip("\n"))
+            return
+        self._check_outputs_spare_the_model()
+        sessions = await chooser.choose(config)
+        self._lines += announcements
+        self.result.cases.append(CaseResult())
+        case = Case(context, preparer, sessions, self.result.cases[0], "run")
+        try:
+            await self._carry_out(case)
+            await case.close()
+        except FindingsError as error:
+            case.result._note(error.findings, error.verdict)
+            if error.verdict != "crashed":
+                await close_worker(sessions[0].worker)
+        finally:
+            if case.result.verdict != "refused":
+                sessions[0].result.verify.evidence = None  # It goes with the temporary folder.
+                case.ledger.fill()
+                conclude(case.result)
+
+    async def _translate(
+        self, context: Context, preparer: Child, chooser: Chooser
+    ) -> tuple[Config, tuple[str, ...]]:
+        command, installed = self.command, installed_names()
+        part = session_part(command)
+        if devices.uses_devices(command):
+            part += devices.device_part(command, await devices.find_devices(context, command))
+        else:
+            table = (await chooser.describe(command["e"])).info.options if command["e"] in installed else ()
+            known = [name for option in table for name in (option.name, *option.aliases)]
+            part += providers.provider_part(command, installed, known)
+        model = await preparer.call(
+            Signature, "signature", source=part.keys["model"], data=inputs.data_folders(command)
+        )
+        part += inputs.input_part(command, model, providers.reshaped_inputs(part))
+        if command["n"]:
+            part += Part({"verify": False})
+        tables = {"run": run_table(command), "sessions": {SESSION: part.keys}}
+        config = from_dict(tables, Path.cwd(), "", Path(command.model).stem)
+        self.result._note([*part.findings, *config.warnings])
+        return config, part.announcements
+
+    def _check_outputs_spare_the_model(self) -> None:
+        command = self.command
+        for name in ["u"] * ("u" in command) + ["compile_model_path"] * ("compile_ep_context" in command):
+            if Path(command[name]).resolve() == Path(command.model).resolve():
+                raise RefusedError(
+                    mistake(name, f"would overwrite the model, {command.model}\nName another file.")
+                )
+
+    async def _carry_out(self, case: Case) -> None:
+        command, (session,) = self.command, case.sessions
+        if command["compile_ep_context"] or not command["n"]:
+            await case.make_inputs()
+        await case.prepare(bind=not command["n"])
+        if command["compile_ep_context"]:
+            if session.result.verify.verdict == "fail":
+                return
+            self._export(case)
+            if command["compile_only"]:
+                return
+            self._lines += ["", "> Running EP context model..."]
+        if command["n"]:
+            self._lines += ["", output.creation_line(session.result.load_s or 0.0)]
+            return
+        labels = (feed.label for feed in session.job.feeds.timed)
+        self._groups = dict(zip(labels, inputs.group_titles(command["data_shape"]), strict=False))
+        await case.warm_up()
+        case.context.tasks.start_soon(_stop_at_first_failure, case)
+        await measure(case, replace(driving.timed_window(case.context.run), spool=str(self._spool)))
+        await case.check("in the timed window", fresh=False)
+        await case.check("after the timed window")
+
+    def _export(self, case: Case) -> None:
+        path, compiled = self.command["compile_model_path"], case.sessions[0].result.compile
+        assert compiled is not None
+        try:
+            case.compiled[SESSION].export(Path(path).absolute(), overwrite=True)
+        except OSError as error:
+            raise FindingsError(
+                mistake("compile_model_path", f"cannot write {path}: {error.strerror}")
+            ) from None
+        if compiled.cached:
+            message = "the model came from the compile cache; the time is that of the run that compiled it"
+            self.result._note([warning("compile_ep_context", message, "cached")])
+        self._lines += output.compile_lines(compiled.cold_load_s, path)
+
+    def _measured(self) -> output.Measured | None:
+        """None when a request failed: figures for the rest would pass for those of the whole run."""
+        if not self._spool.exists() or self.result.verdict == "crashed":
+            return None
+        case = self.result.cases[0]
+        session = case.sessions[SESSION]
+        figures = statistics(partial(spool.read, self._spool))
+        if figures is None or session.failures or figures.count != session.requests:
+            return None
+        return output.Measured(case, session, self._spool, figures, self._groups)
+
+    def _write_result_file(self, measured: output.Measured) -> bool:
+        if self.command.result_file is None:
+            return False
+        try:
+            output.append_rows(self.command, measured)
+        except OSError as error:
+            message = f"cannot write the result file {self.command.result_file}: {error.strerror}"
+            self.result._note([Finding(code="write_failed", message=message)], "fail")
+            return False
+        return True
+
+
+async def _stop_at_first_failure(case: Case) -> None:
+    """No figure will be printed, so the rest of ten minutes would be wasted."""
+    while not case.ledger.tallies[SESSION].errors:
+        await anyio.sleep(_POLL_S)
+    await case.sessions[0].worker.stop_window(abort=False)
