@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from orchestra._measure import series
-from orchestra._measure.tally import Tally
+from orchestra._measure.tally import WHILE_MEASURING, Tally
 from orchestra._records.jobs import Tick
 from orchestra._records.result import CaseResult
 from orchestra._records.soak import Point
@@ -35,6 +35,17 @@ class Ledger:
         assert soak is not None
         series.append(soak.cycle_series, point)
         soak.cycles = point.cycles
+
+    def start_over(self, session: str, rate_per_s: float) -> None:
+        """Forget the window so far, since the next one is at another rate."""
+        case = self.case
+        case.cpu_s = case.window_s = 0.0
+        case.findings = [finding for finding in case.findings if finding.code != "host_busy"]
+        self.tallies = {name: Tally() for name in self.tallies}
+        for result in case.sessions.values():
+            result.failures.pop(WHILE_MEASURING, None)
+        if pacing := case.sessions[session].pacing:
+            pacing.rate_per_s = rate_per_s
 
     def fill(self) -> None:
         case = self.case

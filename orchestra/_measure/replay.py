@@ -32,6 +32,8 @@ def restore(folder: Path) -> Result | None:
     for event in stored.read_events(folder, offset):
         if event.get("case") != ledger.case.id:
             continue
+        if event["event"] == "start_over":
+            ledger.start_over(event["session"], event["rate_per_s"])
         if event.get("tick"):
             ledger.add_tick(decode(Tick, event["tick"]))
         if event.get("point"):

@@ -92,7 +92,8 @@ class Tally:
         if not batches or min(batch.count for batch in batches) * (100 - percentile) < 50:
             return None
         figures = [batch.percentile(percentile) for batch in batches]
-        return confidence.interval(self.all.percentile(percentile), figures, resolution=(GROWTH - 1) / 2)
+        bounds = confidence.interval(self.all.percentile(percentile), figures, resolution=(GROWTH - 1) / 2)
+        return bounds and [max(bounds[0], self.all.min_s), min(bounds[1], self.all.max_s)]
 
     def fill(self, session: SessionResult) -> None:
         count = self.all.count

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from orchestra._measure import judging
 from orchestra._measure.ledger import Ledger
-from orchestra._measure.tally import Tally
 from orchestra._records.codec import decode, encode
 from orchestra._records.findings import CrashedError, FindingsError, errors, under
 from orchestra._records.jobs import Bound, Feeds, Loaded, Opened, Pace, Tick
@@ -64,10 +63,6 @@ class Case:
         self.result, self.ledger = result, Ledger(result)
         for session in self.sessions:
             session.result = result.sessions[session.name]
-
-    def discard_figures(self) -> None:
-        self.result.cpu_s = self.result.window_s = 0.0
-        self.ledger.tallies = {name: Tally() for name in self.ledger.tallies}
 
     @property
     def workers(self) -> list[Child]:

@@ -20,7 +20,7 @@ from orchestra.plugin import Finding
 _AUTO_TRIAL_S = 3.0
 _PRECISION = 0.03
 _LOWEST_SHARE = 1 / 40  # Of the capacity. Below it, a request hardly ever queues, so slower cannot help.
-_CONFIRMATIONS = 4
+_CONFIRMATIONS = 5
 _STEP_DOWN = 0.93
 
 
@@ -44,15 +44,15 @@ async def search(case: Case, session: Session) -> None:
             high = rate
     rate = low or high
     for attempt in range(_CONFIRMATIONS if low else 1):
-        if attempt:
-            rate = _rounded(rate * _STEP_DOWN)
-            case.discard_figures()
-        pacing.rate_per_s = rate or 1.0
-        await measure(case, _window(case, session, pacing.rate_per_s))
+        rate = _rounded(rate * _STEP_DOWN**attempt) or 1.0
+        case.ledger.start_over(session.name, rate)
+        case.context.folder.event("start_over", case=case.result.id, session=session.name, rate_per_s=rate)
+        await measure(case, _window(case, session, rate))
         if _record(case, session, case.ledger.tallies[session.name]):
             pacing.highest_rate_per_s = rate
             return
-    message = f"no rate met the thresholds; the figures are for the last one tried, {rate:.4g}/s"
+    what = f"trials passed up to {low:g}/s, but no rate held again" if low else "no rate met the thresholds"
+    message = f"{what}; the figures are for the last one tried, {rate:.4g}/s"
     case.note(session, [Finding(code="no_rate", key="rate", message=message)])
 
 
