@@ -154,7 +154,6 @@ class ContextNode:
     """An EPContext node: a part of the model that a provider has already compiled."""
 
     source: str
-    sdk_version: str = ""
     binary: str | None = None
     """The file that holds the compiled code, or None when it is embedded or held by another node."""
 

@@ -77,6 +77,8 @@ def _verify(
         from orchestra._supervise.suite import execute_suite
         from orchestra._supervise.suite_files import Known, read_known
 
+        if config.matrix:
+            raise refusal("usage", "a folder of test cases cannot have a matrix", key="matrix")
         if locate:
             hint = "For one case: orchestra verify CASE/model.onnx --set data=CASE --locate"
             raise refusal("usage", "--locate takes a model or a config, not a folder", hint=hint)

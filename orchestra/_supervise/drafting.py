@@ -11,7 +11,7 @@ import tomllib
 
 from orchestra._config.loading import Config
 from orchestra._config.writing import to_toml
-from orchestra._records.findings import under
+from orchestra._records.findings import refusal, under
 from orchestra._records.result import Result
 from orchestra._supervise.child import Child
 from orchestra._supervise.choosing import Chooser, close_worker, dump
@@ -33,6 +33,8 @@ async def draft(config: Config, interrupt: Interrupt) -> tuple[Result, str]:
     lines: list[str] = []
 
     async def body(context: Context) -> None:
+        if config.matrix:
+            raise refusal("usage", "init writes one session; add the matrix to its config", key="matrix")
         preparer = Child(context, "preparer")
         chooser = Chooser(context, preparer, assume=True)
         (session,) = await chooser.choose(config)

@@ -100,7 +100,10 @@ def _record(case: Case, session: Session, tally: Tally) -> bool:
     figures: SessionResult = replace(copy.deepcopy(session.result), failures={})
     tally.fill(figures)
     findings = judge_load(figures, case.result.memory.peak_rss_bytes)
-    passed = not errors(findings) and all(judged.verdict == "pass" for judged in figures.thresholds)
+    service = tally.parts["service"]
+    # Past this the backlog grows for ever, although a short trial may end before that shows.
+    sustainable = (pacing.rate_per_s or 0.0) * service.sum_s < figures.concurrency * service.count
+    passed = sustainable and not errors(findings) and all(t.verdict == "pass" for t in figures.thresholds)
     trial = RateTrial(
         rate_per_s=pacing.rate_per_s or 0.0,
         passed=passed,

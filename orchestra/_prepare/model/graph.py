@@ -127,7 +127,7 @@ def _context(node: onnx.NodeProto, path: Path) -> ContextNode:
     separate = attribute(node, "embed_mode", 1) == 0 and attribute(node, "main_context", 1) == 1
     location = text("ep_cache_context") if separate else ""
     binary = str(path.parent / location) if location else None
-    return ContextNode(source=text("source"), sdk_version=text("ep_sdk_version"), binary=binary)
+    return ContextNode(source=text("source"), binary=binary)
 
 
 def _precision(info: ModelInfo, inner_dtypes: set[str]) -> Precision:
