@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -29,3 +30,28 @@ def new(name: str, as_json: bool) -> int:
         click.echo("\n  ".join([f"Wrote {folder}:", *files]))
         click.echo("\n  ".join(["\nNext, in the environment where Orchestra is installed:", *steps]))
     return 0
+
+
+@command.command("check")
+@click.argument("name")
+@click.option("--device", metavar="NAME", help="Run the models on this device only.")
+@click.option(
+    "--set", "sets", multiple=True, metavar="KEY=VALUE", help="Set library, python or options.NAME."
+)
+@click.option("--no-models", is_flag=True, help="Run no model, even if the hardware is here.")
+@common.json_option
+def check(name: str, device: str | None, sets: tuple[str, ...], no_models: bool, as_json: bool) -> int:
+    """Test an installed plugin against the contract. With its hardware, also verify small models."""
+    from orchestra._config.loading import parse_override
+    from orchestra._kit import checking, verdicts
+    from orchestra._records.codec import encode
+    from orchestra._records.result import EXIT_CODES
+    from orchestra._report import screen
+    from orchestra._supervise.supervisor import run_blocking
+
+    overrides = [*map(parse_override, sets), *([(("device",), device)] if device else [])]
+    checked = run_blocking(partial(checking.check, name, overrides, not no_models))
+    if as_json:
+        common.print_json(encode(checked))
+    screen.make_console(stderr=as_json).print(verdicts.render(checked))
+    return EXIT_CODES[checked.verdict]

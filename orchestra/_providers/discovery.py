@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import functools
+import re
 from dataclasses import replace
 from importlib import metadata, util
 from pathlib import Path
 
+from orchestra._providers.provider import named
+from orchestra._providers.signatures import UPGRADE
 from orchestra._records.findings import refusal, suggest
 from orchestra._records.jobs import PluginRef
 
@@ -52,19 +55,53 @@ def find_plugin(name: str) -> PluginRef:
             hint=suggest(name, installed_names(), "Installed"),
         )
     if len(claims) > 1:
-        owners = " and ".join(claim.distribution for claim in claims)
+        owners = " and ".join(sorted(f"{claim.distribution} {claim.version}" for claim in claims))
         raise refusal(
             "provider_claimed_twice",
             f'the provider name "{name}" is claimed by {owners}',
             key="provider",
             hint="Uninstall one of them.",
         )
-    return replace(claims[0], packages=_packages(_entry_points()[name][0]))
+    (entry,) = _entry_points()[name]
+    _check_requirement(claims[0], (entry.dist and entry.dist.requires) or [])
+    return replace(claims[0], packages=_packages(entry))
+
+
+def _check_requirement(plugin: PluginRef, requires: list[str]) -> None:
+    """Installers let a requirement be broken later on, and the plugin would then fail in some obscure way."""
+    ours = [text for text in requires if re.match(r"(?i)orchestra[-_.]+ort(?![\w.-])", text)]
+    if not ours:
+        return
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.version import Version
+
+    version = metadata.version(DISTRIBUTION)
+    for text in ours:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            message = f"{named(plugin)} has a requirement that cannot be read: {text}"
+            raise refusal("plugin_error", message, key="provider") from None
+        if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+            continue
+        if unmet := [each for each in requirement.specifier if not each.contains(version, prereleases=True)]:
+            newer = any(
+                each.operator in (">", ">=", "~=", "==")
+                and Version(each.version.removesuffix(".*")) >= Version(version)
+                for each in unmet
+            )
+            raise refusal(
+                "orchestra_version",
+                f"{named(plugin)} needs {'a newer' if newer else 'another release of'} Orchestra: "
+                f"it requires {DISTRIBUTION}{requirement.specifier}, and this is {version}",
+                key="provider",
+                hint=UPGRADE if newer else "Install a release of the plugin that supports this one.",
+            )
 
 
 def _packages(entry: metadata.EntryPoint) -> dict[str, str]:
     listed = (entry.dist and entry.dist.read_text("top_level.txt")) or ""
-    names = {entry.module.partition(".")[0], *listed.split()}
+    names = {re.split("[.:]", entry.value)[0].strip(), *listed.split()}
     return {
         name: folder for name in sorted(names) if name.isidentifier() and (folder := package_folder(name))
     }

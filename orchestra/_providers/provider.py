@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import json
 import pkgutil
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import pluggy
 
 from orchestra import hookspecs
+from orchestra._providers.conforming import mismatches
 from orchestra._providers.options import option_text
+from orchestra._providers.signatures import Mistake, hook_mistakes, missing_api, table_mistakes
 from orchestra._records.codec import encode
 from orchestra._records.findings import CrashedError
 from orchestra._records.jobs import PluginRef
@@ -39,18 +42,33 @@ T = TypeVar("T")
 Stack = contextlib.ExitStack
 
 
+class RaisedError(CrashedError):
+    """The plugin's own code raised, as opposed to giving a wrong answer."""
+
+
+class PlacementError(CrashedError):
+    """The plugin placed tensors in a way that cannot work."""
+
+
 class Provider:
     def __init__(self, ref: PluginRef) -> None:
         self.ref = ref
         self._manager = pluggy.PluginManager("orchestra")
         self._manager.add_hookspecs(hookspecs)
         with self._guard("while it was being loaded"):
-            self._manager.register(pkgutil.resolve_name(ref.target), ref.name)
-            self._manager.check_pending()
-        info = self._call("orchestra_describe_provider", ProviderInfo)
+            target = pkgutil.resolve_name(ref.target)
+            self._refuse(hook_mistakes(self._manager, target))
+            self._manager.register(target, ref.name)
+        hook = "orchestra_describe_provider"
+        info = self._call(hook, ProviderInfo)
         if info is None:
-            raise self._fault("has no orchestra_describe_provider hook")
+            what = f"gave None from {hook}" if self.implements(hook) else f"has no {hook} hook"
+            raise self._fault(what, f"Every plugin must give a ProviderInfo from it; see {ref.target}.")
+        self._refuse(table_mistakes(info))
         self.info = info
+
+    def implements(self, hook: str) -> bool:
+        return bool(getattr(self._manager.hook, hook).get_hookimpls())
 
     def open_provider(self, stack: Stack, settings: Settings) -> ProviderSetup:
         return (
@@ -68,10 +86,6 @@ class Provider:
             return Translation(chain=(ChainEntry(name=self.info.runtime_name, options=options),))
         if not translation.chain:
             raise self._fault(f"gave an empty chain from {hook}")
-        tables = [translation.session_config, translation.run_config, *(e.options for e in translation.chain)]
-        for key, value in (item for table in tables for item in table.items()):
-            if not isinstance(value, str):
-                raise self._fault(f"gave {type(value).__name__} for {key} from {hook}; it must be a string")
         return translation
 
     def open_session(self, stack: Stack, plan: Plan) -> SessionResources:
@@ -85,13 +99,10 @@ class Provider:
         allocation = self._call(hook, Allocation, settings=settings, tensors=tensors, host=host)
         if allocation is None:
             return Allocation.uniform(tensors, settings.memory)
-        for tensor in tensors:
-            placement = (allocation.inputs if tensor.role == "input" else allocation.outputs).get(tensor.name)
-            if not isinstance(placement, Placement):
-                raise self._fault(f'gave no Placement for the {tensor.role} "{tensor.name}" from {hook}')
-            if tensor.role == "output" and placement.preallocate and not tensor.static:
-                shape = json.dumps(encode(tensor.shape))
-                raise self._fault(f'pre-allocates "{tensor.name}", whose size is not known: {shape}')
+        if problem := next(self._misplaced(allocation, tensors), None):
+            raise self._fault(
+                f"{problem}, in {hook}", "Allocation.uniform keeps these rules.", PlacementError
+            )
         return allocation
 
     def open_buffer(
@@ -103,6 +114,21 @@ class Provider:
             raise self._fault(f'set plugin_buffer for "{tensor.name}" but gave nothing from {hook}')
         return buffer
 
+    def _misplaced(self, allocation: Allocation, tensors: tuple[Tensor, ...]) -> Iterator[str]:
+        for role, placements in (("input", allocation.inputs), ("output", allocation.outputs)):
+            given = {tensor.name: tensor for tensor in tensors if tensor.role == role}
+            for name in sorted(placements.keys() - given.keys()):
+                yield f'places "{name}", which is no {role} of the model'
+            for name, tensor in given.items():
+                placement = placements.get(name)
+                if placement is None:
+                    yield f'gave no Placement for the {role} "{name}"'
+                elif role == "output" and placement.preallocate and not tensor.static:
+                    shape = json.dumps(encode(tensor.shape))
+                    yield f'pre-allocates "{name}", whose size is not known: {shape}'
+                elif placement.plugin_buffer and not self.implements("orchestra_open_buffer"):
+                    yield f'has no orchestra_open_buffer hook, but sets plugin_buffer for "{name}"'
+
     def _call(self, hook: str, kind: type[T], **arguments: Any) -> T | None:
         with self._guard(f"in {hook}"):
             value = getattr(self._manager.hook, hook)(**arguments)
@@ -110,7 +136,14 @@ class Provider:
 
     def _findings(self, hook: str, **arguments: Any) -> list[Finding]:
         with self._guard(f"in {hook}"):
-            found = list(getattr(self._manager.hook, hook)(**arguments) or ())
+            given = getattr(self._manager.hook, hook)(**arguments)
+            if given is None:
+                return []
+            if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+                raise self._fault(
+                    f"gave {type(given).__name__} from {hook}, which must give a list of Finding"
+                )
+            found = list(given)
         return [self._expect(hook, Finding, finding) for finding in found]
 
     def _enter(self, stack: Stack, hook: str, kind: type[T], **arguments: Any) -> T | None:
@@ -118,7 +151,11 @@ class Provider:
             manager = getattr(self._manager.hook, hook)(**arguments)
             if manager is None:
                 return None
-            value = self._expect(hook, contextlib.AbstractContextManager, manager).__enter__()  # type: ignore[type-abstract]
+            if not isinstance(manager, contextlib.AbstractContextManager):
+                what = f"gave {type(manager).__name__} from {hook}, which must give a context manager"
+                action = "Put" if inspect.isgenerator(manager) else f"Yield the {kind.__name__}, and put"
+                raise self._fault(what, f"{action} @contextlib.contextmanager under @hookimpl.")
+            value = manager.__enter__()
 
         def leave() -> None:
             with self._guard(f"while leaving {hook}"):
@@ -130,6 +167,8 @@ class Provider:
     def _expect(self, hook: str, kind: type[T], value: object) -> T:
         if not isinstance(value, kind):
             raise self._fault(f"gave {type(value).__name__} from {hook}, which must give {kind.__name__}")
+        if mismatch := next(mismatches(kind, value, kind.__name__), None):
+            raise self._fault(f"gave a wrong type from {hook}: {mismatch}")
         return value
 
     @contextlib.contextmanager
@@ -138,15 +177,26 @@ class Provider:
             yield
         except CrashedError:
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # Ctrl-C never reaches a child, so even that is the plugin's doing.
             traceback.print_exc()
-            raise self._fault(f"raised {type(error).__name__} {where}: {error}") from None
+            what, hint = missing_api(error) or (f"raised {type(error).__name__} {where}: {error}", "")
+            raise self._fault(what, f"{hint}\n{_raised_at(error)}".strip(), RaisedError) from None
 
-    def _fault(self, what: str) -> CrashedError:
-        owner = f" ({self.ref.distribution} {self.ref.version})" if self.ref.distribution else ""
-        return CrashedError(
-            Finding(code="plugin_error", message=f'the plugin "{self.ref.name}"{owner} {what}')
-        )
+    def _refuse(self, mistakes: Iterable[Mistake]) -> None:
+        if findings := [finding for each in mistakes for finding in self._fault(*each).findings]:
+            raise CrashedError(*findings)
+
+    def _fault(self, what: str, hint: str = "", kind: type[CrashedError] = CrashedError) -> CrashedError:
+        return kind(Finding(code="plugin_error", message=f"{named(self.ref)} {what}", hint=hint))
+
+
+def named(ref: PluginRef) -> str:
+    return f'the plugin "{ref.name}"' + (f" ({ref.distribution} {ref.version})" if ref.distribution else "")
+
+
+def _raised_at(error: BaseException) -> str:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename[:1] != "<"]
+    return f"Raised at {frames[-1].filename}:{frames[-1].lineno}." if frames else ""
 
 
 load_provider = functools.cache(Provider)

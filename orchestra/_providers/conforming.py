@@ -1,0 +1,47 @@
+"""Whether a hook's result is of its annotated type, all the way down."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import types
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal
+
+_hints = functools.cache(typing.get_type_hints)
+
+
+def mismatches(kind: Any, value: object, path: str) -> Iterator[str]:
+    """Name each part at fault. Text is quoted only where it is one of a set, since it may be a secret."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is Any:
+        return
+    if origin in (typing.Union, types.UnionType):
+        found = [list(mismatches(member, value, path)) for member in arguments]
+        yield from found[0] if all(found) else ()
+    elif origin is Literal:
+        if not isinstance(value, str) or value not in arguments:
+            yield f"{path} is {value!r}, not one of {', '.join(arguments)}"
+    elif not _is(origin or kind, value):
+        yield f"{path} is {type(value).__name__}, not {(origin or kind).__name__}"
+    elif origin is tuple and isinstance(value, tuple | list):
+        members = arguments[:1] * len(value) if arguments[-1] is ... else arguments
+        if len(members) != len(value):
+            yield f"{path} has {len(value)} items, not {len(members)}"
+        for index, (member, item) in enumerate(zip(members, value, strict=False)):
+            yield from mismatches(member, item, f"{path}[{index}]")
+    elif origin is Mapping and isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from mismatches(arguments[0], key, f"a key of {path}")
+            yield from mismatches(arguments[1], item, f"{path}[{key!r}]")
+    elif isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        for name, hint in _hints(kind).items():
+            yield from mismatches(hint, getattr(value, name), f"{path}.{name}")
+
+
+def _is(kind: Any, value: object) -> bool:
+    if kind is Callable:
+        return callable(value)
+    # A list is as good as a tuple: both cross between processes as JSON.
+    return isinstance(value, (tuple, list) if kind is tuple else kind)
