@@ -56,7 +56,9 @@ class PerfTest:
         return [in_flag_terms(finding, self.command) for finding in found]
 
     def log(self) -> Iterator[str]:
-        """What the runtime and its providers printed."""
+        """What the runtime and its providers printed. The finding for a crash quotes its last lines itself."""
+        if self.result.verdict == "crashed" and not self.command["v"]:
+            return
         with contextlib.suppress(OSError, ValueError), (self._folder / "log.jsonl").open("rb") as file:
             for record in map(json.loads, file):
                 if "source" in record:
