@@ -50,7 +50,7 @@ def validate(host, model=MODEL, **settings):
 
 def translate(host, **settings):
     assert [finding for finding in validate(host, **settings) if finding.severity == "error"] == []
-    return openvino.orchestra_translate_options(Settings(**settings), host)
+    return openvino.orchestra_translate_options(Settings(**settings), MODEL, host)
 
 
 def load_config(host, **settings):
