@@ -99,13 +99,13 @@ def watch_and_show(start: Callable[[Observer, Interrupt], Awaitable[Result]], *,
 
 
 def show(result: Result, *, as_json: bool, shown: Collection[Finding] = ()) -> int:
-    from orchestra._report import screen, terminal
+    from orchestra._report import formats, screen
 
     with contextlib.suppress(OSError, SystemExit):  # A closed terminal must not change the exit status.
         if as_json:
             print_json(result.to_dict())
         console = screen.make_console(stderr=as_json or result.verdict == "refused")
-        console.print(terminal.render(result, shown if console.is_terminal else ()))
+        console.print(formats.for_screen(result, shown if console.is_terminal else ()))
     return result.exit_code
 
 

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import contextlib
 import os
 from functools import partial
 from pathlib import Path
@@ -51,7 +50,7 @@ def command(
         result._note(error.findings, error.verdict)
     if junit:
         _write_junit(result, junit)
-    return _show(result, shown, as_json=as_json)
+    return common.show(result, as_json=as_json, shown=shown)
 
 
 def _is_folder(path: str) -> bool:
@@ -109,16 +108,3 @@ def _write_junit(result: Result, path: Path) -> None:
         path.write_text(junit.render(result), encoding="utf-8")
     except OSError as error:
         result._note([Finding(code="write_failed", message=f"cannot write {path}: {error.strerror}")], "fail")
-
-
-def _show(result: Result, shown: list[Finding], *, as_json: bool) -> int:
-    from orchestra._report import screen, suite
-
-    if not suite.is_suite(result):
-        return common.show(result, as_json=as_json, shown=shown)
-    with contextlib.suppress(OSError, SystemExit):  # A closed terminal must not change the exit status.
-        if as_json:
-            common.print_json(result.to_dict())
-        console = screen.make_console(stderr=as_json)
-        console.print(suite.render(result, shown if console.is_terminal else ()))
-    return result.exit_code

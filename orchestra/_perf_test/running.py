@@ -56,7 +56,7 @@ class PerfTest:
         return [in_flag_terms(finding, self.command) for finding in found]
 
     def log(self) -> Iterator[str]:
-        """What the runtime and its providers printed. The finding for a crash quotes its last lines itself."""
+        """What the runtime and its providers printed. A crash's finding quotes the last lines itself."""
         if self.result.verdict == "crashed" and not self.command["v"]:
             return
         with contextlib.suppress(OSError, ValueError), (self._folder / "log.jsonl").open("rb") as file:

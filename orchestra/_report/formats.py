@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import importlib
 import json
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.text import Text
 
     from orchestra._records.result import Result
+    from orchestra.plugin import Finding
 
 NAMES = ("terminal", "json", "markdown", "html", "junit", "csv")
 BY_EXTENSION = {
@@ -34,7 +36,8 @@ def render(result: Result, name: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
-def for_screen(result: Result) -> Text:
+def for_screen(result: Result, shown: Collection[Finding] = ()) -> Text:
+    """`shown` are findings that are on the screen already."""
     from orchestra._report import suite, terminal
 
-    return suite.render(result) if suite.is_suite(result) else terminal.render(result)
+    return suite.render(result, shown) if suite.is_suite(result) else terminal.render(result, shown)

@@ -68,7 +68,7 @@ SUBTLER = {
     ),
     "fails on the hardware": (
         "models",
-        "@hookimpl\ndef orchestra_validate_session(): return [Finding(code='lost', message='lost the device')]",
+        "@hookimpl\ndef orchestra_validate_session(): return [Finding(code='a', message='lost the device')]",
         "lost the device",
     ),
 }
