@@ -79,8 +79,11 @@ class _Check:
         request = make_candidate("check", self._session, described, str(Path.cwd()), context.secrets).request
         trial = Trial(plugin=request.plugin, settings=request.settings, hosts=assumed_hosts())
         memories = await self._examine(trial)
-        with _failing(self._rules["release"]):
-            self._merge(await self._ask(self._preparer, "open_and_leave", trial), "release")
+        if self._rules["types"].verdict == "fail":
+            self._rules["release"].skip("opening a session needs the hooks that failed")
+        else:
+            with _failing(self._rules["release"]):
+                self._merge(await self._ask(self._preparer, "open_and_leave", trial), "release")
         rule = self._rules["models"]
         if not models:
             rule.skip("not asked for")

@@ -1,5 +1,6 @@
 """`provider = "generic"`, on made-up device lists, the C test provider and OpenVINO's library."""
 
+import json
 import subprocess
 import sys
 
@@ -116,7 +117,9 @@ def test_a_library_that_compiles_nothing_fails_to_compile(project, faulty):
 def on_openvino(openvino):
     script = "import onnxruntime_ep_openvino as package; print(package.get_library_path())"
     library = subprocess.check_output([sys.executable, "-c", script], encoding="utf-8").strip()
-    return {"provider": "generic", "library": library}
+    # Left to itself, it computes in bf16 on a CPU that can.
+    accurate = {device: {"EXECUTION_MODE_HINT": "ACCURACY"} for device in ("CPU", "AUTO")}
+    return {"provider": "generic", "library": library, "raw_options": {"load_config": json.dumps(accurate)}}
 
 
 @pytest.mark.slow
