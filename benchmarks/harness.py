@@ -1,6 +1,7 @@
 """What the benchmarks share: models of known cost, and interleaved ratios."""
 
 import atexit
+import functools
 import json
 import os
 import random
@@ -39,8 +40,21 @@ def square_model():
     return _save("square.onnx", "(float[3,2] x) => (float[3,2] y) { y = Mul(x, x) }")
 
 
-def matmul_model(layers=4, rows=36):
-    """Equal layers, so five are 25% more work than four, which take about 80 µs on one thread."""
+def matmul_model(layers=4):
+    """Equal layers, so five are 25% more work than four, which take about 80 µs on one thread here."""
+    return _matmul_model(layers, _rows_for_80_us())
+
+
+@functools.cache
+def _rows_for_80_us():
+    rows = 48
+    for _ in range(2):
+        bare = run_json([sys.executable, HERE / "bare_loop.py", _matmul_model(4, rows), 1, 0.3])
+        rows = round(rows * 80e-6 / bare["latency_s"]["p50"])
+    return rows
+
+
+def _matmul_model(layers, rows):
     rng = np.random.default_rng(0)
     weights = [
         onnx.numpy_helper.from_array((rng.standard_normal((128, 128)) / 11).astype("f"), f"w{i}")

@@ -58,7 +58,7 @@ def loadgen(model, rate, seconds):
 
 
 def loadgen_search(model):
-    low, high = 0, 16_000
+    low, high = 0, 16_000  # Above what one thread can serve at 80 µs.
     for _ in range(7):
         rate = (low + high) / 2
         # As in Orchestra's search, a rate that fails gets a second try.

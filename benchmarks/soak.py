@@ -16,6 +16,7 @@ import psutil
 import harness
 import orchestra
 
+WEEK_S = 7 * 86400
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
@@ -106,7 +107,7 @@ def timed_report(folder):
 
 
 def week():
-    """Repeat a real interval. A run checkpoints every minute; with none at all, every line is read."""
+    """Repeat a real interval. A run checkpoints every minute; without that, every line must be read."""
     from orchestra._measure.replay import restore
 
     out = harness.WORK / "week"
@@ -116,18 +117,26 @@ def week():
         time.sleep(0.2)
     core.kill()
     event = next(e for e in map(json.loads, events.read_text("utf-8").splitlines()) if e.get("point"))
-    written = 0
-    for days in (0.7, 7):
+
+    def append(seconds):
         with events.open("a", encoding="utf-8") as file:
-            for second in range(written, written := int(days * 86400)):
+            for second in seconds:
                 event["point"] |= {"t_s": second + 3.0, "requests": 100 * (second + 3)}
                 file.write(json.dumps(event, separators=(",", ":")) + "\n")
+
+    def report(title):
         seconds, megabytes = timed_report(out)
         size = events.stat().st_size / 1e6
-        print(f"{days} days ({size:.0f} MB of events), no checkpoint: {seconds:.1f} s, {megabytes:.0f} MB")
+        print(f"{title} ({size:.0f} MB of events): {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
+
+    append(range(WEEK_S // 10))
+    report("a tenth of a week, no checkpoint")
+    append(range(WEEK_S // 10, WEEK_S - 60))
+    report("a week, no checkpoint")
     checkpoint = {"events_offset": events.stat().st_size, "result": restore(out).to_dict()}
     (out / "checkpoint.json").write_text(json.dumps(checkpoint), encoding="utf-8")
-    print("7 days, from a checkpoint: {:.1f} s, {:.0f} MB".format(*timed_report(out)))
+    append(range(WEEK_S - 60, WEEK_S))
+    report("a week, as a run leaves it")
 
 
 if __name__ == "__main__":
