@@ -1,15 +1,19 @@
-"""Starts a child process: `python _boot.py MODULE LENT`.
+"""Starts a child process: `python _boot.py MODULE LENT [tied]`.
 
 LENT maps pure-Python packages to the folders that hold them. Only those become importable, so a vendor's
 interpreter keeps its own numpy and onnxruntime and has nothing installed into it.
+With `tied`, Linux kills the child when its parent dies.
 """
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import json
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
+
+_PR_SET_PDEATHSIG, _SIGKILL = 1, 9
 
 
 class _Lender:
@@ -25,6 +29,8 @@ if __name__ == "__main__":
         sys.exit(f"Orchestra's worker needs Python 3.10 or later; this is {sys.version.split()[0]}")
     if not getattr(sys.flags, "safe_path", False):
         del sys.path[0]  # This script's folder, whose `plugin` and `testing` must not shadow others.
+    if "tied" in sys.argv[3:]:  # The end of the pipe tells it too, but not while native code holds the GIL.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
     lent = json.loads(sys.argv[2])
     if "pluggy" in lent:  # Only a vendor's interpreter is lent it, and nothing may be written there.
         sys.dont_write_bytecode = True

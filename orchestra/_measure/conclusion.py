@@ -19,11 +19,11 @@ def conclude(case: CaseResult) -> None:
     if case.soak and case.sessions:
         diagnose(case, case.soak)
     if case.suspended_s:
-        message = f"the worker was suspended for {format_duration(case.suspended_s)}, which no figure counts"
+        message = f"the run was suspended for {format_duration(case.suspended_s)}, which no figure counts"
         case._note([Finding(code="suspended", severity="warning", message=message)])
     for name, session in case.sessions.items():
         findings, verdict = _verification(session.verify)
-        findings += judge_load(session, case.memory.peak_rss_bytes) + _loop_cost(session)
+        findings += judge_load(session, case.memory.peak_rss_bytes) + _overload(session) + _loop_cost(session)
         verdicts = [
             verdict,
             *(judged.verdict for judged in session.thresholds),
@@ -57,6 +57,21 @@ def judge_load(session: SessionResult, peak_rss_bytes: int) -> list[Finding]:
             )
         )
     return findings
+
+
+def capacity_per_s(session: SessionResult) -> float | None:
+    """What the lanes of a paced session can serve. Past it, the backlog grows for ever."""
+    service_s = session.pacing and session.pacing.service_s
+    return session.concurrency / service_s["mean"] if service_s else None
+
+
+def _overload(session: SessionResult) -> list[Finding]:
+    rate, capacity = session.pacing and session.pacing.rate_per_s, capacity_per_s(session)
+    if session.dropped or not (rate and capacity) or rate < capacity:
+        return []
+    message = f"the lanes serve about {capacity:.4g}/s, so at {rate:g}/s latency grows with the run's length"
+    hint = "Lower the rate, or add lanes."
+    return [Finding(code="overloaded", severity="warning", key="rate", message=message, hint=hint)]
 
 
 def _loop_cost(session: SessionResult) -> list[Finding]:

@@ -69,8 +69,14 @@ def _samples_short(threshold: Threshold, percentile: float, histogram: Histogram
 
 
 def allows(thresholds: Iterable[Threshold], *metrics: str) -> bool:
-    """Whether the user has put a ceiling on one of these, which then decides in place of "none"."""
-    return any(t.metric in metrics and t.operator in ("<", "<=", "==") for t in thresholds)
+    """Whether the user has put a ceiling above none on one of these, which then decides."""
+
+    def admits_some(t: Threshold) -> bool:
+        below_one = t.operator == "<" and t.limit == 1 and not t.metric.endswith("_rate")
+        return t.limit > 0 and not below_one
+
+    ceilings = [t for t in thresholds if t.metric in metrics and t.operator in ("<", "<=", "==")]
+    return bool(ceilings) and all(map(admits_some, ceilings))
 
 
 def error_findings(errors: Mapping[str, int], when: str, *, allowed: bool) -> list[Finding]:

@@ -10,7 +10,7 @@ from orchestra._records import stored
 from orchestra._records.codec import decode
 from orchestra._records.jobs import Tick
 from orchestra._records.result import Result, worst
-from orchestra._records.soak import Point
+from orchestra._records.soak import RESUME_HINT, Point
 from orchestra.plugin import Finding
 
 
@@ -49,7 +49,7 @@ def as_unfinished(result: Result, *, running: bool) -> Result:
     conclude(case)
     case._note([], "interrupted")
     code, what = ("in_progress", "is still going") if running else ("unfinished", "did not finish")
-    hint = "`orchestra run FOLDER --resume` finishes the remaining time." if case.soak and not running else ""
+    hint = RESUME_HINT if case.soak and case.soak.unfinished and not running else ""
     finding = Finding(
         code=code, severity="warning", message=f"this run {what}; these are its figures so far", hint=hint
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from orchestra._measure import confidence
@@ -13,6 +14,14 @@ from orchestra._records.result import SessionResult
 WHILE_MEASURING = "while measuring"
 
 _MOST_BATCHES = 20
+_MOST_DISTINCT_ERRORS = 20
+
+
+def count_errors(known: dict[str, int], counts: Mapping[str, int]) -> None:
+    """An error's text may hold an address, and so never repeat."""
+    for text, count in counts.items():
+        key = text if text in known or len(known) < _MOST_DISTINCT_ERRORS else "other errors"
+        known[key] = known.get(key, 0) + count
 
 
 @dataclass
@@ -70,7 +79,7 @@ class Tally:
         for name, data in tick.parts.items():
             self.parts[name].merge(Histogram.from_json(data))
         self.all.merge(latencies)
-        self.errors.update(tick.errors)
+        count_errors(self.errors, tick.errors)
         self.dropped += tick.dropped
         self.elapsed_s += tick.elapsed_s
         if self._batches:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import faulthandler
 import json
 import os
 import queue
-import signal
 import sys
 import threading
 import traceback
@@ -17,11 +15,10 @@ from collections.abc import Callable
 from typing import Any, Literal, NoReturn
 
 from orchestra._records.codec import decode, encode
-from orchestra._records.findings import FindingsError
+from orchestra._records.findings import CrashedError, FindingsError, disk_full
 from orchestra.plugin import Finding
 
 PROTOCOL = 1
-_PR_SET_PDEATHSIG = 1
 
 
 class Channel:
@@ -35,7 +32,6 @@ class Channel:
         self._lock = threading.Lock()
         self.on_stop: Callable[[bool], None] = lambda abort: None
         faulthandler.enable(all_threads=False)
-        _die_with_parent()
 
     def send(self, event: str, **fields: Any) -> None:
         line = json.dumps({"protocol": PROTOCOL, "event": event, **encode(fields)})
@@ -63,16 +59,9 @@ class Channel:
                 hints = typing.get_type_hints(method)
                 value = method(**{key: decode(hints[key], item) for key, item in command["with"].items()})
                 self.send("done", value=value)
-            except FindingsError as error:
-                self.send("error", verdict=error.verdict, findings=error.findings)
             except Exception as error:
-                traceback.print_exc()
-                finding = Finding(
-                    code="internal_error",
-                    message=f"{command['command']} raised {type(error).__name__}: {error}",
-                    hint="The traceback is in log.jsonl.",
-                )
-                self.send("error", verdict="crashed", findings=[finding])
+                failure = _explained(error, command["command"])
+                self.send("error", verdict=failure.verdict, findings=failure.findings)
 
     def _listen(self, pending: queue.SimpleQueue[dict[str, Any]]) -> None:
         for line in self._commands:
@@ -84,15 +73,18 @@ class Channel:
         _exit()
 
 
+def _explained(error: Exception, command: str) -> FindingsError:
+    if known := error if isinstance(error, FindingsError) else disk_full(error):
+        return known
+    traceback.print_exception(error)
+    message = f"{command} raised {type(error).__name__}: {error}"
+    hint = "The traceback is in log.jsonl."
+    return CrashedError(Finding(code="internal_error", message=message, hint=hint))
+
+
 def _exit() -> NoReturn:
     # A normal exit aborts, or blocks, while another thread is inside the runtime.
     with contextlib.suppress(OSError, ValueError):
         sys.stdout.flush()
         sys.stderr.flush()
     os._exit(0)
-
-
-def _die_with_parent() -> None:
-    """The end of the pipe tells us too, but not while native code holds the GIL."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)

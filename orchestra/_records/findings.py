@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import difflib
+import errno
 from collections.abc import Iterable
 from dataclasses import replace
 
 from orchestra.plugin import Finding
 
 _MOST_NAMES_LISTED = 12
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class FindingsError(Exception):
@@ -39,6 +41,15 @@ class CrashedError(FindingsError):
 
 def refusal(code: str, message: str, *, key: str = "", hint: str = "") -> RefusedError:
     return RefusedError(Finding(code=code, message=message, key=key, hint=hint))
+
+
+def disk_full(error: BaseException) -> FindingsError | None:
+    """What to say if `error` means that there is no room to write. That is nobody's crash."""
+    if not (isinstance(error, OSError) and error.errno in _NO_ROOM):
+        return None
+    message = f"cannot write {error.filename or 'a working file'}: {error.strerror}"
+    hint = "The run ended there. Inputs and answers are kept in the temporary folder, which TMPDIR moves."
+    return FindingsError(Finding(code="write_failed", message=message, hint=hint))
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:

@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import re
+import sys
 import time
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,6 +23,7 @@ from orchestra.plugin import Finding
 EVENTS, RESULT, CHECKPOINT, LOCK = "events.jsonl", "result.json", "checkpoint.json", ".lock"
 
 _DEFAULT_PARENT = "orchestra-runs"
+_REPLACE_RETRIES = 20
 
 
 class RunFolder:
@@ -78,9 +80,10 @@ class RunFolder:
         if self.path is None:
             self._held.append((name, record))
             return
-        line = json.dumps(self._secrets.mask(record), separators=(",", ":")) + "\n"
+        line = f"{json.dumps(self._secrets.mask(record), separators=(',', ':'))}\n".encode()
         try:
-            self._files[name].write(line.encode())
+            while line:  # A disk that is filling takes a part, and gives an error only for the rest.
+                line = line[self._files[name].write(line) :]
         except OSError as error:
             self._failed(name, error)
 
@@ -94,7 +97,7 @@ class RunFolder:
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(self.path / name)
+            _replace(partial, self.path / name)
         except OSError as error:
             self._failed(name, error)
             with contextlib.suppress(OSError):
@@ -126,6 +129,16 @@ class RunFolder:
             message=f"cannot write {name} in {self.path}: {error.strerror}",
             hint="The run ended there. What was written before is still readable.",
         )
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses while a report or a virus scanner has the target open, which must not end a soak."""
+    for _ in range(_REPLACE_RETRIES if sys.platform == "win32" else 0):
+        with contextlib.suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.05)
+    source.replace(target)
 
 
 def check_unused(out: Path) -> None:

@@ -11,6 +11,9 @@ from orchestra.plugin import Finding, Host, Plan, Precision, ProviderInfo, Setti
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
+SUSPEND_S = 2.0
+"""A request never holds the GIL, so only a frozen process wakes this late."""
+
 COMPILER_ENTRIES = {"session.compile_only": "1", "session.disable_model_compile": "0"}
 """What the runtime's `ModelCompiler` adds to the context entries."""
 
@@ -143,6 +146,8 @@ class Pace:
     seed: str = ""
     offset_s: float = 0.0
     """How long the session has been under load before this window."""
+    behind_s: float = 0.0
+    """How much of that time's arrivals are still to be sent, since every lane was busy."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,6 +177,8 @@ class SessionTick:
     dropped: int = 0
     stalled_s: float = 0.0
     """How long the slowest lane has gone without finishing a request."""
+    behind_s: float = 0.0
+    """In the last tick of an open-loop window: how long after its end the first lane came free."""
 
 
 @dataclass(frozen=True, kw_only=True)

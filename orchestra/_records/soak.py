@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+RESUME_HINT = "`orchestra run FOLDER --resume` finishes the remaining time."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
@@ -83,3 +85,7 @@ class SoakResult:
     """Taken after each teardown, when no session exists."""
     incidents: list[Incident] = field(default_factory=list)
     diagnoses: dict[str, Diagnosis] = field(default_factory=dict)
+
+    @property
+    def unfinished(self) -> bool:
+        return self.elapsed_s < self.duration_s

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from orchestra._measure import judging
 from orchestra._measure.ledger import Ledger
+from orchestra._measure.tally import count_errors
 from orchestra._records.codec import decode, encode
-from orchestra._records.findings import CrashedError, FindingsError, errors, under
+from orchestra._records.findings import CrashedError, FindingsError, disk_full, errors, under
 from orchestra._records.jobs import Bound, Feeds, Loaded, Opened, Pace, Tick
 from orchestra._records.result import CaseResult, PacingResult, ShapeResult
 from orchestra._records.units import format_size
@@ -26,7 +27,6 @@ from orchestra._supervise.compiling import use_compiled
 from orchestra._supervise.context import Context, together
 from orchestra.plugin import ABSENT, Finding
 
-_MOST_DISTINCT_ERRORS = 20
 _LEAST_MAX_WAIT_S = 2.0
 _WAIT_REQUESTS = 20
 
@@ -77,9 +77,11 @@ class Case:
 
     async def make_inputs(self) -> None:
         for session in self.sessions:
-            folder = Path(
-                tempfile.mkdtemp(dir=self.context.scratch), _folder_name(self.result.id, session.name)
-            )
+            try:
+                parent = tempfile.mkdtemp(dir=self.context.scratch)
+            except OSError as error:
+                raise disk_full(error) or error from None
+            folder = Path(parent, _folder_name(self.result.id, session.name))
             with blamed(session):
                 feeds = await self.preparer.call(
                     Feeds,
@@ -135,10 +137,8 @@ class Case:
             )
 
     def note_failures(self, session: str, when: str, counts: Mapping[str, int]) -> None:
-        for text, count in counts.items():
-            known = self.result.sessions[session].failures.setdefault(when, {})
-            key = text if text in known or len(known) < _MOST_DISTINCT_ERRORS else "other errors"
-            known[key] = known.get(key, 0) + count
+        if counts:
+            count_errors(self.result.sessions[session].failures.setdefault(when, {}), counts)
 
     async def warm_up(self) -> None:
         def on_tick(tick: Tick) -> None:

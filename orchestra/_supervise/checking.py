@@ -88,8 +88,8 @@ class Checker:
                 continue
             self._result.checks += 1
             if self._last_compared.get(answer.feed) != answer.path:
-                self._last_compared[answer.feed] = answer.path
                 await self._judge(answer, when)
+                self._last_compared[answer.feed] = answer.path
         for path in {answer.path for answer in answers if answer.path}:
             Path(path).unlink(missing_ok=True)
         return Counter(answer.error for answer in answers if answer.error)

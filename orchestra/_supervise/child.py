@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import json
 import os
@@ -35,6 +36,7 @@ _LONGEST_LOG_LINE_BYTES = 8192
 _LAST_LINES = 8
 _START_TIMEOUT_S = 60.0
 _WAIT_S = 1.0
+_SHUTDOWN_S = 0.25
 _TICK_MARGIN_S = 0.6  # A healthy worker is silent between ticks, however short the limit on a request.
 _PIPE_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 _ERRORS = {error.verdict: error for error in (FindingsError, RefusedError, CrashedError)}
@@ -60,6 +62,7 @@ class Child:
         self._plugins = tuple(plugins)
         self._process: Process | None = None
         self._phase = ("starting", "")
+        self._phases_logged: set[tuple[str, str]] = set()
         self._last_lines: deque[str] = deque(maxlen=_LAST_LINES)
 
     @property
@@ -114,10 +117,13 @@ class Child:
         environment.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle pool spins beside the lanes.
         if not self._context.run.telemetry:
             environment |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+        # Linux ties a child to the thread that started it, and trio starts it from one that soon ends.
+        tied = sys.platform == "linux" and anyio.get_cancelled_exc_class() is asyncio.CancelledError
+        arguments = [str(_PACKAGE / "_boot.py"), module, json.dumps(packages), *["tied"] * tied]
         try:
             # In a group of its own, so that Ctrl-C reaches only the core, which winds things down.
             self._process = process = await anyio.open_process(
-                [self._python or sys.executable, str(_PACKAGE / "_boot.py"), module, json.dumps(packages)],
+                [self._python or sys.executable, *arguments],
                 env=environment,
                 start_new_session=sys.platform != "win32",
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
@@ -129,6 +135,7 @@ class Child:
         self._events = BufferedByteReceiveStream(process.stdout)
         self._log_closed = anyio.Event()
         self._last_lines.clear()
+        self._phases_logged.clear()
         self._context.children.add(self)
         self._context.tasks.start_soon(self._copy_log, process, self._log_closed)
 
@@ -159,7 +166,9 @@ class Child:
     def _enter_phase(self, name: str, session: str) -> None:
         if (name, session) != self._phase:
             self._phase = (name, session)
-            self._context.log.logger.info(name, process=self.role, session=session)
+            if self._phase not in self._phases_logged:  # A soak would fill the log within a day.
+                self._phases_logged.add(self._phase)
+                self._context.log.logger.info(name, process=self.role, session=session)
             self._context.observer.phase(f"{session}: {name}" if session else name)
 
     async def _send(self, command: str, arguments: dict[str, Any]) -> None:
@@ -204,6 +213,10 @@ class Child:
             message = f"{self._python} could not start a worker; is it Python 3.10 or later, with numpy?"
             return refusal("bad_python", message, key="python", hint=self._with_log(""))
         status = process.returncode
+        if status == -signal.SIGTERM:  # A shutdown sends it to every process, and ours may come later.
+            await anyio.sleep(_SHUTDOWN_S)
+            if self._context.stopping:
+                return StoppedError()
         advice = (
             "Nothing in Orchestra sent it; the system may have run out of memory." if status == -9 else ""
         )

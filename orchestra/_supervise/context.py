@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ from anyio.abc import TaskGroup
 from orchestra._config.schema import RunConfig
 from orchestra._records.findings import FindingsError
 from orchestra._records.folder import RunFolder
+from orchestra._records.jobs import SUSPEND_S
 from orchestra._records.secrets import Secrets
 from orchestra._supervise.log import RunLog
 from orchestra.plugin import Finding
@@ -42,6 +44,19 @@ class Interrupt:
     signal: str = ""
 
 
+class Freezes:
+    """The time that the core has lost to a suspend, Ctrl-Z or a blocked terminal. It must be read often."""
+
+    def __init__(self) -> None:
+        self._read_at, self._total_s = time.monotonic(), 0.0
+
+    def total_s(self) -> float:
+        before, self._read_at = self._read_at, time.monotonic()
+        if self._read_at - before > SUSPEND_S:
+            self._total_s += self._read_at - before
+        return self._total_s
+
+
 class StoppedError(FindingsError):
     """Unwinds a run that was interrupted, or can no longer be stored."""
 
@@ -59,6 +74,7 @@ class Context:
     observer: Observer
     interrupt: Interrupt
     children: set[Child] = field(default_factory=set)
+    freezes: Freezes = field(default_factory=Freezes)
 
     @property
     def stopping(self) -> bool:

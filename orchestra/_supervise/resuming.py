@@ -45,7 +45,7 @@ def read_earlier(folder: Path) -> Result:
     earlier = restore(folder)
     if earlier is None or (soak := earlier.cases[-1].soak) is None:
         raise refusal("not_a_soak", f"{folder} holds no soak, and only a soak can be resumed")
-    if soak.elapsed_s >= soak.duration_s:
+    if not soak.unfinished:
         raise refusal("nothing_left", f"the soak in {folder} has run its full time")
     return earlier
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 from dataclasses import replace
 
-from orchestra._measure.conclusion import judge_load
+from orchestra._measure.conclusion import capacity_per_s, judge_load
 from orchestra._measure.tally import Tally
+from orchestra._measure.thresholds import Threshold, parse_threshold
 from orchestra._records.findings import errors
 from orchestra._records.jobs import Tick, Window
 from orchestra._records.result import RateTrial, SessionResult
@@ -22,6 +23,7 @@ _PRECISION = 0.03
 _LOWEST_SHARE = 1 / 40  # Of the capacity. Below it, a request hardly ever queues, so slower cannot help.
 _CONFIRMATIONS = 5
 _STEP_DOWN = 0.93
+_NOT_OF_LOAD = ("load", "first_request", "peak_memory")
 
 
 async def search(case: Case, session: Session) -> None:
@@ -92,17 +94,22 @@ async def _passes(case: Case, session: Session, rate: float) -> bool:
     return _record(case, session, await _trial(case, session, rate))
 
 
+def _limits_rate(threshold: Threshold) -> bool:
+    """No lower rate could meet the others, so they are judged only at the rate found."""
+    return threshold.operator not in (">", ">=") and threshold.metric not in _NOT_OF_LOAD
+
+
 def _record(case: Case, session: Session, tally: Tally) -> bool:
     if case.context.stopping:
         raise StoppedError
     pacing = session.result.pacing
     assert pacing is not None
     figures: SessionResult = replace(copy.deepcopy(session.result), failures={})
+    figures.require = [text for text in figures.require if _limits_rate(parse_threshold(text))]
     tally.fill(figures)
     findings = judge_load(figures, case.result.memory.peak_rss_bytes)
-    service = tally.parts["service"]
-    # Past this the backlog grows for ever, although a short trial may end before that shows.
-    sustainable = (pacing.rate_per_s or 0.0) * service.sum_s < figures.concurrency * service.count
+    # A short trial may end before its backlog shows.
+    sustainable = (pacing.rate_per_s or 0.0) < (capacity_per_s(figures) or 0.0)
     passed = sustainable and not errors(findings) and all(t.verdict == "pass" for t in figures.thresholds)
     trial = RateTrial(
         rate_per_s=pacing.rate_per_s or 0.0,

@@ -36,7 +36,10 @@ class Soak:
         self._config = config
         self._checkpoint = checkpoint
         self._state = case.result.soak
-        self._began = time.monotonic() - self._state.elapsed_s - case.result.suspended_s
+        self._began = time.monotonic() - self._state.elapsed_s
+        self._frozen_before_s = case.context.freezes.total_s()
+        self._workers_frozen_s = self._frozen_recorded_s = 0.0
+        self._behind_s: dict[str, float] = {}
         self._checkpointed_s = self._checked_s = self._recreated_s = self._state.elapsed_s
         self._sent_since_recreate = 0
         self._wrong = {name for name, s in case.result.sessions.items() if s.verify.verdict == "fail"}
@@ -44,7 +47,12 @@ class Soak:
 
     @property
     def _now_s(self) -> float:
-        return time.monotonic() - self._began - self._case.result.suspended_s
+        return time.monotonic() - self._began - self._frozen_s
+
+    @property
+    def _frozen_s(self) -> float:
+        """A suspend shows in both. Ctrl-Z stops only the core, and the workers go idle."""
+        return max(self._workers_frozen_s, self._case.context.freezes.total_s() - self._frozen_before_s)
 
     async def run(self, *, resumed: bool) -> None:
         state, restarting = self._state, False
@@ -53,7 +61,7 @@ class Soak:
             self.incident("resumed", "the soak was resumed, in new workers")
         self._checkpoint()
         try:
-            while state.elapsed_s < state.duration_s:
+            while state.unfinished:
                 try:
                     if restarting:
                         await self._restart()
@@ -105,7 +113,12 @@ class Soak:
         elif every is not None:
             ends_s = min(ends_s, self._recreated_s + every)
         duration_s = max(ends_s - self._now_s, 0.001)
-        return Window(name="soaking", duration_s=duration_s, requests=requests, paces=self._case.paces())
+        # The backlog outlasts the pause, or an overload would be forgiven at every interval.
+        behind_s, self._behind_s = self._behind_s, {}
+        paces = {
+            name: replace(pace, behind_s=behind_s.get(name, 0.0)) for name, pace in self._case.paces().items()
+        }
+        return Window(name="soaking", duration_s=duration_s, requests=requests, paces=paces)
 
     def _recreate_due(self) -> bool:
         every = self._config.recreate_every
@@ -115,10 +128,13 @@ class Soak:
 
     def _on_tick(self, tick: Tick) -> None:
         case = self._case
-        case.add_tick(tick)
+        self._workers_frozen_s += tick.suspended_s
+        tick = replace(tick, suspended_s=self._frozen_s - self._frozen_recorded_s)
+        self._frozen_recorded_s += tick.suspended_s
         before = max(tally.sent for tally in self._tallies.values())
         for name, session in tick.sessions.items():
             self._tallies[name].add(session)
+            self._behind_s[name] = session.behind_s
         self._sent_since_recreate += max(tally.sent for tally in self._tallies.values()) - before
         self._totals = replace(
             self._totals,
@@ -126,6 +142,7 @@ class Soak:
             cpu_s=self._totals.cpu_s + tick.cpu_s,
             suspended_s=self._totals.suspended_s + tick.suspended_s,
         )
+        case.add_tick(tick)  # Last, since it raises when memory is short.
         case.context.observer.progress(min(1.0, self._now_s / self._state.duration_s), case.ledger)
 
     def _start_interval(self) -> None:
@@ -185,20 +202,34 @@ class Soak:
         point = replace(await self._point(with_sessions=False), cycles=self._state.cycles + 1)
         case.context.folder.event("cycle", case=case.result.id, point=point)
         case.ledger.add_cycle(point)
-        await case.load()
-        self._recreated_s, self._sent_since_recreate = self._now_s, 0
+        try:
+            await case.load()
+        except (CrashedError, StoppedError):
+            raise
+        except FindingsError as error:
+            case.result._note(self._timed(error), "fail")
+            raise FindingsError from None
+        self._sessions_are_new()
+
+    def _sessions_are_new(self) -> None:
+        self._recreated_s, self._sent_since_recreate, self._behind_s = self._now_s, 0, {}
+
+    def _timed(self, error: FindingsError) -> list[Finding]:
+        """Record an incident, and give its findings with the time."""
+        when = self.incident(error.findings[0].code, error.findings[0].message)
+        return [replace(finding, message=f"{when}, {finding.message}") for finding in error.findings]
 
     async def _crashed(self, error: FindingsError) -> None:
-        case, first = self._case, error.findings[0]
+        case = self._case
         for worker in case.workers:
             await worker.kill()
         self._flush(None)
-        when = self.incident(first.code, first.message)
-        timed = [replace(finding, message=f"{when}, {finding.message}") for finding in error.findings]
-        if case.result.restarts >= self._config.max_restarts:
+        timed, spent = self._timed(error), case.result.restarts >= self._config.max_restarts
+        # Noted here, since only what is in the checkpoint outlasts a resume.
+        case.result._note(timed if spent or case.result.restarts < _MOST_CRASH_FINDINGS else [], "crashed")
+        if spent:
             message = f"the soak ended early: soak.max_restarts is {self._config.max_restarts}"
-            raise CrashedError(*timed, Finding(code="restarts_spent", severity="warning", message=message))
-        case.result._note(timed if case.result.restarts < _MOST_CRASH_FINDINGS else [], "crashed")
+            raise CrashedError(Finding(code="restarts_spent", severity="warning", message=message))
         self._checkpoint()
 
     async def _restart(self) -> None:
@@ -214,5 +245,5 @@ class Soak:
         except FindingsError as error:  # A device often needs a while after a crash.
             raise CrashedError(*error.findings) from None
         await case.warm_up()
-        self._recreated_s, self._sent_since_recreate = self._now_s, 0
+        self._sessions_are_new()
         self._checkpoint()

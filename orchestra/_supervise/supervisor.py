@@ -19,6 +19,7 @@ from orchestra._records.findings import FindingsError
 from orchestra._records.folder import RunFolder
 from orchestra._records.result import Result, worst
 from orchestra._records.secrets import Secrets
+from orchestra._records.soak import RESUME_HINT
 from orchestra._supervise.context import Context, Interrupt, Observer
 from orchestra._supervise.log import RunLog
 from orchestra._supervise.monitor import host_facts
@@ -73,6 +74,7 @@ async def supervise(
 
 async def _watch(context: Context, work: anyio.CancelScope) -> None:
     while not context.stopping:
+        context.freezes.total_s()
         await anyio.sleep(_POLL_S)
     work.deadline = anyio.current_time() + _GRACE_S
     for child in list(context.children):
@@ -81,12 +83,14 @@ async def _watch(context: Context, work: anyio.CancelScope) -> None:
 
 def _finish(context: Context, result: Result) -> None:
     folder, cause = context.folder, context.interrupt.signal
+    resumable = any(case.soak and case.soak.unfinished for case in result.cases)
     if cause:
         code = "terminated" if cause in ("SIGTERM", "SIGHUP") else "interrupted"
         message = (
             f"stopped by {'Ctrl-C' if cause == 'SIGINT' else cause}; the figures cover the time until then"
         )
-        result._note([Finding(code=code, severity="warning", message=message)], "interrupted")
+        hint = RESUME_HINT if resumable and folder.path else ""
+        result._note([Finding(code=code, severity="warning", message=message, hint=hint)], "interrupted")
     result.verdict = worst([result.verdict, *(case.verdict for case in result.cases)])
     result.finished = _now()
     context.log.close()
@@ -97,7 +101,6 @@ def _finish(context: Context, result: Result) -> None:
         folder.save(result)
         if not folder.failure:
             break
-    resumable = any(case.soak and case.soak.elapsed_s < case.soak.duration_s for case in result.cases)
     folder.close(keep_checkpoint=resumable or folder.failure is not None)
 
 

@@ -80,7 +80,10 @@ class Worker:
         self._halt = Halt()
         self._channel.phase(window.name, ", ".join(sessions), "request")
         lanes = {name: self._sessions[name].lanes for name in sessions}
-        drive(lanes, window, self._halt, lambda tick: self._channel.send("tick", tick=tick))
+        try:
+            drive(lanes, window, self._halt, lambda tick: self._channel.send("tick", tick=tick))
+        finally:
+            self._halt = None  # Only a lane in a window knows that a request was cut short on purpose.
 
     def run_cases(self, template: SessionJob, jobs: tuple[str, ...]) -> None:
         from orchestra._worker.suite import run_cases
@@ -125,10 +128,10 @@ class Worker:
 
     def _stop(self, abort: bool) -> None:
         """End the window. With `abort`, also cut short the requests that the runtime lets us."""
-        if self._halt is None:
+        if (halt := self._halt) is None:
             return
-        self._halt.aborted = abort
-        self._halt.stop(time.perf_counter())
+        halt.aborted |= abort
+        halt.stop(time.perf_counter())
         if abort:
             for session in list(self._sessions.values()):
                 if session.lanes:

@@ -39,12 +39,18 @@ class Schedule:
         self.origin = 0.0
         """The window's start. It moves on by the length of a suspend."""
         self.max_wait_s = pace.max_wait_s
-        self._times = arrival_times(pace, window)
+        self.duration_s = window.duration_s
+        self.taken = 0
+        self._times = enumerate(arrival_times(pace, window), 1)
         self._lock = threading.Lock()
 
     def take(self) -> float | None:
         with self._lock:
-            return next(self._times, None)
+            self.taken, offset_s = next(self._times, (self.taken, None))
+            return offset_s
+
+    def behind_s(self, free_at: float) -> float:
+        return 0.0 if self.duration_s is None else max(0.0, free_at - self.origin - self.duration_s)
 
     def wait_for(self, offset_s: float, halt: Halt) -> bool:
         """False when the window ends first."""

@@ -16,15 +16,13 @@ from pathlib import Path
 from orchestra._measure.histogram import Histogram
 from orchestra._records import spool
 from orchestra._records.findings import FindingsError
-from orchestra._records.jobs import SessionTick, Tick, Window
+from orchestra._records.jobs import SUSPEND_S, SessionTick, Tick, Window
 from orchestra._worker.lanes import Lane, drain
 from orchestra._worker.pacing import Halt, Schedule
 from orchestra.plugin import Finding
 
 # Each tick takes the GIL from the lanes for a moment; a crash loses at most this much.
 _TICK_S = 0.5
-# A request never holds the GIL, so only a frozen process wakes this late.
-_SUSPEND_S = 2.0
 
 
 class _Load:
@@ -43,7 +41,7 @@ class _Load:
                 lane.send_back_to_back(tickets, halt)
                 return time.perf_counter()
             lane.send_on_schedule(schedule, halt)
-            if window.duration_s is not None and window.requests is None:
+            if window.duration_s is not None and schedule.taken != window.requests:
                 lane.waiting = True  # The quiet after the last arrival is part of the window.
                 schedule.wait_for(window.duration_s, halt)
                 lane.waiting = False
@@ -75,7 +73,8 @@ class _Load:
     def tick(self) -> SessionTick:
         ends = [future.result() for future in self.running.values() if future.done()]
         now = time.perf_counter()
-        until = max(*ends, self._reported_until) if len(ends) == len(self.running) else now
+        ended = len(ends) == len(self.running)
+        until = max(*ends, self._reported_until) if ended else now
         latencies: defaultdict[str, Histogram] = defaultdict(Histogram)
         parts: defaultdict[str, Histogram] = defaultdict(Histogram)
         errors: Counter[str] = Counter()
@@ -101,6 +100,7 @@ class _Load:
             dropped=dropped,
             elapsed_s=elapsed_s,
             stalled_s=now - min(self._progressed_at.values()),
+            behind_s=self.schedule.behind_s(min(ends)) if ended and self.schedule else 0.0,
         )
 
 
@@ -154,7 +154,7 @@ def drive(
         wait_s = max(0.0, min(ticked + _TICK_S, math.inf if halt.now else deadline) - before)
         running = futures.wait(running, wait_s).not_done
         now = time.perf_counter()
-        if (late_s := now - before - wait_s) > _SUSPEND_S:
+        if (late_s := now - before - wait_s) > SUSPEND_S:
             ticked, deadline, suspended_s = ticked + late_s, deadline + late_s, suspended_s + late_s
             for load in loads:
                 load.skip(late_s)

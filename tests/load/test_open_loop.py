@@ -37,6 +37,14 @@ def test_a_search_that_nothing_meets_fails(project):
     assert "no rate met" in outcome.said("no_rate")
 
 
+@pytest.mark.slow
+def test_a_floor_on_throughput_does_not_steer_the_search_downwards(project, faulty):
+    keys = {"rate": "search", "require": ["p50 < 1s", "throughput > 1000/s"], **faulty(delay_us=2000)}
+    outcome = project.run(SQUARE, run={"requests": 20}, **keys).expect(1)
+    assert outcome.session["pacing"]["highest_rate_per_s"]
+    assert [threshold["verdict"] for threshold in outcome.session["thresholds"]] == ["pass", "fail"]
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

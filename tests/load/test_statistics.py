@@ -39,6 +39,12 @@ def test_a_slow_constant_beat_is_kept_across_windows():
     assert sum(len(times(0.25, 1.0, arrivals="constant", offset_s=float(s))) for s in range(40)) == 10
 
 
+def test_a_backlog_arrives_before_the_window_begins():
+    found = times(2, 1.0, arrivals="constant", offset_s=3.0, behind_s=1.0)
+    assert found == [-1.0, -0.5, 0.0, 0.5]
+    assert len(times(100, 1.0, offset_s=3.0, behind_s=1.0)) == 200
+
+
 @pytest.mark.parametrize(("degrees", "expected"), [(3, 3.182), (4, 2.776), (9, 2.262), (30, 2.042)])
 def test_t_quantiles_match_the_tables(degrees, expected):
     assert t_quantile(0.975, degrees) == pytest.approx(expected, rel=0.01)

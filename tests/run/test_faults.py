@@ -150,6 +150,20 @@ def test_ctrl_c_ends_a_request_that_cannot_be_stopped(running):
     assert all(map(is_gone, children))
 
 
+@posix
+@pytest.mark.slow
+def test_ctrl_c_in_a_check_of_outputs_fails_no_request(project):
+    graph = LOOP.replace("2147483647", "2000")
+    session = {"model": project.model(graph), "concurrency": 16}
+    config = project.config(run={"duration": "1h"}, soak={"interval": 0.05}, sessions={"s": session})
+    for attempt in range(5):
+        core = project.start("run", config, "--json", "--out", str(attempt))
+        events = project.folder / str(attempt) / "events.jsonl"
+        wait_for(lambda: events.exists() and b'"interval"' in events.read_bytes())  # noqa: B023
+        core.send_signal(signal.SIGINT)
+        assert not finish(core).expect(130).session["failures"]
+
+
 def test_no_child_outlives_a_killed_core(project, running):
     core, children = running(FOLDED_POOL, b"loading the model", verify=False)
     core.kill()

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import signal
 import socket
@@ -10,7 +11,7 @@ import psutil
 import pytest
 
 import orchestra
-from support import RELU, SQUARE
+from support import RELU, SQUARE, Outcome
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -45,6 +46,11 @@ def started(project, *arguments, popen=None, **keys):
     return core
 
 
+def finished(core):
+    streams = core.communicate()
+    return Outcome(core.returncode, *streams)
+
+
 def worker_of(core):
     return next(
         child for child in psutil.Process(core.pid).children() if "orchestra._worker.main" in child.cmdline()
@@ -56,6 +62,7 @@ def test_a_short_soak_is_inconclusive_and_says_how_much_more_it_needs(project):
     assert case["memory"]["verdict"] == "inconclusive"
     assert "more intervals" in case["soak"]["diagnoses"]["memory"]["message"]
     assert case["sessions"]["s"]["verify"]["checks"] > case["soak"]["intervals"] > 0
+    assert (project.folder / "out" / "log.jsonl").read_bytes().count(b'"soaking"') == 1
 
 
 def test_a_killed_worker_is_restarted_and_the_verdict_stays_crashed(project):
@@ -89,6 +96,31 @@ def test_a_killed_core_is_reported_whole_and_resumed_only_unchanged(project):
     assert case["sessions"]["s"]["requests"] > written
     assert case["soak"]["intervals"] == sum(bool(event["point"]) for event in intervals(project))
     assert not project.orchestra(*resume).expect(2).case["sessions"]
+
+
+@pytest.mark.slow
+def test_a_soak_that_a_crash_ended_is_still_crashed_when_resumed(project):
+    core = started(project, duration=4, soak={"max_restarts": 0})
+    worker_of(core).kill()
+    core.communicate()
+    outcome = project.orchestra("run", "out", "--resume", "--json").expect(3)
+    assert "into the soak" in outcome.said("crash")
+    assert not outcome.said("restarts_spent")
+
+
+@pytest.mark.slow
+def test_an_overload_is_not_forgiven_at_each_interval(project, faulty):
+    """Each interval's own arrivals could be served within max_wait."""
+    outcome = soak(project, SQUARE, 6, rate=200, max_wait="1s", **faulty(delay_us=10_000))
+    assert "arrivals were dropped" in outcome.expect(1).said("dropped")
+
+
+@pytest.mark.slow
+def test_recreating_after_a_count_keeps_a_slow_rate(project):
+    keys = {"rate": 2, "arrivals": "constant", "soak": {"recreate_every": "1000 requests"}}
+    session = soak(project, duration=1, **keys).session
+    assert session["requests"] <= math.ceil(2 * session["duration_s"])
+    assert session["verify"]["checks"] <= 1 + 2 * 11
 
 
 def test_metrics_are_served_on_loopback(project):
@@ -126,6 +158,29 @@ def test_a_suspend_is_not_a_latency_or_a_hang(project):
 
 
 @posix
+@pytest.mark.slow
+def test_time_with_only_the_core_stopped_is_not_time_soaked(project):
+    """As by Ctrl-Z, which does not reach the worker."""
+    core = started(project, duration=3)
+    core.send_signal(signal.SIGSTOP)
+    time.sleep(4)
+    core.send_signal(signal.SIGCONT)
+    outcome = finished(core)
+    assert outcome.said("suspended")
+    assert outcome.case["suspended_s"] > 3
+
+
+@posix
+@pytest.mark.slow
+def test_a_shutdown_that_signals_every_process_is_not_a_crash(project):
+    core = started(project, duration=600)
+    for process in (*psutil.Process(core.pid).children(), core):
+        process.terminate()
+    case = json.loads(core.communicate()[0])["cases"][0]
+    assert (core.returncode, case["soak"]["incidents"]) == (143, [])
+
+
+@posix
 def test_a_full_disk_ends_the_run_and_leaves_it_readable(project):
     import resource
 
@@ -136,6 +191,14 @@ def test_a_full_disk_ends_the_run_and_leaves_it_readable(project):
     screen = "".join(core.communicate())
     assert (core.returncode, "cannot write" in screen, "Traceback" in screen) == (1, True, False)
     assert orchestra.read_result(project.folder / "out").cases[0].sessions["s"].requests > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits a running process")
+@pytest.mark.slow
+def test_a_disk_that_fills_under_the_worker_is_not_a_crash(project):
+    core = started(project, duration=30)
+    worker_of(core).rlimit(psutil.RLIMIT_FSIZE, (1, 1))
+    assert "cannot write" in finished(core).expect(1).said("write_failed")
 
 
 @posix
