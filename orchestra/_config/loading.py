@@ -84,7 +84,10 @@ def from_dict(
     defaults = Layer(("defaults",), resolved(tables["defaults"], base))
     problems.extend(problem.under("defaults") for problem in partial_problems(defaults.table))
     layers: dict[str, Layers] = {}
-    warnings: list[Problem] = []
+    warnings = list(over.warnings)
+    if "max_duration" in run.model_fields_set and not run.until_stable:
+        message = 'is not used, since it limits only duration = "auto"'
+        warnings.append(Problem(("run", "max_duration"), message, code="not_used"))
     for key, table in tables["sessions"].items():
         prefix = ("sessions", key)
         if not isinstance(table, dict):

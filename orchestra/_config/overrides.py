@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,10 +29,13 @@ class Overrides:
     every_session: dict[str, Any] = field(default_factory=dict)
     sessions: dict[str, dict[str, Any]] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
 
 
 def parse_override(text: str) -> Override:
     """Read KEY=VALUE. The key is a TOML key; the value is TOML, or else plain text."""
+    if re.search("[\ud800-\udfff]", text):
+        raise refusal("bad_override", f"{text!a} is not UTF-8 text", hint="A config can hold no other kind.")
     for position in (index for index, character in enumerate(text) if character == "="):
         node: Any = None if "\n" in text[:position] else _toml(f"{text[:position]} = 0")
         path: list[str] = []
@@ -60,7 +64,12 @@ def _value(text: str) -> Any:
 
 def sort_overrides(overrides: Sequence[Override], names: Collection[str]) -> Overrides:
     keys, result = SessionConfig.model_fields, Overrides()
+    last = dict(overrides)
     for path, value in overrides:
+        if not isinstance(value, Mapping) and value is not last[path] and value != last[path]:
+            message = "is given more than once on the command line, and only the last is used"
+            hint = f"To rotate through sizes, write --dim {path[-1]}=N,M." if path[0] == "dims" else ""
+            result.warnings.append(Problem(path, message, hint, "override_dropped"))
         for key in reversed(path):
             value = {key: value}
         for head, body in plain(value).items():

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from orchestra._records.findings import suggest
+from orchestra._records.units import NUMBER
 
 KeyPath = tuple[str | int, ...]
 
@@ -50,7 +51,8 @@ def dotted(path: KeyPath) -> str:
 def shown(value: Any) -> str:
     if isinstance(value, dict | list):
         return "a table" if isinstance(value, dict) else "a list"
-    text = json.dumps(value, ensure_ascii=False, default=str)
+    # Arguments that are not UTF-8 arrive as surrogates, which pydantic cannot put in an error.
+    text = json.dumps(value, ensure_ascii=False, default=str).encode(errors="backslashreplace").decode()
     return text if len(text) <= 60 else text[:57] + "..."
 
 
@@ -66,6 +68,7 @@ _EXPECTED = {
     "greater_than_equal": "at least {ge}",
     "less_than_equal": "at most {le}",
 }
+_UNQUOTED = {"int_type": r"-?[0-9]+", "float_type": rf"-?{NUMBER}", "bool_type": "true|false"}
 _MESSAGES = {
     "missing": "this key is required",
     "too_short": "must not be empty",
@@ -84,7 +87,10 @@ def problems_of(error: ValidationError) -> Iterator[Problem]:
             message, _, hint = str(cause).partition("\n")
             yield Problem(path, message, hint)
         elif kind in _EXPECTED:
-            yield Problem(path, f"must be {_EXPECTED[kind].format(**context)}, not {shown(line['input'])}")
+            given = line["input"]
+            quoted = isinstance(given, str) and kind in _UNQUOTED and re.fullmatch(_UNQUOTED[kind], given)
+            message = f"must be {_EXPECTED[kind].format(**context)}, not {shown(given)}"
+            yield Problem(path, message, "Remove the quotes." if quoted else "")
         else:
             message = _MESSAGES[kind].format(**context) if kind in _MESSAGES else line["msg"]
             yield Problem(path, message, code="missing_key" if kind == "missing" else "bad_value")

@@ -11,6 +11,7 @@ import tomllib
 
 from orchestra._config.tables import MAX_DEPTH
 from orchestra._records.findings import RefusedError, refusal
+from orchestra._records.secrets import MASK
 
 MAX_CONFIG_BYTES = 2**20
 
@@ -30,6 +31,8 @@ _UNMARKED = {
 # tomllib's time and memory grow with the square of a dotted key's length.
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"""(?m)(?:^|[\[{{,])[ \t]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}""")
+# Only a plugin knows which options are secret, and none is asked about a file that does not parse.
+_MAYBE_SECRET = re.compile(r"(?i)((?:key|token|secret|password)\W?\s*[=:]\s*)[^\s{][^,}]*")
 _EXPECTED = "Give a TOML config, a .onnx or .ort file, builtin:NAME or hf:OWNER/REPO/PATH."
 
 
@@ -38,9 +41,9 @@ def too_deep() -> RefusedError:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    text = re.sub(r"\r+\n|\r", "\n", _decode(_read(path))).lstrip("\ufeff")
+    text = re.sub(r"\r+\n|\r", "\n", _decode(_read(path), path)).lstrip("\ufeff")
     if not text.strip():
-        raise refusal("config_empty", "the file is empty", hint='Add [sessions.NAME] with model = "...".')
+        raise refusal("config_empty", f"{path} is empty", hint='Add [sessions.NAME] with model = "...".')
     if _DEEP_KEY.search(text):
         raise too_deep()
     try:
@@ -48,26 +51,26 @@ def read_toml(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:
-        raise _syntax_error(str(error), text) from None
+        raise _syntax_error(str(error), text, path) from None
 
 
 def _read(path: Path) -> bytes:
     try:
         if path.is_dir():
-            raise refusal("config_is_folder", "this is a folder, not a file", hint=_EXPECTED)
+            raise refusal("config_is_folder", f"{path} is a folder, not a file", hint=_EXPECTED)
         with path.open("rb") as file:
             data = file.read(MAX_CONFIG_BYTES + 1)
     except FileNotFoundError:
-        raise refusal("config_missing", "there is no such file", hint=_EXPECTED) from None
+        raise refusal("config_missing", f"{path} does not exist", hint=_EXPECTED) from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise refusal("config_unreadable", f"the file cannot be read: {reason}") from None
+        raise refusal("config_unreadable", f"cannot read {path}: {reason}") from None
     if len(data) > MAX_CONFIG_BYTES:
-        raise refusal("limit", "the file is larger than a config's limit of 1 MiB", hint=_EXPECTED)
+        raise refusal("limit", f"{path} is larger than a config's limit of 1 MiB", hint=_EXPECTED)
     return data
 
 
-def _decode(data: bytes) -> str:
+def _decode(data: bytes, path: Path) -> str:
     wide = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
     wide = wide or _UNMARKED.get(tuple(byte == 0 for byte in data[:4]))  # type: ignore[arg-type]
     for encoding in [wide] if wide else ["utf-8", "cp1252"]:
@@ -77,14 +80,14 @@ def _decode(data: bytes) -> str:
             continue
         if not re.search(r"[\x00-\x08]", text):
             return text
-    raise refusal("config_binary", "the file is binary, or text in an unknown encoding", hint=_EXPECTED)
+    raise refusal("config_binary", f"{path} is binary, or text in an unknown encoding", hint=_EXPECTED)
 
 
-def _syntax_error(reason: str, text: str) -> RefusedError:
+def _syntax_error(reason: str, text: str, path: Path) -> RefusedError:
     lines = text.rstrip("\n").split("\n")
     place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)$", reason)
     if not place:
-        return refusal("bad_toml", "not valid TOML: a number has too many digits")
+        return refusal("bad_toml", f"{path} is not valid TOML: a number has too many digits")
     number = min(int(place[1] or len(lines)), len(lines))
     line, reason = lines[number - 1], reason[: place.start()]
     if re.search("[\u2018-\u201e\u00ab\u00bb]", line):
@@ -96,11 +99,13 @@ def _syntax_error(reason: str, text: str) -> RefusedError:
         )
     elif odd := re.search("[\u00a0\u2000-\u200f\u202f\u3000\ufeff]", line):
         cause = f"The line has an invisible character, U+{ord(odd[0]):04X}. Retype its spaces."
+    elif line.lstrip().startswith("```"):
+        cause = "This is a Markdown fence. Remove it, and the one that closes it."
     elif reason == "Invalid value":
         cause = 'Text and durations need quotes, as in "30s"; true and false are in lower case.'
     else:
         cause = ""
-    excerpt = "".join(each if each.isprintable() else " " for each in line.strip()[:120])
-    return refusal(
-        "bad_toml", f"line {number} is not valid TOML: {reason}", hint=f"{excerpt}\n{cause}".strip()
-    )
+    line = _MAYBE_SECRET.sub(rf"\1{MASK}", line.strip()[:120])
+    excerpt = "".join(each if each.isprintable() else " " for each in line)
+    message = f"line {number} of {path} is not valid TOML: {reason}"
+    return refusal("bad_toml", message, hint=f"{excerpt}\n{cause}".strip())

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError, WithJsonSchema
 
 from orchestra._config import values
-from orchestra._config.problems import Problem, ProblemsError, problems_of, unknown_key
+from orchestra._config.problems import Problem, ProblemsError, problems_of, shown, unknown_key
 from orchestra._records.findings import nearest
 
 
@@ -16,6 +16,12 @@ def _enum(*words: str, prefix: str = "") -> Any:
     aliases: dict[str | int, str] = {prefix + word: word for word in words if prefix}
     parser, schema = values.word_parser(words, aliases), values.word_schema(words, aliases)
     return Annotated[str, BeforeValidator(parser), WithJsonSchema(schema)]
+
+
+def _own_threads(value: bool) -> bool:
+    if not value:
+        raise ValueError("cannot be false: the worker has no thread pools for sessions to share")
+    return value
 
 
 _Threads = Annotated[int, Field(ge=0, le=values.MAX_THREADS)]
@@ -35,9 +41,16 @@ _ATTRIBUTE_TYPES: dict[str, Any] = {
     "optimized_model_filepath": values.PathText,
     "profile_file_prefix": values.PathText,
     "use_deterministic_compute": bool,
-    "use_per_session_threads": bool,
+    "use_per_session_threads": Annotated[bool, AfterValidator(_own_threads)],
 }
 SESSION_OPTIONS = {name: TypeAdapter(kind) for name, kind in _ATTRIBUTE_TYPES.items()}
+_NEEDS = {
+    # attribute: (the attribute that it depends on, the value that this must have)
+    "inter_op_num_threads": ("execution_mode", "parallel"),
+    "log_verbosity_level": ("log_severity_level", 0),
+    "profile_file_prefix": ("enable_profiling", True),
+}
+_SWITCH_WORDS = dict.fromkeys(("true", "yes", "on"), "true") | dict.fromkeys(("false", "no", "off"), "false")
 
 _SESSION_KEYS = {
     "session": """
@@ -94,13 +107,37 @@ def parse_session_options(table: Any) -> Any:
     return parsed
 
 
+def doubtful_entries(session: Mapping[str, Any]) -> Iterator[Problem]:
+    """What the runtime would take without a word, and then not do. `session` may be only some of its keys."""
+    for table in ("session_config", "run_config"):
+        if isinstance(entries := session.get(table), dict):
+            yield from misspelt(table, entries)
+            for key in filter(entries.__contains__, _KNOWN[table]):
+                value = entries[key]
+                if isinstance(value, str) and (word := _SWITCH_WORDS.get(value.lower())):
+                    message = f'the runtime reads a switch as "1" or "0", and not as {shown(value)}'
+                    yield Problem((table, key), message, f"Write {word}, with no quotes.", "switch_as_text")
+
+
+def idle_options(options: Mapping[str, Any]) -> Iterator[Problem]:
+    for name, (other, value) in _NEEDS.items():
+        restates_default = options.get(name, 0) == 0 or (name, options[name]) == ("inter_op_num_threads", 1)
+        if not restates_default and options.get(other) != value:
+            message = f"has no effect without {other} = {shown(value)}"
+            yield Problem(("session_options", name), message, "Set that too, or remove this.", "not_used")
+    if options.get("enable_profiling"):
+        message = "the profiler runs inside the timed requests, and slows them"
+        hint = "profile = true takes a separate pass."
+        yield Problem(("session_options", "enable_profiling"), message, hint, "profiler_timed")
+
+
 def is_known(key: str) -> bool:
     """Whether this is a session config entry of the runtime's, or has the form of a provider's own."""
     return key in _KNOWN["session_config"] or (key.startswith("ep.") and key.count(".") > 1)
 
 
 def misspelt(table: Literal["session_config", "run_config"], keys: Iterable[str]) -> Iterator[Problem]:
-    """The runtime ignores an entry that it does not know. A key unlike any known one may just be newer."""
+    """The runtime ignores an entry that it does not know. A provider's own are left to its plugin."""
     known = _KNOWN[table]
     other = "run_config" if table == "session_config" else "session_config"
     for key in keys:
@@ -116,6 +153,10 @@ def misspelt(table: Literal["session_config", "run_config"], keys: Iterable[str]
         elif match and (not providers_own or key.split(".")[1] in ("context", "dynamic")):
             hint = f'Did you mean "{match}"?'
         else:
+            if not providers_own:
+                message = "is not an entry that Orchestra knows; the runtime ignores those that it does not"
+                hint = "It is passed on, since it may be newer or a provider's own."
+                yield Problem((table, key), message, hint, "unknown_entry")
             continue
         message = "looks misspelt, and ONNX Runtime ignores entries that it does not know"
         yield Problem((table, key), message, hint, "misspelt_key")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -123,9 +124,12 @@ _ENTRY_SCHEMA = WithJsonSchema({"type": ["string", "number", "boolean", "object"
 _Entries = Annotated[
     dict[str, Annotated[str | FromEnvironment, BeforeValidator(_entry), _ENTRY_SCHEMA]],
     BeforeValidator(flatten),
+    AfterValidator(values.entry_keys),
 ]
 _RunEntries = Annotated[
-    dict[str, Annotated[str, BeforeValidator(values.entry_text), _ENTRY_SCHEMA]], BeforeValidator(flatten)
+    dict[str, Annotated[str, BeforeValidator(values.entry_text), _ENTRY_SCHEMA]],
+    BeforeValidator(flatten),
+    AfterValidator(values.entry_keys),
 ]
 _Dimension = Annotated[
     int | list[int],
@@ -178,6 +182,10 @@ class RunConfig(Table):
     """Profile every session that does not set `profile` itself."""
     telemetry: bool = False
     """Turns ONNX Runtime's telemetry upload on."""
+
+    @property
+    def until_stable(self) -> bool:
+        return self.duration == "auto" and self.requests is None
 
 
 class SoakConfig(Table):

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from orchestra._config.candidates import stand_in
 from orchestra._config.problems import KeyPath, Problem, problems_of
-from orchestra._config.runtime_keys import misspelt
+from orchestra._config.runtime_keys import doubtful_entries, idle_options
 from orchestra._config.schema import SessionConfig
 from orchestra._config.tables import PROVIDER_KEYS, changes_provider, merge
 from orchestra._records.findings import suggest
@@ -66,17 +66,14 @@ def build(
     except ValidationError as error:
         errors.extend(problems_of(error))
     else:
-        warnings.extend(misspelt("session_config", session.session_config))
-        warnings.extend(misspelt("run_config", session.run_config))
+        warnings += [*doubtful_entries(table), *idle_options(session.session_options)]
 
     entries = table.get("if_missing")
     for index, entry in enumerate(entries if isinstance(entries, list) else []):
         if isinstance(entry, dict) and entry:
             found = [*_stand_in_problems(session, entry), *_against_problems(entry, name, names)]
             errors.extend(problem.under("if_missing", index) for problem in found)
-            for key in ("session_config", "run_config"):
-                if isinstance(entry.get(key), dict):
-                    warnings.extend(each.under("if_missing", index) for each in misspelt(key, entry[key]))
+            warnings.extend(problem.under("if_missing", index) for problem in doubtful_entries(entry))
         elif entry == {}:
             errors.append(Problem(("if_missing", index), "must not be empty", 'Try { provider = "cpu" }.'))
 
@@ -105,14 +102,10 @@ def _merged(layers: Sequence[Layer]) -> dict[str, Any]:
 
 def _vary(table: dict[str, Any], over: dict[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
     """Keys written beside a named provider are that provider's. With none named, they are for all."""
-    reset = PROVIDER_KEYS if "provider" in table and changes_provider(table, over) else ()
-    message = f"is not used in the cases whose provider is {over.get('provider')}"
-    unused = [
-        Problem((key,), message, code="override_dropped")
-        for key in reset
-        if table.get(key) and (key not in over or isinstance(table[key], dict))
-    ]
-    table = merge({key: value for key, value in table.items() if key not in reset}, over)
+    unused: list[Problem] = []
+    if "provider" in table:
+        table, unused = _reset(table, over, "is not used in the cases whose provider is")
+    table = merge(table, over)
     entries = [table["if_missing"]] if isinstance(table["if_missing"], dict) else table["if_missing"]
     if isinstance(entries, list):
         beating = {key: value for key, value in over.items() if key not in ("provider", "device")}
@@ -121,15 +114,8 @@ def _vary(table: dict[str, Any], over: dict[str, Any]) -> tuple[dict[str, Any], 
 
 
 def overridden(written: Sequence[Layer], overriding: Sequence[Layer]) -> tuple[dict[str, Any], list[Problem]]:
-    table, over = _merged(written), _merged(overriding)
-    reset = PROVIDER_KEYS if changes_provider(table, over) else ()
-    message = f"is not used, because the provider was overridden with {over.get('provider')}"
-    dropped = [
-        Problem((key,), message, code="override_dropped")
-        for key in reset
-        if table.get(key) and (key not in over or isinstance(table[key], dict))
-    ]
-    table = {key: value for key, value in table.items() if key not in reset}
+    over = _merged(overriding)
+    table, dropped = _reset(_merged(written), over, "is not used, because the provider was overridden with")
     if over.keys() & {"provider", "device"}:
         table.pop("if_missing", None)
     table = {**merge(table, over), **{key: over[key] for key in over.keys() & {"if_missing"}}}
@@ -139,6 +125,17 @@ def overridden(written: Sequence[Layer], overriding: Sequence[Layer]) -> tuple[d
         beating = {} if "if_missing" in over else over
         table["if_missing"] = [_beaten(entry, beating) for entry in entries]
     return table, dropped
+
+
+def _reset(table: dict[str, Any], over: dict[str, Any], why: str) -> tuple[dict[str, Any], list[Problem]]:
+    """Without the keys of a provider that `over` replaces, and with a warning for each that is lost."""
+    reset = PROVIDER_KEYS if changes_provider(table, over) else ()
+    lost = [
+        Problem((key,), f"{why} {over['provider']}", code="override_dropped")
+        for key in reset
+        if table.get(key) and (key not in over or isinstance(table[key], dict))
+    ]
+    return {key: value for key, value in table.items() if key not in reset}, lost
 
 
 def _beaten(entry: Any, over: dict[str, Any]) -> Any:

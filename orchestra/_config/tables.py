@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ ENTRY_TABLES = ("raw_options", "session_config", "run_config")
 PROVIDER_KEYS = ("device", "options", "raw_options", "memory", "library")
 """The keys that mean something to one provider only."""
 MODEL_SCHEMES = ("builtin:", "hf:")
+WRITTEN_FILES = ("optimized_model_filepath", "profile_file_prefix")
+"""The `session_options` that are paths."""
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -55,7 +58,7 @@ def flatten(table: Any) -> Any:
 
 
 def provider_name(text: str) -> str:
-    name = text.strip().lower()
+    name = unicodedata.normalize("NFKC", text).strip().lower()
     return name.removesuffix("executionprovider") or name
 
 
@@ -78,7 +81,9 @@ def resolved(session: dict[str, Any], base_dir: Path) -> dict[str, Any]:
         elif key == "python" and isinstance(value, str) and value.strip():
             table[key] = _interpreter(value, base_dir)
         elif key == "inputs" and isinstance(value, dict):
-            table[key] = {name: _with_absolute_file(item, base_dir) for name, item in value.items()}
+            table[key] = {name: _with_absolute(item, ("file",), base_dir) for name, item in value.items()}
+        elif key == "session_options":
+            table[key] = _with_absolute(value, WRITTEN_FILES, base_dir)
         elif key in ("verify", "if_missing") and isinstance(value, dict):
             table[key] = resolved(value, base_dir)
         elif key == "if_missing" and isinstance(value, list):
@@ -95,13 +100,17 @@ def absolute(value: Any, base_dir: Path) -> Any:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         return value
     path = base_dir / os.path.expanduser(value)  # noqa: PTH111 - Path.expanduser raises on "~name.onnx".
+    from_windows = base_dir / value.replace("\\", "/")
+    if "\\" in value and not os.path.lexists(path) and os.path.lexists(from_windows):
+        path = from_windows
     # Only the file system knows where ".." leads after a symlink. The last part may be a link to keep.
     return os.path.normpath(Path(os.path.realpath(path.parent), path.name) if ".." in path.parts else path)
 
 
-def _with_absolute_file(table: Any, base_dir: Path) -> Any:
-    has_file = isinstance(table, dict) and "file" in table
-    return {**table, "file": absolute(table["file"], base_dir)} if has_file else table
+def _with_absolute(table: Any, keys: tuple[str, ...], base_dir: Path) -> Any:
+    if not isinstance(table, dict):
+        return table
+    return {key: absolute(value, base_dir) if key in keys else value for key, value in table.items()}
 
 
 def _interpreter(value: str, base_dir: Path) -> str:

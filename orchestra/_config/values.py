@@ -26,7 +26,9 @@ MAX_SHAPES = 1024
 MAX_THREADS = 1024
 MAX_STAND_INS = 16
 MAX_RANK = 32
+MIN_RATE_PER_S = 1 / 86400
 MAX_RATE_PER_S = 1e6
+MAX_ENTRY_KEY_BYTES = 1024  # The runtime's own.
 MAX_SIZE = 2**31 - 1
 MAX_INTEGER = 2**63 - 1
 MAX_DURATION_S = 366 * 86400.0
@@ -90,6 +92,12 @@ def entry_text(value: Any) -> str:
     raise ValueError(f"must be text, a finite number, true or false, not {shown(value)}")
 
 
+def entry_keys(table: dict[str, Any]) -> dict[str, Any]:
+    if any(not 0 < len(key.strip().encode(errors="replace")) <= MAX_ENTRY_KEY_BYTES for key in table):
+        raise ValueError(f"has a key that is empty, or longer than {MAX_ENTRY_KEY_BYTES} bytes")
+    return table
+
+
 def _portable(value: Any) -> Any:
     """A config travels as JSON and is saved as TOML, so a value must exist in both."""
     if isinstance(value, dict):
@@ -140,10 +148,12 @@ def _rate(value: Any) -> Any:
         return "search"
     if type(value) not in (str, int, float):
         raise ValueError(f'must be requests a second, or "search", not {shown(value)}')
-    rate = parse_rate(value.strip()) if isinstance(value, str) else float(value)
-    if not 0 < rate <= MAX_RATE_PER_S:
-        raise ValueError(f"must be above 0 and at most {MAX_RATE_PER_S:,.0f} a second, not {shown(value)}")
-    return rate
+    rate = parse_rate(value.strip()) if isinstance(value, str) else value
+    if not MIN_RATE_PER_S <= rate <= MAX_RATE_PER_S:
+        raise ValueError(
+            f"must be above 0: from 1 a day to {MAX_RATE_PER_S:,.0f} a second, not {shown(value)}"
+        )
+    return float(rate)
 
 
 def parse_allowance(text: str) -> Allowance:
@@ -233,7 +243,7 @@ Arrivals = Annotated[
     WithJsonSchema(word_schema(_ARRIVALS)),
 ]
 Bytes = Annotated[
-    int, Field(gt=0), BeforeValidator(parse_size), WithJsonSchema({"type": ["integer", "string"]})
+    int, Field(ge=1), BeforeValidator(parse_size), WithJsonSchema({"type": ["integer", "string"]})
 ]
 Growth = Annotated[str, _checked_by(parse_allowance)]
 Address = Annotated[str, _checked_by(parse_address)]

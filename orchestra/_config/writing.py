@@ -7,7 +7,7 @@ from typing import Any
 import tomli_w
 
 from orchestra._config.loading import Config
-from orchestra._config.schema import RequestCount, Table
+from orchestra._config.schema import RequestCount, RunConfig, Table
 from orchestra._records.units import format_duration, parse_duration
 
 
@@ -15,6 +15,8 @@ def to_toml(config: Config) -> str:
     run = _settings(config.run)
     if "requests" in run:
         del run["duration"]
+    if not config.run.until_stable and config.run.max_duration == RunConfig().max_duration:
+        del run["max_duration"]
     tables = {name: session.model_dump(exclude_none=True) for name, session in config.sessions.items()}
     more = {"soak": _settings(config.soak)} if config.soak else {}
     if config.matrix:

@@ -202,3 +202,69 @@ def test_json_schema_describes_every_key():
     for table in (RunConfig, SessionConfig):
         properties = definitions[table.__name__]["properties"]
         assert [key for key in table.model_fields if not properties[key].get("description")] == []
+
+
+def overridden(*texts):
+    return "a.onnx", [parse_override(text) for text in texts]
+
+
+@pytest.mark.parametrize("content", ["", b"\x08\x07\x12\x00", "[run"])
+def test_bad_file_is_named(saved, content):
+    assert "ship.toml" in refusals(saved(content))[0].message
+
+
+def test_line_that_does_not_parse_is_shown_without_its_secret(saved):
+    [finding] = refusals(saved("options = { encryption_key = abc123, target = 1 }"))
+    assert "encryption_key = ***, target" in finding.hint
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        pytest.param(f"rate={10**400}", "1,000,000", id="huge rate"),
+        ("rate=1e-300", "1 a day"),
+        ('concurrency="2"', "Remove the quotes"),
+        ('run_config.""=1', "empty"),
+        ("session_options.use_per_session_threads=false", "cannot be false"),
+    ],
+)
+def test_value_that_could_only_fail_later_is_refused(text, reason):
+    [finding] = refusals(*overridden(text))
+    assert reason in finding.message + finding.hint
+
+
+def test_argument_that_is_not_utf8_is_refused():
+    with pytest.raises(RefusedError, match="UTF-8"):
+        parse_override("model=caf\udce9.onnx")
+    assert refusals("a.onnx", [(("threads",), "\udce9")])[0].key == "threads"
+
+
+@pytest.mark.parametrize(
+    ("texts", "code"),
+    [
+        (["run.max_duration=30", "run.requests=5"], "not_used"),
+        (["dims.N=2", "dims.N=3"], "override_dropped"),
+        (["session_options.inter_op_num_threads=4"], "not_used"),
+        (["session_options.profile_file_prefix=p"], "not_used"),
+        (["session_options.enable_profiling=true"], "profiler_timed"),
+        (["session_config.banana=1"], "unknown_entry"),
+        (['session_config.session.disable_prepacking="true"'], "switch_as_text"),
+        (["session_config.session.disable_prepacking=true", "run.max_duration=5"], None),
+        (["session_options.inter_op_num_threads=4", "session_options.execution_mode=parallel"], None),
+    ],
+)
+def test_setting_that_would_not_do_what_it_says_gets_a_warning(texts, code):
+    assert [each.code for each in load(*overridden(*texts)).warnings] == [code] * bool(code)
+
+
+def test_stored_config_gains_no_warning(saved):
+    assert load(saved(to_toml(load(*overridden("run.requests=5"))))).warnings == ()
+
+
+def test_every_path_is_relative_to_the_config_with_either_slash(saved, tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/a.onnx").touch()
+    text = r"sessions.a = { model = 'sub\a.onnx', session_options.optimized_model_filepath = 'b.onnx' }"
+    session = load(saved(text)).sessions["a"]
+    assert session.model == str(tmp_path / "sub/a.onnx")
+    assert session.session_options == {"optimized_model_filepath": str(tmp_path / "b.onnx")}
