@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from orchestra._config.schema import InputConfig, SessionConfig
-from orchestra._prepare.inputs.plan import plan_inputs
+from orchestra._prepare.inputs.plan import InputPlan, plan_inputs
 from orchestra._prepare.inputs.values import expected_outputs, make_feed
 from orchestra._prepare.model.graph import Model
 from orchestra._records import tensors
@@ -17,8 +19,7 @@ from orchestra.plugin import Translation
 def write_feeds(
     model: Model, config: SessionConfig, translation: Translation, seed: int, folder: Path
 ) -> Feeds:
-    def write(config: SessionConfig, stem: str) -> tuple[Feed, ...]:
-        plan = plan_inputs(model, config, translation.input_shapes)
+    def write(plan: InputPlan, stem: str) -> tuple[Feed, ...]:
         feeds = []
         for index, feed in enumerate(plan.feeds):
             path = folder / f"{stem}-{index}"
@@ -31,15 +32,29 @@ def write_feeds(
         return tuple(feeds)
 
     folder.mkdir(parents=True, exist_ok=True)
-    timed = write(config, "timed")
-    if not config.checks.inputs:
+    timed = write(plan_inputs(model, config, translation.input_shapes), "timed")
+    if (checked := plan_check_only(model, config, translation)) is None:
         return Feeds(timed=timed)
+    with _under_verify():
+        return Feeds(timed=timed, check_only=write(checked, "checked"))
+
+
+def plan_check_only(model: Model, config: SessionConfig, translation: Translation) -> InputPlan | None:
+    """The inputs that `verify.inputs` makes, or None when the timed ones are checked."""
+    if not config.checks.inputs:
+        return None
+    inputs = {
+        name: _keeping_shape(own, config.inputs.get(name)) for name, own in config.checks.inputs.items()
+    }
+    overlaid = config.model_copy(update={"inputs": config.inputs | inputs})
+    with _under_verify():
+        return plan_inputs(model, overlaid, translation.input_shapes)
+
+
+@contextmanager
+def _under_verify() -> Iterator[None]:
     try:
-        inputs = {
-            name: _keeping_shape(own, config.inputs.get(name)) for name, own in config.checks.inputs.items()
-        }
-        overlaid = config.model_copy(update={"inputs": config.inputs | inputs})
-        return Feeds(timed=timed, check_only=write(overlaid, "checked"))
+        yield
     except RefusedError as error:
         raise RefusedError(*under("verify", error.findings)) from None
 

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from orchestra._config.schema import SessionConfig
 from orchestra._measure.checks import coarsest
+from orchestra._prepare import idle
 from orchestra._prepare.contexts import check_context, read_seal
+from orchestra._prepare.feeds import plan_check_only
 from orchestra._prepare.inputs.plan import InputPlan, plan_inputs
 from orchestra._prepare.limits import check_buffers
 from orchestra._prepare.model.graph import Model
@@ -29,11 +31,15 @@ from orchestra.plugin import ABSENT, CompileRoute, Finding, Host, ModelInfo, Pla
 def plan_session(model: Model, config: SessionConfig, request: OpenRequest, opened: Opened) -> Planned:
     provider, host = load_provider(request.plugin), opened.host
     settings = _with_placement_entries(request.settings, config, opened, provider)
-    findings = _check_output_names(model.info, config)
+    findings = [*_check_output_names(model.info, config), *idle.check_written_files(model, config)]
     seal = read_seal(model)
     compiled_shapes = seal.input_shapes if seal else {}
     if model.info.contexts:
         settings = replace(settings, fixed_dims={})  # It runs as compiled; `dims` only shapes the inputs.
+    if model.proto is None and settings.fixed_dims:
+        message = "the runtime cannot fix a dimension of a .ort model, so dims only shapes the inputs"
+        findings.append(Finding(code="dims_not_fixed", severity="info", key="dims", message=message))
+        settings = replace(settings, fixed_dims={})
     try:
         inputs = plan_inputs(model, config, compiled_shapes)
     except RefusedError as error:
@@ -62,6 +68,16 @@ def plan_session(model: Model, config: SessionConfig, request: OpenRequest, open
         raise refusal("replayed_buffers", message, key="verify.inputs")
     if config.cpu_nodes == "forbid" and translation.chain[0].name == CPU_PROVIDER:
         raise refusal("cpu_forbidden", "the provider is the CPU, so no node could run", key="cpu_nodes")
+    if model.proto is None and opened.counts_nodes and translation.chain[0].name != CPU_PROVIDER:
+        message = (
+            "the runtime does not say where the nodes of a .ort model run, "
+            f"so nothing could prove that a figure is {translation.chain[0].name}'s"
+        )
+        raise refusal(
+            "placement_unknown", message, key="model", hint="Use the .onnx model that it came from."
+        )
+    checked = plan_check_only(model, config, translation) or inputs
+    findings += [*idle.check_provider(config, translation), *idle.check_recorded(config, inputs)]
     tensors, memory_findings = _plan_tensors(provider, settings, info, host)
     check_buffers(info, settings.concurrency)
     return Planned(
@@ -70,7 +86,7 @@ def plan_session(model: Model, config: SessionConfig, request: OpenRequest, open
         tensors=tensors,
         model_files=tuple(map(str, model.files)),
         precision=coarsest(model.precision, translation.precision, seal.precision if seal else "fp32"),
-        synthetic=inputs.synthetic,
+        synthetic=checked.synthetic,
     )
 
 

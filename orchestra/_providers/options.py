@@ -14,6 +14,7 @@ from orchestra._records.units import parse_size
 from orchestra.plugin import Finding, Option, ProviderInfo
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_HARDWARE = ("CPU", "GPU", "NPU")  # One letter apart, but never a misspelling of each other.
 _EXPECTED = {
     "bool": "true or false",
     "int": "a whole number",
@@ -67,12 +68,15 @@ def check_device(info: ProviderInfo, device: str | None) -> tuple[str, list[Find
     match = re.fullmatch(r"([^.:]+)([.:].+)", text)
     if match and match[1].lower() in kinds:
         return kinds[match[1].lower()] + match[2], []
+    hint = suggest(text, info.devices)
+    if text.upper() in _HARDWARE:
+        hint = f"It has: {', '.join(info.devices)}. Set provider to one that drives that device."
     return device, [
         Finding(
             code="unknown_device",
             key="device",
             message=f'{info.runtime_name} has no device named "{device}"',
-            hint=suggest(text, info.devices),
+            hint=hint,
         )
     ]
 
@@ -152,9 +156,10 @@ def _invalid(option: Option, name: str, value: Any) -> Finding:
 
 
 def _unknown(info: ProviderInfo, name: str, table: Mapping[str, Option]) -> Finding:
+    hint = f"{suggest(name, table)}\nAn option newer than the plugin goes in raw_options, unchecked."
     return Finding(
         code="unknown_option",
         key=f"options.{name}",
         message=f'{info.runtime_name} has no option named "{name}"',
-        hint=f"{suggest(name, table)}\nAn option newer than the plugin goes in raw_options, unchecked.",
+        hint=hint if table else "It has none. Is provider set to the one that you mean?",
     )

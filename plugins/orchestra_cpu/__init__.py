@@ -32,6 +32,10 @@ def orchestra_validate(settings: Settings) -> list[Finding]:
         )
         for name in settings.raw_options
     ]
+    if settings.device not in ("", "CPU"):
+        message = f'{_NAME} has no device named "{settings.device}"'
+        hint = "It has one, CPU. To choose cores, start Orchestra under taskset or the like."
+        findings.append(Finding(code="unknown_device", key="device", message=message, hint=hint))
     if settings.memory != "host":
         findings.append(
             Finding(

@@ -54,7 +54,7 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
         *devices.check_presence(RUNTIME_NAME, settings, host),
         *streams.check(settings, host),
         *memory.check(RUNTIME_NAME, settings, host),
-        *rules.check_raw_options(RUNTIME_NAME, settings, ("use_tf32", "enable_cuda_graph")),
+        *rules.check_raw_options(RUNTIME_NAME, settings, OPTIONS, ("use_tf32", "enable_cuda_graph")),
         *rules.check_options(settings.options, host),
         *rules.check_graph_capture("enable_cuda_graph", settings, model),
     ]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from orchestra.plugin import Finding, Host, ModelInfo, Settings
+from orchestra.plugin import Finding, Host, ModelInfo, Option, Settings
 from orchestra_cuda.options import STREAM
 from orchestra_cuda.streams import MAKE_ONE
 
@@ -56,7 +56,9 @@ def check_options(options: Mapping[str, Any], host: Host, prefix: str = "") -> I
             )
 
 
-def check_raw_options(provider: str, settings: Settings, decisive: Collection[str]) -> Iterator[Finding]:
+def check_raw_options(
+    provider: str, settings: Settings, table: Collection[Option], decisive: Collection[str]
+) -> Iterator[Finding]:
     """`decisive` names the options from which tolerances, shapes or buffers follow."""
     names = {f"raw_options.{name}": name for name in settings.raw_options}
     for entry in settings.session_config:
@@ -73,6 +75,10 @@ def check_raw_options(provider: str, settings: Settings, decisive: Collection[st
         elif name == "enable_skip_layer_norm_strict_mode":
             message = f"the runtime accepts {name} and ignores it"
             yield Finding(code="ignored_option", key=key, message=message, hint="Remove it.")
+        elif any(option.name == name for option in table):
+            message = f"given this way, {name} is neither checked nor converted, and may be misread"
+            hint = f"Set options.{name}."
+            yield Finding(code="unchecked_option", severity="warning", key=key, message=message, hint=hint)
 
 
 def check_graph_capture(option: str, settings: Settings, model: ModelInfo) -> Iterator[Finding]:

@@ -52,6 +52,7 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
         *reshape.check(settings, model),
         *rules.check_flavour(settings, target),
         *rules.check_raw_options(settings, target),
+        *rules.check_cache(settings, config),
         *rules.check_memory(settings, target),
         *rules.check_compilation(settings, model, target),
     ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from orchestra.plugin import Option
 
 RUNTIME_NAME = "OpenVINOExecutionProvider"
+_MOST_THREADS = 1024
 
 OPTIONS = (
     Option(
@@ -18,6 +19,7 @@ OPTIONS = (
         name="num_of_threads",
         type="int",
         minimum=1,
+        maximum=_MOST_THREADS,
         aliases=("threads",),
         help="Threads of the CPU device. The session's `threads` sets it too.",
     ),
@@ -25,6 +27,7 @@ OPTIONS = (
         name="num_streams",
         type="int",
         minimum=1,
+        maximum=_MOST_THREADS,
         default="1",
         aliases=("streams",),
         help="Requests that a CPU or GPU works on at once.",

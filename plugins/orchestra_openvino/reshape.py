@@ -59,6 +59,8 @@ def check(settings: Settings, model: ModelInfo) -> list[Finding]:
         shapes = parse(settings.options["reshape_input"])
     except ValueError as error:
         return [_error(str(error), _SYNTAX)]
+    if not shapes:
+        return [_error("it names no input", _SYNTAX)]
     inputs = {tensor.name: tensor for tensor in model.inputs if tensor.kind == "tensor"}
     findings = [_unknown_input(name, list(inputs)) for name in shapes if name not in inputs]
     symbols: dict[str, Bounds] = {}

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from orchestra.plugin import Finding, ModelInfo, Settings
 from orchestra_openvino.devices import Target
 from orchestra_openvino.installation import GET_BUILT_IN, GET_PLUGIN
+from orchestra_openvino.load_config import Config
 from orchestra_openvino.options import BUILT_IN_ONLY, PLUGIN_ONLY, PROPERTIES, REFUSED, RUNTIME_NAME
 
 # The runtime hands session entries with this prefix to the provider as options.
@@ -47,6 +50,20 @@ def check_raw_options(settings: Settings, target: Target) -> Iterator[Finding]:
                 message=f"OpenVINO's plugin flavour accepts any name, so {name} may have no effect",
                 hint="An OpenVINO property goes in options.load_config.",
             )
+
+
+def check_cache(settings: Settings, config: Config) -> Iterator[Finding]:
+    """OpenVINO runs without its cache, and says nothing, when it cannot write there."""
+    key = "options.cache_dir" if "cache_dir" in settings.options else "options.load_config"
+    for folder in dict.fromkeys(Path(s["CACHE_DIR"]) for s in config.values() if s.get("CACHE_DIR")):
+        nearest = next((path for path in (folder, *folder.parents) if os.path.lexists(path)), folder)
+        if not os.path.isdir(nearest):  # noqa: PTH112 - never raises
+            message, hint = f"{nearest} is not a folder", "Name a folder; it need not exist yet."
+        elif nearest != folder and not os.access(nearest, os.W_OK):
+            message, hint = f"cannot make a folder in {nearest}", "Name a folder that you may write to."
+        else:
+            continue
+        yield Finding(code="bad_option", key=key, message=message, hint=hint)
 
 
 def check_memory(settings: Settings, target: Target) -> Iterator[Finding]:

@@ -56,7 +56,7 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
         *devices.check_presence(RUNTIME_NAME, settings, host),
         *streams.check(settings, host),
         *memory.check(RUNTIME_NAME, settings, host),
-        *cuda_rules.check_raw_options(RUNTIME_NAME, settings, DECISIVE),
+        *cuda_rules.check_raw_options(RUNTIME_NAME, settings, OPTIONS, DECISIVE),
         *cuda_rules.check_options(cuda_options(settings.options), host, CUDA_PREFIX),
         *cuda_rules.check_graph_capture("trt_cuda_graph_enable", settings, model),
         *rules.check(settings, model, host),

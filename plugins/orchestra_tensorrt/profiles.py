@@ -82,14 +82,19 @@ def check(settings: Settings, model: ModelInfo) -> list[Finding]:
             findings.append(_error(option, str(error), _SYNTAX))
     if findings:
         return findings
+    named = {name for shapes in given.values() for name in shapes}
+    if idle := [name for name in settings.options.get("inner_tensors", ()) if name not in named]:
+        hint = "Give its shapes in the three trt_profile_*_shapes options, or remove it."
+        findings.append(_error("inner_tensors", f'no profile names "{idle[0]}"', hint))
     if not given:
-        return _announce(settings, model)
+        return findings or _announce(settings, model)
     if missing := [option for option in PROFILES if option not in given]:
         hint = "Give all three, or none and a list in dims."
         return [
             _error(next(iter(given)), f"the runtime drops a profile without {' and '.join(missing)}", hint)
         ]
-    if findings := list(_check_names(given, settings, model)):
+    findings += _check_names(given, settings, model)
+    if findings:
         return findings
     for tensor in model.inputs:
         if tensor.name in given[_MIN]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Iterator
 
 from orchestra.plugin import ABSENT, Finding, Host, ModelInfo, Precision, SessionFacts, Settings
@@ -27,6 +28,7 @@ _NEEDS = {
     files.EMBED: (files.DUMP,),
 }
 _GONE_IN_11 = (*PRECISIONS, files.TABLE, "trt_layer_norm_fp32_fallback", "trt_dla_enable")
+_EXCLUDED = "trt_op_types_to_exclude"
 _ORIN = 87
 
 
@@ -55,6 +57,7 @@ def check(settings: Settings, model: ModelInfo, host: Host) -> Iterator[Finding]
     else:
         yield from _check_int8(settings, model)
     yield from _check_hardware(settings, host)
+    yield from _check_model(settings, model)
     if not has_cuda_behind(settings, host):
         for name in cuda_options(options):
             yield _error(CUDA_PREFIX + name, "no CUDA provider stands behind this library", "Remove it.")
@@ -89,6 +92,28 @@ def check_placement(facts: SessionFacts) -> Iterator[Finding]:
             message=f"TensorRT left {left} node(s) to the CUDA provider, so the figures are for the two",
             hint="Set trt_detailed_build_log = true and look in log.jsonl for the reason.",
         )
+
+
+def _check_model(settings: Settings, model: ModelInfo) -> Iterator[Finding]:
+    if model.contexts:
+        for name in filter(settings.options.get, PRECISIONS):
+            message = (
+                f"a compiled model keeps the precision that it was built in; {name} only sets tolerances"
+            )
+            yield Finding(code="built_precision", severity="info", key=f"options.{name}", message=message)
+        return
+    # Optimisation may add operators, so only a name that is nearly one of the model's is doubted.
+    by_lower = {operator.lower(): operator for operator in model.operators}
+    for name in settings.options.get(_EXCLUDED, ()):
+        close = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0.9)
+        if close and name not in model.operators:
+            yield Finding(
+                code="ignored_option",
+                severity="warning",
+                key=f"options.{_EXCLUDED}",
+                message=f"the model has no {name} node",
+                hint=f'Did you mean "{by_lower[close[0]]}"?',
+            )
 
 
 def _check_int8(settings: Settings, model: ModelInfo) -> Iterator[Finding]:

@@ -166,3 +166,23 @@ def test_example_plans_without_the_hardware(project):
     assert first["options"]["trt_max_workspace_size"] == "2147483648"
     assert first["options"][MAX] == "input_ids:8x128,attention_mask:8x128"
     assert second == {"name": "CUDAExecutionProvider", "options": {"device_id": "0"}}
+
+
+@pytest.mark.parametrize(
+    ("model", "table", "name", "value", "severity"),
+    [
+        (MODEL, "raw_options", "trt_max_workspace_size", "2GB", "warning"),
+        (MODEL, "options", "inner_tensors", ["hidden"], "error"),
+        (
+            replace(MODEL, operators={"MatMul": 1}),
+            "options",
+            "trt_op_types_to_exclude",
+            ["Matmul"],
+            "warning",
+        ),
+        (replace(MODEL, contexts=(ContextNode(source=NAME),)), "options", "trt_fp16_enable", True, "info"),
+    ],
+)
+def test_option_that_would_not_do_what_it_says_is_named(model, table, name, value, severity):
+    found = [(f.severity, f.key) for f in validate(model=model, **{table: {name: value}})]
+    assert (severity, f"{table}.{name}") in found

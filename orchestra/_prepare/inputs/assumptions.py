@@ -75,7 +75,24 @@ def data_notes(sets: Sequence[DataSet], replaced: Sequence[str]) -> list[Finding
     ]
     if replaced and any(data.outputs for data in sets):
         messages.append(f"the recorded outputs are not used, since inputs.{replaced[0]} replaces data")
-    return [_note("data", message) for message in messages]
+    notes = [_note("data", message) for message in messages]
+    if replaced and sets and all(name in replaced for data in sets for name in data.inputs):
+        message = f"none of its values is used, since inputs replaces {', '.join(replaced)}"
+        hint = "Data sets its own shapes. To run on it, remove those tables from inputs."
+        notes.append(Finding(code="not_used", severity="warning", key="data", message=message, hint=hint))
+    return notes
+
+
+def all_empty(generated: Sequence[Tensor], feeds: Sequence[Mapping[str, Sizes]]) -> list[Finding]:
+    """One empty input is usual, as a decoder's past is."""
+    for shapes in feeds if generated else ():
+        if shapes and all(0 in shape for shape in shapes.values()):
+            name, shape = next(iter(shapes.items()))
+            message = (
+                f"every input is empty ({name} is {show(shape)}), so there may be no work to time or check"
+            )
+            return [Finding(code="empty_inputs", severity="warning", message=message)]
+    return []
 
 
 def _table(tensor: Tensor, fill: Fill) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from orchestra._config.schema import SessionConfig
 from orchestra._prepare.inputs import explicit, stored
-from orchestra._prepare.inputs.assumptions import data_notes, describe, out_of_bounds
+from orchestra._prepare.inputs.assumptions import all_empty, data_notes, describe, out_of_bounds
 from orchestra._prepare.inputs.flow import Flow
 from orchestra._prepare.inputs.roles import Fill, choose_fill
 from orchestra._prepare.inputs.shapes import Given, Implied, Sizes, Solver, labels
@@ -114,6 +114,7 @@ def _plan_inputs(
     assumptions, tables = describe(generated, solver, guessed, feeds[0].shapes, set(given))
     assumptions += out_of_bounds(fills, chosen)
     assumptions += data_notes(sets, list(config.inputs))
+    assumptions += all_empty(generated, [feed.shapes for feed in feeds])
     ranged = any(isinstance(source, Fill) and source.range for source in chosen.values())
     return InputPlan(
         feeds=tuple(replace(feed, label=label) for feed, label in zip(feeds, names, strict=True)),

@@ -222,11 +222,15 @@ def _read_header(tensor: Tensor, stored: Stored) -> tuple[tuple[int, ...], np.dt
         first_version = np.lib.format.read_magic(file) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
         shape, _, dtype = read(file)
+        end = file.tell() + math.prod(shape) * dtype.itemsize
     if dtype.hasobject:
         message = f'{stored.path} holds pickled Python objects for "{tensor.name}", which are never loaded'
         raise refusal(
             "data_pickled", message, key=stored.key, hint="Save plain numbers, or text with dtype=str."
         )
+    if not stored.member and (size := stored.path.stat().st_size) < end:
+        message = f"{stored.path} is truncated: it has {size:,} of {end:,} bytes"
+        raise refusal("data_unreadable", message, key=stored.key, hint="Save or copy it again.")
     return shape, dtype
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import onnx
@@ -22,15 +23,23 @@ def is_ort_format(path: Path) -> bool:
 
 
 def check_file(path: Path) -> None:
+    if re.search("[\ud800-\udfff]", str(path)):
+        message = f"the path {str(path)!a} is not UTF-8, so ONNX Runtime cannot open it"
+        raise refusal("model_unreadable", message, key="model", hint="Rename the file or its folder.")
     try:
         if path.is_dir():
             models = sorted(child.name for child in path.iterdir() if child.suffix in (".onnx", ".ort"))
             hint = f"Name a model in it: {', '.join(models[:8])}." if models else "Name a .onnx or .ort file."
             raise refusal("model_is_folder", f"{path} is a folder, not a model", key="model", hint=hint)
         if not path.exists():
-            beside = [child.name for child in path.parent.iterdir()] if path.parent.is_dir() else []
-            match = nearest(path.name, [name for name in beside if name.endswith((".onnx", ".ort"))])
-            hint = f'Did you mean "{match}"?' if match else "Paths in a config are relative to the config."
+            beside = sorted(path.parent.iterdir(), reverse=True) if path.parent.is_dir() else []
+            by_stem = {child.stem: child.name for child in beside if child.suffix in (".onnx", ".ort")}
+            match = nearest(path.stem, by_stem)  # The suffix alone would make any two short names alike.
+            hint = (
+                f'Did you mean "{by_stem[match]}"?'
+                if match
+                else "Paths in a config are relative to the config."
+            )
             raise refusal("model_missing", f"{path} does not exist", key="model", hint=hint)
         if not path.is_file():
             raise refusal("model_unreadable", f"{path} is not a regular file", key="model")
