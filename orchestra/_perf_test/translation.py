@@ -20,6 +20,7 @@ _FLAGS_BY_KEY = {
     "dims": "f",
     "inputs": "data_shape",
     "session_config": "C",
+    "device": "i",
     "options": "i",
     "raw_options": "i",
     "compile": "compile_ep_context",
@@ -73,7 +74,9 @@ def in_flag_terms(finding: Finding, command: Command) -> Finding:
     """Name the option at fault, since the user wrote no config."""
     key = finding.key.removeprefix(f"sessions.{SESSION}").removeprefix(".")
     table, _, name = key.partition(".")
-    if (flag := _FLAGS_BY_KEY.get(table)) and flag in command:
+    if finding.severity == "info":  # An assumption names its own subject.
+        key = ""
+    elif (flag := _FLAGS_BY_KEY.get(table)) and flag in command:
         key = f"{spelt(flag)} {name.removesuffix('.shapes')}".strip()
     return replace(finding, key=key, hint=finding.hint.replace("in log.jsonl", "in the log above"))
 
