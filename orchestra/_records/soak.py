@@ -75,7 +75,9 @@ class SoakResult:
     allowance: Allowance | None = None
     memory_limit_bytes: int | None = None
     models: dict[str, list[str]] = field(default_factory=dict)
-    """The SHA-256 of each session's model files."""
+    """The SHA-256 of each session's model files and custom operators."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """One SHA-256 over each session's inputs."""
     elapsed_s: float = 0.0
     intervals: int = 0
     cycles: int = 0

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _ALLOWANCES = ("errors", "error_rate", "dropped", "drop_rate")
 _LEAST_OVERLAP = 0.8
+_NOTABLE_TIME_ALONE_S = 1.0
 
 
 async def run_cases(run: Run) -> None:
@@ -64,10 +65,10 @@ async def _describe_providers(run: Run) -> None:
 async def _case(run: Run, config: Config, settings: dict[str, Any]) -> None:
     name, compared = case_id(settings), config.run.interference and run.request.command == "run"
     together = await run.case(config, name or "together" * compared, settings=settings)
-    if not compared or together.verdict in ("refused", "crashed"):
+    if together.verdict in ("refused", "crashed"):
         return
-    _warn_of_short_company(together)
-    for key, session in together.sessions.items():
+    _warn_of_short_company(together, 0.0 if compared else _NOTABLE_TIME_ALONE_S)
+    for key, session in together.sessions.items() if compared else ():
         if session.latency_s and not run.context.stopping:
             baseline = _baseline(at_found_rate(config.sessions[key], session))
             alone_id = f"{name}: " * bool(name) + f"{key} alone"
@@ -90,16 +91,16 @@ def _baseline(session: SessionConfig) -> SessionConfig:
     return session.model_copy(update=changes | {"if_missing": stand_ins})
 
 
-def _warn_of_short_company(case: CaseResult) -> None:
+def _warn_of_short_company(case: CaseResult, least_s: float) -> None:
     shortest = min((session.duration_s for session in case.sessions.values()), default=0.0)
     for name, session in case.sessions.items():
-        if shortest < _LEAST_OVERLAP * session.duration_s:
+        if shortest < min(_LEAST_OVERLAP * session.duration_s, session.duration_s - least_s):
             finding = Finding(
                 code="short_company",
                 severity="warning",
                 key=f"sessions.{name}",
                 message=f"another session finished after {shortest / session.duration_s:.0%} of this one's "
-                "time, so its slowdown is understated",
+                "time, so its figures understate the slowdown in company",
                 hint="Use run.duration in place of run.requests.",
             )
             case._note([finding])

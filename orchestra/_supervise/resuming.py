@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import anyio
@@ -17,6 +18,7 @@ from orchestra._records.machine import memory_limit_bytes
 from orchestra._records.result import CaseResult, Result, place
 from orchestra._records.soak import SoakResult
 from orchestra._supervise.choosing import Session
+from orchestra.plugin import Finding
 
 _START_ANEW = "Figures from two set-ups would be mixed. Start a new soak instead."
 
@@ -25,17 +27,27 @@ async def new_record(config: Config, sessions: Sequence[Session]) -> SoakResult:
     soak, duration_s = config.soak, config.run.duration
     assert soak is not None and duration_s != "auto"
 
-    def digests() -> dict[str, list[str]]:
-        return {session.name: list(map(file_digest, session.planned.model_files)) for session in sessions}
-
+    models, inputs = await anyio.to_thread.run_sync(_digests, sessions, abandon_on_cancel=True)
     return SoakResult(
         duration_s=duration_s,
         interval_s=min(max(round(duration_s / 60), 1), 10) if soak.interval == "auto" else soak.interval,
         recreates=soak.recreate_every is not None,
         allowance=soak.allowance,
         memory_limit_bytes=soak.max_memory or memory_limit_bytes(),
-        models=await anyio.to_thread.run_sync(digests, abandon_on_cancel=True),
+        models=models,
+        inputs=inputs,
     )
+
+
+def _digests(sessions: Sequence[Session]) -> tuple[dict[str, list[str]], dict[str, str]]:
+    models, inputs = {}, {}
+    for session in sessions:
+        job = session.job
+        files = filter(None, [*session.planned.model_files, job.custom_ops])
+        models[session.name] = list(map(file_digest, files))
+        feeds = "".join(file_digest(feed.path) for feed in (*job.feeds.timed, *job.feeds.check_only))
+        inputs[session.name] = hashlib.sha256(feeds.encode()).hexdigest()
+    return models, inputs
 
 
 def read_earlier(folder: Path) -> Result:
@@ -68,6 +80,23 @@ def check_unchanged(folder: Path, config_text: str, earlier: CaseResult, now: Ca
         if setups[0] != setups[1]:
             message = f"the soak began on {setups[0]}, and this is {setups[1]}"
             raise _changed("provider_changed", f"sessions.{name}", message)
+        if earlier.soak.inputs.get(name) != now.soak.inputs[name]:
+            raise _changed(
+                "inputs_changed", f"sessions.{name}", "the inputs have changed since the soak began"
+            )
+
+
+def host_changes(before: Mapping[str, object], now: Mapping[str, object]) -> list[Finding]:
+    """Only warnings, since the reboot that cut a soak short may well have brought an update."""
+    return [
+        Finding(
+            code="host_changed",
+            severity="warning",
+            message=f"the host's {name} changed from {before.get(name)} to {value} during the soak",
+        )
+        for name, value in now.items()
+        if before.get(name) != value and name != "memory_bytes"  # That moves a little with each boot.
+    ]
 
 
 def _changed(code: str, key: str, message: str) -> RefusedError:

@@ -164,6 +164,7 @@ class Run:
                 self.context.folder.reopen(self.request.out)
                 self.result.started, self.result.folder = earlier.started, str(self.context.folder.path)
                 self.result.cases[-1] = earlier.cases[-1]
+                earlier.cases[-1]._note(resuming.host_changes(earlier.host, self.result.host))
             case.adopt(self.result.cases[-1])
             self.open_folder()
             await case.prepare()

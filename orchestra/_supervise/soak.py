@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 
 import anyio
 
@@ -42,7 +43,7 @@ class Soak:
         self._behind_s: dict[str, float] = {}
         self._checkpointed_s = self._checked_s = self._recreated_s = self._state.elapsed_s
         self._sent_since_recreate = 0
-        self._wrong = {name for name, s in case.result.sessions.items() if s.verify.verdict == "fail"}
+        self._known_faults = set(self._faults())
         self._start_interval()
 
     @property
@@ -188,12 +189,22 @@ class Soak:
         await case.check(when, fresh=False)
         await case.check(when)
         self._checked_s = self._now_s
-        for name, session in case.result.sessions.items():
-            if session.verify.verdict == "fail" and name not in self._wrong:
-                self._wrong.add(name)
-                self.incident("corruption", f"{name}: an output {session.verify.reason}")
+        for (name, kind), text in self._faults().items():
+            if (name, kind) not in self._known_faults:
+                self._known_faults.add((name, kind))
+                self.incident(kind, f"{name}: {text}")
                 self._flush(None)
                 self._checkpoint()
+
+    def _faults(self) -> dict[tuple[str, str], str]:
+        """What has gone wrong so far without stopping a worker, by session and kind."""
+        faults = {}
+        for name, session in self._case.result.sessions.items():
+            if session.verify.verdict == "fail":
+                faults[name, "corruption"] = f"an output {session.verify.reason}"
+            if first := next(chain(self._case.ledger.tallies[name].errors, *session.failures.values()), None):
+                faults[name, "request_failed"] = f"the first request to fail: {first}"
+        return faults
 
     async def _recreate(self) -> None:
         case = self._case

@@ -8,6 +8,7 @@ from pathlib import Path
 from orchestra._records import tensors
 from orchestra._records.jobs import Answer
 from orchestra._runtime.values import error_text
+from orchestra._worker.lanes import Lane
 from orchestra._worker.session import LiveSession
 from orchestra._worker.slots import Slot
 
@@ -19,10 +20,12 @@ def collect(session: LiveSession, folder: Path, *, fresh: bool) -> list[Answer]:
         if not fresh and (lane.check_only or lane.had_error):
             continue
         for feed_index, slot in enumerate(lane.check_only or lane.slots):
+            if not fresh and slot in lane.poisoned:
+                continue
             session.phase("checking outputs", limit="request")
             answer = partial(Answer, lane=lane_index, feed=feed_index)
             try:
-                outputs = lane.submit(partial(_outputs, slot, fresh)).result()
+                outputs = lane.submit(partial(_outputs, lane, slot, fresh)).result()
             except Exception as error:
                 answers.append(answer(error=error_text(error)))
             else:
@@ -30,8 +33,10 @@ def collect(session: LiveSession, folder: Path, *, fresh: bool) -> list[Answer]:
     return answers
 
 
-def _outputs(slot: Slot, fresh: bool) -> dict[str, tensors.Value]:
+def _outputs(lane: Lane, slot: Slot, fresh: bool) -> dict[str, tensors.Value]:
     if fresh:
+        lane.poisoned.add(slot)
         slot.poison()
         slot.request()
+        lane.poisoned.remove(slot)
     return slot.outputs()

@@ -27,6 +27,8 @@ class Lane:
         self.slots: list[Slot] = []
         self.check_only: list[Slot] = []
         self.had_error = False
+        self.poisoned: set[Slot] = set()
+        """Slots whose last check failed, and which a window of few requests may not have used since."""
         self.waiting = False
         self.samples: list[tuple[str, array[float]]] = []
         """Latencies for each slot, under its shape's label."""
@@ -112,6 +114,7 @@ class Lane:
         self._thread.shutdown()
         self.slots.clear()
         self.check_only.clear()
+        self.poisoned.clear()
         self._rotation = None
 
 

@@ -22,6 +22,13 @@ def test_each_session_is_compared_with_itself_alone(project):
     assert "p50 together" in outcome.stderr
 
 
+@pytest.mark.slow
+def test_a_session_that_ran_mostly_alone_is_pointed_out_in_any_run(project):
+    sessions = {"quick": {}, "paced": {"rate": 2, "arrivals": "constant"}}
+    config = project.config(run={"requests": 7}, defaults={"model": project.model()}, sessions=sessions)
+    assert "sessions.paced" in project.orchestra("run", config, "--json").expect(0).said("short_company")
+
+
 def test_one_session_has_no_company(project):
     assert "two sessions" in project.run(run={"interference": True}).expect(2).said("conflict")
 

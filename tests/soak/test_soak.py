@@ -7,6 +7,7 @@ import sys
 import time
 import urllib.request
 
+import numpy as np
 import psutil
 import pytest
 
@@ -106,6 +107,21 @@ def test_a_soak_that_a_crash_ended_is_still_crashed_when_resumed(project):
     outcome = project.orchestra("run", "out", "--resume", "--json").expect(3)
     assert "into the soak" in outcome.said("crash")
     assert not outcome.said("restarts_spent")
+
+
+@pytest.mark.slow
+def test_resuming_refuses_other_inputs_and_points_out_another_host(project):
+    np.savez(project.folder / "data.npz", x=np.ones((1, 4), np.float32))
+    core = started(project, duration=3, data="data.npz")
+    core.terminate()
+    core.communicate()
+    np.savez(project.folder / "data.npz", x=np.ones((9, 4), np.float32))
+    assert project.orchestra("run", "out", "--resume", "--json").expect(2).said("inputs_changed")
+    np.savez(project.folder / "data.npz", x=np.ones((1, 4), np.float32))
+    checkpoint = json.loads((path := project.folder / "out" / "checkpoint.json").read_bytes())
+    checkpoint["result"]["host"]["cpu"] = "Z80"
+    path.write_text(json.dumps(checkpoint), encoding="utf-8")
+    assert "Z80" in project.orchestra("run", "out", "--resume", "--json").said("host_changed")
 
 
 @pytest.mark.slow
@@ -238,6 +254,12 @@ class TestPlantedFaults:
         assert incident["kind"] == "corruption"
         assert "into the soak" in outcome.said("output_differs")
         assert list((project.folder / "out" / outcome.session["verify"]["evidence"]).rglob("input_0.pb"))
+
+    def test_a_failed_request_is_reported_with_its_time_and_not_as_corruption(self, project, faulty):
+        """At this rate most windows send nothing, and leave the buffers as a failed check left them."""
+        outcome = soak(project, SQUARE, 2, run={"warmup": 0}, rate=2, **faulty(fail_after=5)).expect(1)
+        (incident,) = outcome.case["soak"]["incidents"]
+        assert (incident["kind"], "planted failure" in incident["message"]) == ("request_failed", True)
 
     @pytest.mark.parametrize("kind", ["crash", "hang"])
     def test_restarts_run_out(self, project, faulty, kind):
