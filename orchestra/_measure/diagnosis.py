@@ -11,6 +11,7 @@ from orchestra._records.soak import Diagnosis, Point, SoakResult
 from orchestra._records.units import format_duration
 from orchestra.plugin import Finding
 
+_LEAST_LOADED_SHARE = 0.75
 _LEAST_POINTS_FOR_DRIFT = 8
 _NOTABLE_DRIFT = 0.2  # A shared host moves by less than this all the time.
 
@@ -25,6 +26,11 @@ def diagnose(case: CaseResult, soak: SoakResult) -> None:
     for name, diagnosis in soak.diagnoses.items():
         failed = [Finding(code=f"{name}_leak", message=diagnosis.message)] * (diagnosis.verdict == "fail")
         case._note(failed, diagnosis.verdict)
+
+    if not (by_cycle or case.restarts) and case.window_s < _LEAST_LOADED_SHARE * soak.elapsed_s:
+        message = f"the sessions were under load for only {case.window_s / soak.elapsed_s:.0%} of the soak"
+        hint = "The rest went on the pause after each interval. Raise soak.interval."
+        case._note([Finding(code="mostly_paused", severity="warning", message=message, hint=hint)])
 
     drifts = {name: _drift(soak.series, name) for name in case.sessions}
     for name, (share, _) in drifts.items():

@@ -27,7 +27,8 @@ def _merge(earlier: Point, later: Point) -> Point:
 
     def merge(a: SessionPoint, b: SessionPoint) -> SessionPoint:
         return SessionPoint(
-            p50_s=mean(a.p50_s, b.p50_s) if a.p50_s and b.p50_s else a.p50_s or b.p50_s,
+            # Geometric, or one stalled interval would outweigh the hundreds beside it, and pass for drift.
+            p50_s=a.p50_s * (b.p50_s / a.p50_s) ** share if a.p50_s and b.p50_s else a.p50_s or b.p50_s,
             p99_s=max(a.p99_s or 0, b.p99_s or 0) or None,
             throughput_per_s=mean(a.throughput_per_s, b.throughput_per_s),
             errors=a.errors + b.errors,

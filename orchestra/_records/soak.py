@@ -28,7 +28,7 @@ class SessionPoint:
 
 @dataclass(frozen=True, kw_only=True)
 class Point:
-    """One interval, or several merged: the last usage, the mean p50 and the worst p99."""
+    """One interval, or several merged: the last usage, the geometric mean of p50 and the worst p99."""
 
     t_s: float
     requests: int

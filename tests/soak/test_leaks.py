@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -6,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra._measure import series
+from orchestra._measure.diagnosis import diagnose
 from orchestra._measure.leaks import judge_count, judge_memory, theil_sen
-from orchestra._records.soak import Allowance, Point, SessionPoint, Usage
+from orchestra._records.result import CaseResult, SessionResult
+from orchestra._records.soak import Allowance, Point, SessionPoint, SoakResult, Usage
 
 TRACES = Path(__file__).parent / "traces"
 
@@ -126,3 +129,25 @@ def test_a_series_stays_bounded_and_loses_no_interval_or_error(count):
     assert len(points) <= series.MOST_POINTS
     assert sum(p.intervals for p in points) == sum(p.sessions["s"].errors for p in points) == count
     assert points[-1].t_s == count
+
+
+def diagnosed(points, **fields):
+    soak = SoakResult(duration_s=points[-1].t_s, interval_s=1, elapsed_s=points[-1].t_s)
+    for point in points:
+        series.append(soak.series, point)
+    case = CaseResult(soak=soak, sessions={"s": SessionResult()}, **fields)
+    diagnose(case, soak)
+    return [finding.code for finding in case.findings]
+
+
+def test_rare_stalls_late_in_a_long_soak_are_not_drift():
+    def with_latency(point):
+        p50_s = 1.0 if point.t_s > 10_000 and point.t_s % 64 == 0 else 0.001
+        session = SessionPoint(p50_s=p50_s, p99_s=p50_s, throughput_per_s=100, errors=0)
+        return replace(point, sessions={"s": session})
+
+    assert not diagnosed(list(map(with_latency, made(20_000, lambda i: 0))), window_s=20_000)
+
+
+def test_a_soak_spent_in_pauses_says_so():
+    assert diagnosed(made(60, lambda i: 0), window_s=30) == ["mostly_paused"]
