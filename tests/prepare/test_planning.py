@@ -3,6 +3,7 @@ import onnxruntime
 import pytest
 
 from orchestra._config.schema import SessionConfig
+from orchestra._prepare.inputs.convert import write_data_set
 from orchestra._prepare.model.graph import read_model
 from orchestra._prepare.planning import plan_session
 from orchestra._providers.discovery import find_plugin
@@ -51,6 +52,33 @@ def recorded(tmp_path):
 def test_data_that_is_passed_over_gets_a_warning(relu, recorded, keys):
     assert warnings(relu, data=recorded) == []
     assert warnings(relu, data=recorded, **keys) == [("not_used", "data")]
+
+
+@pytest.fixture
+def sets(relu, tmp_path):
+    write_data_set(tmp_path / "sets/test_data_set_0", relu.proto, {"x": X}, {})
+    return tmp_path / "sets"
+
+
+@pytest.mark.parametrize("name", ["more.npy", "sample_1/x.npy", "test_data_set_0/output_0.npy"])
+def test_data_left_out_of_a_folder_gets_a_warning(relu, sets, name):
+    (sets / name).parent.mkdir(exist_ok=True)
+    np.save(sets / name, X)
+    assert warnings(relu, data=str(sets)) == [("not_used", "data")]
+    assert warnings(relu, data=[str(sets), str(sets / name)]) == []
+
+
+def test_hidden_files_and_letter_case_do_not_matter_in_a_data_folder(relu, sets):
+    folder = sets / "test_data_set_0"
+    (folder / "input_0.pb").rename(folder / "Input_0.PB")
+    (folder / "._Input_0.PB").write_bytes(b"\0\5")
+    assert warnings(relu, data=str(sets)) == []
+
+
+def test_recorded_output_is_never_fed_as_an_input(relu, tmp_path):
+    for name in ("input_0.npy", "output_0.npy"):
+        np.save(tmp_path / name, X)
+    assert refused(relu, data=str(tmp_path)) == [("data_names", "data")]
 
 
 def test_check_on_generated_inputs_is_synthetic_though_the_timed_ones_are_real(relu, recorded):

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import onnxruntime
 import pytest
 
@@ -11,7 +9,6 @@ from orchestra._prepare.model.sources import fetch
 from orchestra._records.findings import RefusedError
 
 pytestmark = pytest.mark.slow
-CASES = Path("/usr/share/libonnx-testdata")
 
 
 def run_unconfigured(source):
@@ -42,9 +39,8 @@ def test_piper_makes_thousands_of_samples():
     assert output.size > 10_000
 
 
-@pytest.mark.skipif(not CASES.is_dir(), reason="needs Debian's libonnx-testdata")
-def test_every_onnx_test_case_is_read():
-    paths, refused = sorted(CASES.rglob("model.onnx")), []
+def test_every_onnx_test_case_is_read(onnx_test_data):
+    paths, refused = sorted(onnx_test_data.rglob("model.onnx")), []
     for path in paths:
         try:
             model = read_model(path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ def out_of_bounds(fills: Mapping[str, Fill], chosen: Mapping[str, Fill | Stored]
     return findings
 
 
-def data_notes(sets: Sequence[DataSet], replaced: Sequence[str]) -> list[Finding]:
+def data_notes(sets: Sequence[DataSet], unused: Sequence[Path], replaced: Sequence[str]) -> list[Finding]:
     repeated = {name: file for data in sets for name, file in data.inputs.items() if file.repeated}
     messages = [
         f"{name}: one element repeated to {show(file.shape or ())} (the graph never reads its values)"
@@ -79,6 +80,10 @@ def data_notes(sets: Sequence[DataSet], replaced: Sequence[str]) -> list[Finding
     if replaced and sets and all(name in replaced for data in sets for name in data.inputs):
         message = f"none of its values is used, since inputs replaces {', '.join(replaced)}"
         hint = "Data sets its own shapes. To run on it, remove those tables from inputs."
+        notes.append(Finding(code="not_used", severity="warning", key="data", message=message, hint=hint))
+    if unused:
+        message = f"{unused[0]} is not used" + f", nor are {len(unused) - 1} more" * (len(unused) > 1)
+        hint = "A folder gives its .pb files, or else its test_data_set_N folders, or else its arrays."
         notes.append(Finding(code="not_used", severity="warning", key="data", message=message, hint=hint))
     return notes
 

@@ -52,7 +52,6 @@ class InputPlan:
     assumptions: tuple[Finding, ...]
     synthetic: bool
     """Whether any input is made up, as against read from a file or written out in the config."""
-    size_bytes: int
     tables: Mapping[str, Any] = field(default_factory=dict)
 
     def as_config(self) -> dict[str, Any]:
@@ -78,7 +77,7 @@ def _plan_inputs(
     inputs = model.info.inputs
     findings: list[Finding] = []
     given, chosen = _read_tables(model, config, findings)
-    sets = _read_data(model, config, findings)
+    sets, unused = _read_data(model, config, findings)
     generated = [t for t in inputs if not isinstance(chosen.get(t.name), Stored)]
     generated = [t for t in generated if not config.data or t.name in config.inputs]
     _check_can_generate(generated, findings)
@@ -113,14 +112,13 @@ def _plan_inputs(
     guessed = {name: fill for name, fill in fills.items() if name not in chosen}
     assumptions, tables = describe(generated, solver, guessed, feeds[0].shapes, set(given))
     assumptions += out_of_bounds(fills, chosen)
-    assumptions += data_notes(sets, list(config.inputs))
+    assumptions += data_notes(sets, unused, list(config.inputs))
     assumptions += all_empty(generated, [feed.shapes for feed in feeds])
     ranged = any(isinstance(source, Fill) and source.range for source in chosen.values())
     return InputPlan(
         feeds=tuple(replace(feed, label=label) for feed, label in zip(feeds, names, strict=True)),
         assumptions=tuple(assumptions),
         synthetic=bool(guessed) or ranged,
-        size_bytes=size_bytes,
         tables=tables,
     )
 
@@ -160,17 +158,24 @@ def _read_tables(
     return given, chosen
 
 
-def _read_data(model: Model, config: SessionConfig, findings: list[Finding]) -> list[DataSet]:
+def _read_data(
+    model: Model, config: SessionConfig, findings: list[Finding]
+) -> tuple[list[DataSet], list[Path]]:
+    """Also give the files beside the sets that are not used."""
     paths: list[Path] = []
+    beside: list[Path] = []
     for entry in config.data:
         with _collecting(findings):
-            paths += stored.find_sets(Path(entry))
+            paths += (found := stored.find_sets(Path(entry)))
+            beside += stored.passed_over(Path(entry), found)
     _check_count(len(paths), findings, "data")
     sets = []
     for path in paths:
         with _collecting(findings):
             sets.append(stored.open_set(model, path, set(config.inputs)))
-    return sets
+    files = [*paths, *(Path(table.file) for table in config.inputs.values() if table.file)]
+    used = {*files, *(file.parent for file in files)}
+    return sets, [path for path in beside if path not in used]
 
 
 def _check_can_generate(inputs: Sequence[Tensor], findings: list[Finding]) -> None:

@@ -24,6 +24,7 @@ from orchestra._records.tensors import ELEMENT_TYPES, Value
 from orchestra.plugin import Finding, Tensor
 
 _PB_NAME = re.compile(r"(input|output)_?(\d+)\.pb")
+_SUFFIXES = (".npy", ".npz", ".pb")
 _DAMAGE = (
     ValueError,
     TypeError,
@@ -64,8 +65,8 @@ def find_sets(entry: Path) -> list[Path]:
         if not entry.is_dir():
             entry.stat()
             return [entry]
-        children = sorted(entry.iterdir(), key=_natural_order)
-    if any(_PB_NAME.fullmatch(child.name) for child in children):
+    children = _children(entry)
+    if any(_PB_NAME.fullmatch(child.name.lower()) for child in children):
         return [entry]
     folders = [child for child in children if child.name.startswith("test_data_set") and child.is_dir()]
     found = folders or [child for child in children if child.suffix.lower() in (".npz", ".npy")]
@@ -73,7 +74,28 @@ def find_sets(entry: Path) -> list[Path]:
         names = ", ".join(child.name for child in children[:8]) or "nothing"
         hint = f"Found {names}. Expected input_0.pb, test_data_set_N folders, or .npz or .npy files."
         raise refusal("data_empty", f"{entry} holds no test data", key="data", hint=hint)
+    if output := next((path for path in found if re.fullmatch(r"output_?\d*\.npy", path.name.lower())), None):
+        message = f"{output} would be fed as an input, like every .npy file in its folder"
+        hint = "Put each set's inputs and outputs in one .npz file, under the model's names for them."
+        raise refusal("data_names", message, key="data", hint=hint)
     return found
+
+
+def passed_over(entry: Path, sets: Sequence[Path]) -> list[Path]:
+    """What looks like data in and below a `data` entry, but is no part of its `sets`."""
+
+    def is_data(path: Path) -> bool:
+        if not path.is_dir():
+            return path.suffix.lower() in _SUFFIXES
+        return any(file.suffix.lower() in _SUFFIXES for file in path.glob("[!.]*"))
+
+    used = set(sets)
+    return [
+        child
+        for folder in filter(Path.is_dir, dict.fromkeys([entry, *sets]))
+        for child in _children(folder)
+        if child not in used and not (folder in used and child.suffix.lower() == ".pb") and is_data(child)
+    ]
 
 
 def open_set(model: Model, path: Path, overridden: set[str]) -> DataSet:
@@ -151,8 +173,8 @@ def _list_folder(
     model: Model, path: Path, findings: list[Finding]
 ) -> tuple[dict[str, Stored], dict[str, Stored]]:
     found: dict[str, dict[str, Stored]] = {"input": {}, "output": {}}
-    for file in sorted(path.glob("*.pb"), key=_natural_order):
-        match = _PB_NAME.fullmatch(file.name)
+    for file in (child for child in _children(path) if child.suffix.lower() == ".pb"):
+        match = _PB_NAME.fullmatch(file.name.lower())
         role = match[1] if match else "input"
         names = [tensor.name for tensor in (model.info.inputs if role == "input" else model.info.outputs)]
         hint = f"Expected {', '.join(f'{role}_{k}.pb ({name})' for k, name in enumerate(names)) or 'none'}."
@@ -178,7 +200,7 @@ def _list_folder(
 def _inspect(model: Model, tensor: Tensor, stored: Stored) -> Stored:
     """Check the type, and note the shape and size."""
     suffix = stored.path.suffix.lower()
-    if suffix not in (".npy", ".npz", ".pb"):
+    if suffix not in _SUFFIXES:
         message = f"cannot read {stored.path}: expected a .npy, .npz or .pb file"
         raise refusal(
             "data_format", message, key=stored.key, hint="Save arrays with numpy.save or numpy.savez."
@@ -284,6 +306,12 @@ def _reading(path: Path, key: str) -> Iterator[None]:
     except _DAMAGE as error:
         message = f"{path} is damaged, or is not a {path.suffix} file: {error}"
         raise refusal("data_unreadable", message, key=key, hint="Save it again.") from error
+
+
+def _children(folder: Path) -> list[Path]:
+    """Without hidden files: an archive from macOS has a "._" twin for each file."""
+    with _reading(folder, "data"):
+        return sorted((child for child in folder.iterdir() if child.name[0] != "."), key=_natural_order)
 
 
 def _natural_order(path: Path) -> list[str]:
