@@ -34,7 +34,7 @@ _CURAND_MAJOR = 10
 def find_plugin(name: str, library: str) -> ProviderSetup:
     """A plugin build brings its own libraries, and reports a missing one when it is registered."""
     path = Path(library)
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 - never raises
         return ProviderSetup(absent=f"there is no library at {path}", hint="Correct library, or remove it.")
     built = path.stat()
     facts = {"library": f"{path.name} ({built.st_size} bytes, modified {built.st_mtime_ns})"}

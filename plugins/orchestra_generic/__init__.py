@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -65,7 +66,7 @@ def orchestra_describe_provider() -> ProviderInfo:
 def orchestra_open_provider(settings: Settings) -> Iterator[ProviderSetup]:
     if not settings.library:
         yield ProviderSetup()
-    elif not (path := Path(settings.library)).is_file():
+    elif not os.path.isfile(path := Path(settings.library)):  # noqa: PTH113 - never raises
         yield ProviderSetup(absent=f"there is no library at {path}")
     else:
         built = path.stat()

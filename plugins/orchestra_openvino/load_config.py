@@ -51,7 +51,9 @@ def _add_sections(config: Config, sections: object, base_dir: str) -> None:
                 continue
             _check_value(f"{name}.{key}", value)
             if key == "CACHE_DIR" and value:
-                value = str(Path(base_dir, str(value)).absolute())
+                if not isinstance(value, str):
+                    raise ValueError(f"{name}.{key} must be a path")
+                value = str(Path(base_dir, os.path.expanduser(value)).absolute())  # noqa: PTH111
             if config.setdefault(device, {}).setdefault(key, value) != value:
                 raise ValueError(f"{device}.{key} is given twice, with different values")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -74,14 +75,14 @@ def check(settings: Settings, model: ModelInfo) -> Iterator[Finding]:
     elif options.get("trt_engine_decryption_enable"):
         yield _error("trt_engine_decryption_enable", "it needs a library to decrypt", f"Set {_DECRYPTION}.")
     for name, path in needed:
-        if not path.is_file():
+        if not os.path.isfile(path):  # noqa: PTH113 - never raises
             yield _error(name, f"there is no file at {path}", "Correct the path.", code="missing_file")
-    if _WEIGHTS in options and not Path(options[_WEIGHTS]).is_dir():
+    if _WEIGHTS in options and not os.path.isdir(options[_WEIGHTS]):  # noqa: PTH112 - never raises
         message = f"there is no folder at {options[_WEIGHTS]}"
         yield _error(_WEIGHTS, message, "Name the folder of the original model.", code="missing_file")
     for name in (CACHE, _TIMINGS):
         folder = Path(options.get(name, "."))
-        if blocker := next((path for path in (folder, *folder.parents) if path.is_file()), None):
+        if blocker := next(filter(os.path.isfile, (folder, *folder.parents)), None):
             yield _error(name, f"{blocker} is a file, not a folder", "Name another folder.")
     yield from _check_context(settings, model)
 

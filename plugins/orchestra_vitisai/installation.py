@@ -26,7 +26,7 @@ def find(library: str | None) -> ProviderSetup:
     """A fact that cannot be found out is left out, and is never a reason for absence."""
     if library:
         path = Path(library)
-        if not path.is_file():
+        if not os.path.isfile(path):  # noqa: PTH113 - never raises
             return ProviderSetup(absent=f"there is no library at {path}", hint="Correct or remove `library`.")
         facts = {"library": _stamp(path), **_hardware()}
         return ProviderSetup(libraries={RUNTIME_NAME: library}, facts=facts)

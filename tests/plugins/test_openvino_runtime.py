@@ -41,7 +41,7 @@ model = ModelInfo(inputs=(Tensor(name="x", role="input", dtype="float", shape=("
 findings = hooks.orchestra_validate(settings, model, host)
 report = {"errors": [f.code for f in findings if f.severity == "error"]}
 if not report["errors"]:
-    (entry,) = hooks.orchestra_translate_options(settings, host).chain
+    (entry,) = hooks.orchestra_translate_options(settings, model, host).chain
     options = ort.SessionOptions()
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     if entry.devices:

@@ -186,3 +186,8 @@ def test_example_plans_without_the_hardware(project):
 def test_option_that_would_not_do_what_it_says_is_named(model, table, name, value, severity):
     found = [(f.severity, f.key) for f in validate(model=model, **{table: {name: value}})]
     assert (severity, f"{table}.{name}") in found
+
+
+def test_path_that_cannot_be_looked_at_is_refused_without_raising():
+    [finding] = errors(options={"trt_extra_plugin_lib_paths": ["x" * 5000]})
+    assert finding.code == "missing_file"
