@@ -68,7 +68,7 @@ def sort_overrides(overrides: Sequence[Override], names: Collection[str]) -> Ove
     for path, value in overrides:
         if not isinstance(value, Mapping) and value is not last[path] and value != last[path]:
             message = "is given more than once on the command line, and only the last is used"
-            hint = f"To rotate through sizes, write --dim {path[-1]}=N,M." if path[0] == "dims" else ""
+            hint = f"To rotate through sizes, list them: --dim {path[-1]}=1,8" if path[0] == "dims" else ""
             result.warnings.append(Problem(path, message, hint, "override_dropped"))
         for key in reversed(path):
             value = {key: value}
