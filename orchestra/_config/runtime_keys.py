@@ -131,11 +131,6 @@ def idle_options(options: Mapping[str, Any]) -> Iterator[Problem]:
         yield Problem(("session_options", "enable_profiling"), message, hint, "profiler_timed")
 
 
-def is_known(key: str) -> bool:
-    """Whether this is a session config entry of the runtime's, or has the form of a provider's own."""
-    return key in _KNOWN["session_config"] or (key.startswith("ep.") and key.count(".") > 1)
-
-
 def misspelt(table: Literal["session_config", "run_config"], keys: Iterable[str]) -> Iterator[Problem]:
     """The runtime ignores an entry that it does not know. A provider's own are left to its plugin."""
     known = _KNOWN[table]

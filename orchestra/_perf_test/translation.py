@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from orchestra._config.runtime_keys import is_known, misspelt
 from orchestra._config.tables import merge
 from orchestra._perf_test.flags import Command, mistake, spelt, warning
 from orchestra._records.findings import RefusedError
@@ -127,12 +126,6 @@ def _entry_warnings(entries: dict[str, str]) -> Iterator[Finding]:
     for key, value in entries.items():
         if not value:
             yield warning("C", f'"{key}" is given an empty value', "empty_value")
-        # Loading the config warns of a key that is close to a known one.
-        if not is_known(key) and not any(misspelt("session_config", [key])):
-            message = (
-                f'"{key}" is not an entry that Orchestra knows; the runtime ignores those that it does not'
-            )
-            yield warning("C", message, "unknown_entry")
 
 
 def _in_existing_folder(command: Command, name: str) -> str | None:

@@ -61,7 +61,7 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
 @hookimpl
 def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host) -> Translation:
     target = devices.resolve(settings.device, host)
-    config, _ = properties.gather(settings, target)
+    config = precision.with_default(target, properties.gather(settings, target)[0])
     shapes = reshape.parse(settings.options.get("reshape_input", {}))
     options = {"device_type": target.text} if target.built_in else {}
     options |= properties.provider_options(settings, target, config)

@@ -12,7 +12,7 @@ OPTIONS = (
         name="precision",
         type="string",
         choices=("FP32", "FP16", "BF16", "ACCURACY"),
-        default="FP16 on a GPU or NPU; FP32 on a CPU, or BF16 where the plugin flavour finds it",
+        default="FP16 on a GPU or NPU; FP32 on a CPU",
         help="What to compute in. ACCURACY keeps the model's own precision where the device can.",
     ),
     Option(

@@ -20,6 +20,13 @@ def implied(target: Target, config: Config) -> Precision:
     return min((_computes_in(kind, target, config) for kind in target.kinds), key=_COARSEST_FIRST.index)
 
 
+def with_default(target: Target, config: Config) -> Config:
+    """The built-in flavour asks the CPU for fp32. The plugin flavour would take bf16 where the CPU has it."""
+    if not _falls_to_bf16(target, config):
+        return config
+    return {**config, "CPU": {**config.get("CPU", {}), "INFERENCE_PRECISION_HINT": "f32"}}
+
+
 def check(settings: Settings, target: Target, config: Config) -> list[Finding]:
     asked = settings.options.get("precision")
     for kind in target.kinds:
@@ -33,6 +40,16 @@ def check(settings: Settings, target: Target, config: Config) -> list[Finding]:
                     hint=f"Use one of {', '.join(choices)}.",
                 )
             ]
+    if _falls_to_bf16(target, config):
+        return [
+            Finding(
+                code="default_precision",
+                severity="warning",
+                key="options.precision",
+                message="OpenVINO is asked for fp32; left to itself, its plugin computes in bf16 on this CPU",
+                hint='Set precision to "FP32" or "BF16", and ask for the same in your application.',
+            )
+        ]
     if "CPU" not in target.kinds or (used := _computes_in("CPU", target, config)) not in ("bf16", "fp16"):
         return []
     key = "options.precision" if asked else "options.load_config"
@@ -43,7 +60,7 @@ def check(settings: Settings, target: Target, config: Config) -> list[Finding]:
                 code="reduced_precision",
                 severity="warning",
                 key="options.precision",
-                message="OpenVINO defaults to bf16 on this CPU, so figures and tolerances are for bf16",
+                message="in this execution mode the CPU computes in bf16, and tolerances are for that",
                 hint='Set precision = "FP32" for full precision, or "BF16" to keep this.',
             )
         ]
@@ -54,6 +71,12 @@ def check(settings: Settings, target: Target, config: Config) -> list[Finding]:
         message = f"the built-in flavour cannot say whether this CPU has {used}; without it, fp32 is used"
         return [Finding(code="unconfirmed_precision", severity="warning", key=key, message=message)]
     return []
+
+
+def _falls_to_bf16(target: Target, config: Config) -> bool:
+    hints = ("INFERENCE_PRECISION_HINT", "EXECUTION_MODE_HINT")
+    unset = not any(_setting(hint, "CPU", target, config) for hint in hints)
+    return "CPU" in target.kinds and unset and _computes_in("CPU", target, config) == "bf16"
 
 
 def _computes_in(kind: str, target: Target, config: Config) -> Precision:

@@ -42,6 +42,7 @@ def built_in_host(*names):
 PLUGIN = plugin_host("CPU", "GPU.0", "GPU.1", "NPU")
 BUILT_IN = built_in_host("CPU", "GPU.0", "GPU.1", "NPU")
 BF16 = plugin_host("CPU", capabilities="BF16 FP32")
+PERFORMANCE = {"load_config": {"CPU": {"EXECUTION_MODE_HINT": "PERFORMANCE"}}}
 
 
 def validate(host, model=MODEL, **settings):
@@ -176,8 +177,10 @@ def test_properties_for_another_device_are_warned_of():
         (PLUGIN, "GPU", {}, "fp16"),
         (PLUGIN, "GPU", {"load_config": {"GPU": {"INFERENCE_PRECISION_HINT": "f32"}}}, "fp32"),
         (BUILT_IN, "AUTO:CPU,GPU", {}, "fp16"),
-        (BF16, "CPU", {}, "bf16"),
-        (BF16, "AUTO", {}, "bf16"),
+        (BF16, "CPU", {}, "fp32"),
+        (BF16, "AUTO", {}, "fp32"),
+        (BF16, "CPU", {"precision": "BF16"}, "bf16"),
+        (BF16, "CPU", PERFORMANCE, "bf16"),
         (BF16, "CPU", {"precision": "ACCURACY"}, "fp32"),
     ],
 )
@@ -185,8 +188,14 @@ def test_precision_is_what_the_device_computes_in(host, device, options, expecte
     assert translate(host, device=device, options=options).precision == expected
 
 
-def test_bf16_by_default_is_announced():
-    assert [finding.code for finding in validate(BF16)] == ["reduced_precision"]
+def test_a_cpu_with_bf16_is_asked_for_fp32_and_says_so():
+    assert load_config(BF16) == {"CPU": {"INFERENCE_PRECISION_HINT": "f32"}}
+    assert [finding.code for finding in validate(BF16)] == ["default_precision"]
+    assert validate(BF16, options={"precision": "FP32"}) == []
+
+
+def test_bf16_that_follows_from_the_execution_mode_is_announced():
+    assert [finding.code for finding in validate(BF16, options=PERFORMANCE)] == ["reduced_precision"]
 
 
 @pytest.mark.parametrize("value", [" x [ 1 .. 8 , 4 ] , scale[]", {"x": ["1..8", 4], "scale": []}])

@@ -97,9 +97,8 @@ def test_the_resize_that_openvino_gets_wrong_is_found_among_sixty_nodes(project,
         {chain("x", "a", 33)}
         [culprit] b = Resize<mode="cubic", cubic_coeff_a=-0.5, exclude_outside=1>(a, "", scales)
         {chain("b", "y", 26)} }}"""
-    # Where the CPU has bf16, OpenVINO defaults to it, and this fault is within bf16's tolerance.
-    provider = {"provider": "openvino", "device": "CPU", "options": {"precision": "FP32"}}
-    outcome, found = locate(project, graph, **{**provider, "options": provider["options"] | options})
+    provider = {"provider": "openvino", "device": "CPU"}
+    outcome, found = locate(project, graph, options=options, **provider)
     assert (found["node"], found["index"], found["cause"]) == ("culprit", 33, "node")
     assert (found["operators"], found["also_wrong"]) == (["Resize"], [])
     check_fails_alone(project, outcome, found, **provider)

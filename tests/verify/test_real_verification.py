@@ -37,8 +37,6 @@ def run_unconfigured(project, model, provider):
 @pytest.mark.parametrize(("model", "precision"), [(MINILM, "fp32"), (MINILM_INT8, "quantised")])
 def test_minilm_passes_on_a_real_length_and_a_mask_of_ones(project, provider, model, precision):
     outcome = run_unconfigured(project, model, provider)
-    if precision == "fp32" and outcome.said("reduced_precision"):
-        precision = "bf16"  # OpenVINO's default where the CPU has it.
     verify = outcome.session["verify"]
     assert (verify["verdict"], verify["precision"], verify["synthetic_inputs"]) == ("pass", precision, True)
     assert outcome.session["tensors"]["last_hidden_state"]["shape"] == [1, 128, 384]
@@ -61,9 +59,8 @@ def test_piper_speaks_and_is_reported_as_random(project, provider):
 @pytest.mark.slow
 def test_piper_passes_with_its_noise_off(project, provider):
     quiet = {"inputs": {"scales": {"value": [0.0, 1.0, 0.0]}}}
-    options = {"precision": "FP32"} if provider == "openvino" else {}
-    outcome = project.run(command="verify", model=PIPER, provider=provider, options=options, verify=quiet)
-    assert outcome.expect(0).session["verify"]["verdict"] == "pass"
+    outcome = project.run(command="verify", model=PIPER, provider=provider, verify=quiet).expect(0)
+    assert outcome.session["verify"]["verdict"] == "pass"
 
 
 @pytest.mark.slow
