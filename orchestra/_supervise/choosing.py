@@ -171,7 +171,7 @@ class Chooser:
                 **opened.host.facts,
             },
             session_options=dict(job.session_options),
-            fixed_dims=dict(request.settings.fixed_dims),
+            fixed_dims=dict(planned.plan.settings.fixed_dims),
             concurrency=config.concurrency,
             tensors=planned.tensors,
         )

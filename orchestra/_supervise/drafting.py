@@ -47,10 +47,11 @@ async def draft(config: Config, interrupt: Interrupt) -> tuple[Result, str]:
         given = stored.sessions[session.name]
         keys = {"model": given.model, "provider": given.provider}
         keys |= given.model_dump(mode="json", exclude_defaults=True)
-        if changed := config.run.model_dump(exclude_defaults=True):
-            written = tomllib.loads(to_toml(stored))["run"]
-            run = [_pair(key, value) for key, value in written.items() if key in changed]
-            lines.extend(["[run]", *run, ""])
+        written = tomllib.loads(to_toml(stored))
+        for name, table in (("run", config.run), ("soak", config.soak)):
+            if table and (changed := table.model_fields_set):
+                pairs = [_pair(key, value) for key, value in written[name].items() if key in changed]
+                lines.extend([f"[{name}]", *pairs, ""])
         lines.extend(_session(session.key, keys, inferred, session.findings))
 
     result = await supervise(result, config.run, body, interrupt=interrupt)

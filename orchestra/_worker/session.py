@@ -73,7 +73,8 @@ class LiveSession:
         )
         operators = sessions.operators_by_provider(session)
         nodes = None
-        if operators is not None:
+        # The runtime records no placement for its own format, and would seem to count no node.
+        if operators is not None and not plan.model.path.lower().endswith(".ort"):
             nodes = {first.name: 0} | {name: found.total() for name, found in operators.items()}
         facts = SessionFacts(
             providers=tuple(session.get_providers()),

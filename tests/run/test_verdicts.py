@@ -152,3 +152,10 @@ def test_failed_requests_fail_the_run_unless_a_threshold_allows_them(project, fa
     outcome = project.run(SQUARE, run={"requests": 100}, require=require, **faulty(fail_every=10))
     assert (outcome.expect(status).session["requests"], outcome.session["errors"]) == (90, 10)
     assert "planted failure" in outcome.said("request_failed")
+
+
+def test_ort_format_claims_no_node_count_and_no_fixed_dimension(project):
+    saving = {"optimized_model_filepath": "saved.ort"}
+    project.run(command="verify", session_options=saving).expect(0)
+    session = project.run(model="saved.ort", dims={"N": 3}).expect(0).session
+    assert (session["nodes"], session["fixed_dims"], session["tensors"]["y"]["shape"]) == (None, {}, [3, 4])

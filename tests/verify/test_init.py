@@ -46,6 +46,12 @@ def test_a_mistake_prints_no_config(project, arguments, said):
     assert not refused.stdout
 
 
+def test_flags_for_the_run_and_a_soak_are_written(project):
+    flags = ["--duration", "5s", "--set", "soak.interval=1s"]
+    written = tomllib.loads(project.orchestra("init", project.model(), *flags).expect(0).stdout)
+    assert (written["run"], written["soak"]) == ({"duration": "5 s"}, {"interval": "1 s"})
+
+
 def test_init_imports_no_runtime_into_the_core(project):
     code = (
         "import sys; from orchestra._cli.main import cli;"
