@@ -13,6 +13,8 @@ import onnx
 import onnxruntime as ort
 from onnx import numpy_helper
 
+FP32 = json.dumps({"CPU": {"INFERENCE_PRECISION_HINT": "f32"}})  # OpenVINO picks bf16 on a CPU that has it.
+
 
 def read(path, declared):
     if declared.HasField("sequence_type"):
@@ -38,7 +40,7 @@ def outcome(path, devices):
     options.log_severity_level = 4
     if devices:
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        options.add_provider_for_devices(devices, {})
+        options.add_provider_for_devices(devices, {"load_config": FP32})
     try:
         providers = None if devices else ["CPUExecutionProvider"]
         session = ort.InferenceSession(path, options, providers=providers, enable_fallback=0)

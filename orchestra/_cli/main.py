@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -49,6 +50,7 @@ def main() -> None:
         except OSError:  # The terminal is gone. Python would try again at exit, and change the status.
             with contextlib.suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    gc.freeze()  # Or Python spends a tenth of a short run collecting what exit frees anyway.
     sys.exit(status)
 
 
