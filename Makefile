@@ -8,6 +8,8 @@ BIN := .venv/bin
 endif
 
 export ORT_DISABLE_TELEMETRY := 1
+# The tests start hundreds of processes, each of which would compile Orchestra afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-slow lint bench
 
@@ -15,10 +17,10 @@ run: .venv/.installed
 	$(BIN)/orchestra run configs/npu.toml
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest -n auto -m "not slow"
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow"
 
 test-slow: .venv/.installed-dev
-	$(BIN)/python -m pytest -n auto -m slow
+	$(BIN)/python -m pytest -n auto --dist worksteal -m slow
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
