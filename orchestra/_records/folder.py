@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -88,13 +89,21 @@ class RunFolder:
             self._failed(name, error)
 
     def write(self, name: str, text: str) -> None:
+        self._write(name, [text])
+
+    def _write_json(self, name: str, document: dict[str, Any], indent: int | None = None) -> None:
+        """Piece by piece: `json.dumps` holds ten times the text, which shows in a soak's own memory."""
+        pieces = json.JSONEncoder(indent=indent).iterencode(self._secrets.mask(document))
+        self._write(name, itertools.chain(pieces, "\n"))
+
+    def _write(self, name: str, pieces: Iterable[str]) -> None:
         """Replace a file atomically, so that a reader or a power cut never sees half of it."""
         if self.path is None:
             return
         partial = self.path / f".{name}.partial"
         try:
             with partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
-                file.write(text)
+                file.writelines(pieces)
                 file.flush()
                 os.fsync(file.fileno())
             _replace(partial, self.path / name)
@@ -104,17 +113,14 @@ class RunFolder:
                 partial.unlink()
 
     def save(self, result: Result) -> None:
-        self.write(RESULT, json.dumps(self._secrets.mask(result.to_dict()), indent=1) + "\n")
+        self._write_json(RESULT, result.to_dict(), indent=1)
 
     def save_checkpoint(self, result: Result) -> None:
         """The result before judging. A reader carries on from it with the events written since."""
         if self.path is not None:
             self.event("checkpoint", durable=True)
             offset = self._files[EVENTS].tell()
-            self.write(
-                CHECKPOINT,
-                json.dumps({"events_offset": offset, "result": self._secrets.mask(result.to_dict())}),
-            )
+            self._write_json(CHECKPOINT, {"events_offset": offset, "result": result.to_dict()})
 
     def close(self, *, keep_checkpoint: bool) -> None:
         self._stack.close()
