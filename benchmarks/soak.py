@@ -108,7 +108,7 @@ def timed_report(folder):
 
 def week():
     """Repeat a real interval. A run checkpoints every minute; without that, every line must be read."""
-    from orchestra._measure.replay import restore
+    from orchestra._store.journal import restore
 
     out = harness.WORK / "week"
     core = psutil.Popen(soak_command(out, "7d"), **QUIET)

@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from orchestra._base.findings import RefusedError
+from orchestra._commands.run import Request, execute
 from orchestra._config import loading
 from orchestra._config.loading import Config
-from orchestra._measure.replay import read_run
-from orchestra._records.findings import RefusedError
-from orchestra._records.result import Result
-from orchestra._supervise.context import Interrupt
-from orchestra._supervise.run import Request, execute
-from orchestra._supervise.supervisor import run_blocking
+from orchestra._engine.context import Interrupt
+from orchestra._engine.run import run_blocking
+from orchestra._result.run import Result
+from orchestra._store.journal import read_run
 
 __all__ = ["Config", "RefusedError", "Result", "load_config", "read_result", "run", "run_async"]
 

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from orchestra._config.loading import parse_override
+from orchestra._engine.run import run_blocking
 from orchestra._kit.checking import check
 from orchestra._kit.hosts import assumed_hosts
 from orchestra._kit.verdicts import render
-from orchestra._supervise.supervisor import run_blocking
 
 __all__ = ["assumed_hosts", "check_plugin"]
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
+    from orchestra._base.findings import FindingsError
     from orchestra._config.loading import Config
-    from orchestra._records.findings import FindingsError
-    from orchestra._records.result import Result
-    from orchestra._supervise.context import Interrupt, Observer
+    from orchestra._engine.context import Interrupt, Observer
+    from orchestra._result.run import Result
     from orchestra.plugin import Finding
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,8 +68,8 @@ def _dimension(text: str) -> tuple[tuple[str, ...], Any]:
 
 
 def load(source: str, flags: dict[str, Any]) -> Config:
+    from orchestra._base.findings import RefusedError
     from orchestra._config import loading
-    from orchestra._records.findings import RefusedError
 
     try:
         return loading.load(source, overrides(flags))
@@ -79,15 +79,15 @@ def load(source: str, flags: dict[str, Any]) -> Config:
 
 
 def run_config(config: Config, *, as_json: bool, **request: Any) -> int:
-    from orchestra._supervise.run import Request, execute
+    from orchestra._commands.run import Request, execute
 
     return watch_and_show(lambda *watch: execute(config, Request(**request), *watch), as_json=as_json)
 
 
 def watch(start: Callable[[Observer, Interrupt], Awaitable[Result]]) -> tuple[Result, list[Finding]]:
     """Run with progress on stderr. Also give the findings that were shown on the way."""
+    from orchestra._engine.run import run_blocking
     from orchestra._report.progress import Progress
-    from orchestra._supervise.supervisor import run_blocking
 
     with contextlib.closing(Progress()) as progress:
         return run_blocking(lambda interrupt: start(progress, interrupt)), progress.shown
@@ -110,7 +110,7 @@ def show(result: Result, *, as_json: bool, shown: Collection[Finding] = ()) -> i
 
 
 def show_refusal(error: FindingsError, *, as_json: bool) -> int:
-    from orchestra._records.result import Result
+    from orchestra._result.run import Result
 
     return show(
         Result(verdict=error.verdict, findings=list(error.findings), source=error.source), as_json=as_json

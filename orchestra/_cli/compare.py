@@ -10,7 +10,7 @@ from orchestra._cli import common
 
 
 def _share(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
-    from orchestra._records.units import NUMBER
+    from orchestra._base.units import NUMBER
 
     if not (match := re.fullmatch(rf"\s*({NUMBER})\s*%\s*|0", text)):
         raise click.BadParameter(f"{text!r} is not a percentage: write it with its sign, as in 5%")
@@ -59,8 +59,8 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | N
 @common.json_option
 def command(a: str, b: str, as_json: bool, **options: Any) -> int:
     """Is B slower than A? Each is a config, a model or a run folder."""
-    from orchestra._supervise.compare_sides import Stored, read_stored
-    from orchestra._supervise.comparing import Request, compare
+    from orchestra._commands.compare.rounds import Request, compare
+    from orchestra._commands.compare.sides import Stored, read_stored
 
     if options["round_s"] and options["round_requests"]:
         raise click.UsageError("give --duration or --requests, not both")

@@ -13,10 +13,10 @@ from orchestra._cli import common
 @common.config_options
 def command(model: str, **flags: Any) -> int:
     """Print a config for a model, with the inputs that were inferred."""
+    from orchestra._commands.init import draft
     from orchestra._config.tables import MODEL_SCHEMES
+    from orchestra._engine.run import run_blocking
     from orchestra._report import screen
-    from orchestra._supervise.drafting import draft
-    from orchestra._supervise.supervisor import run_blocking
 
     if not (model.lower().startswith(MODEL_SCHEMES) or model.lower().endswith((".onnx", ".ort"))):
         raise click.UsageError(f"{model!r} is not a model: give a .onnx or .ort file, builtin:NAME or hf:...")

@@ -55,7 +55,7 @@ def main() -> None:
 
 
 def _status() -> int:
-    from orchestra._records.findings import FindingsError, refusal
+    from orchestra._base.findings import FindingsError, refusal
 
     as_json = "--json" in sys.argv
     try:

@@ -27,9 +27,9 @@ class _Unparsed(click.Command):
 @click.command("perf-test", cls=_Unparsed)
 def command(arguments: list[str]) -> int:
     """Take an onnxruntime_perf_test command line."""
+    from orchestra._base.findings import RefusedError
     from orchestra._perf_test import flags
-    from orchestra._records.findings import RefusedError
-    from orchestra._records.result import EXIT_CODES
+    from orchestra._result.verdicts import EXIT_CODES
 
     try:
         parsed = flags.parse(arguments)
@@ -40,10 +40,10 @@ def command(arguments: list[str]) -> int:
         click.echo(flags.usage())
         return 0
 
+    from orchestra._engine.context import Observer
+    from orchestra._engine.run import run_blocking
     from orchestra._perf_test.running import PerfTest
     from orchestra._report.progress import Progress
-    from orchestra._supervise.context import Observer
-    from orchestra._supervise.supervisor import run_blocking
 
     with tempfile.TemporaryDirectory(prefix="orchestra-", ignore_cleanup_errors=True) as scratch:
         test = PerfTest(parsed, Path(scratch))

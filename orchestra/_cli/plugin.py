@@ -19,7 +19,7 @@ def command() -> None:
 def new(name: str, as_json: bool) -> int:
     """Write an installable plugin, with a config and tests, in ./orchestra-NAME."""
     from orchestra._kit.scaffold import write_scaffold
-    from orchestra._records.result import Result
+    from orchestra._result.run import Result
 
     folder, files = write_scaffold(name, Path())
     if as_json:
@@ -42,12 +42,12 @@ def new(name: str, as_json: bool) -> int:
 @common.json_option
 def check(name: str, device: str | None, sets: tuple[str, ...], no_models: bool, as_json: bool) -> int:
     """Test an installed plugin against the contract. With its hardware, also verify small models."""
+    from orchestra._base.codec import encode
     from orchestra._config.loading import parse_override
+    from orchestra._engine.run import run_blocking
     from orchestra._kit import checking, verdicts
-    from orchestra._records.codec import encode
-    from orchestra._records.result import EXIT_CODES
     from orchestra._report import screen
-    from orchestra._supervise.supervisor import run_blocking
+    from orchestra._result.verdicts import EXIT_CODES
 
     overrides = [*map(parse_override, sets), *([(("device",), device)] if device else [])]
     checked = run_blocking(partial(checking.check, name, overrides, not no_models))

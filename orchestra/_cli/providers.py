@@ -13,11 +13,11 @@ from orchestra._cli import common
 @common.json_option
 def command(python: str | None, as_json: bool) -> int:
     """List providers and devices, and how to get the missing ones."""
+    from orchestra._base.codec import encode
+    from orchestra._commands.providers import survey
     from orchestra._config.tables import resolved
-    from orchestra._records.codec import encode
+    from orchestra._engine.run import run_blocking
     from orchestra._report import providers, screen
-    from orchestra._supervise.supervisor import run_blocking
-    from orchestra._supervise.survey import survey
 
     python = resolved({"python": python}, Path.cwd())["python"]
     result, statuses = run_blocking(partial(survey, python))

@@ -11,7 +11,7 @@ from orchestra._cli import common
 from orchestra._report import formats
 
 if TYPE_CHECKING:
-    from orchestra._records.result import Result
+    from orchestra._result.run import Result
 
 
 @click.command("report")
@@ -29,8 +29,8 @@ def command(run: Path, name: str | None, out: Path | None, as_json: bool) -> int
 
     The exit status is 0 when the report was written, whatever the run's verdict.
     """
-    from orchestra._measure.replay import read_run
-    from orchestra._records.findings import refusal
+    from orchestra._base.findings import refusal
+    from orchestra._store.journal import read_run
 
     if as_json and (out or name not in (None, "json")):
         raise click.UsageError("--json prints JSON on stdout, so it takes no --out and no other --format")
@@ -58,7 +58,7 @@ def _guess(out: Path | None) -> str:
 
 
 def _print(result: Result, name: str) -> None:
-    from orchestra._records.findings import refusal
+    from orchestra._base.findings import refusal
     from orchestra._report.screen import make_console
 
     try:
@@ -73,7 +73,7 @@ def _print(result: Result, name: str) -> None:
 
 
 def _write(report: bytes, out: Path, run: Path) -> None:
-    from orchestra._records.findings import refusal
+    from orchestra._base.findings import refusal
 
     try:
         if _belongs_to_a_run(out, run):
@@ -88,7 +88,7 @@ def _write(report: bytes, out: Path, run: Path) -> None:
 
 def _belongs_to_a_run(out: Path, run: Path) -> bool:
     """A report may be kept in a run folder, and be written there again."""
-    from orchestra._records.folder import CHECKPOINT, EVENTS, LOCK, RESULT
+    from orchestra._store.folder import CHECKPOINT, EVENTS, LOCK, RESULT
 
     target = Path(os.path.realpath(out))
     reserved = ("config.toml", "log.jsonl", CHECKPOINT, EVENTS, LOCK, RESULT)

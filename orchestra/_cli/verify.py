@@ -11,7 +11,7 @@ from orchestra._cli import common
 
 if TYPE_CHECKING:
     from orchestra._config.loading import Config
-    from orchestra._records.result import Result
+    from orchestra._result.run import Result
     from orchestra.plugin import Finding
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -37,8 +37,8 @@ def command(
     **flags: Any,
 ) -> int:
     """Check outputs only, timing nothing. DIR is a tree of ONNX test cases."""
-    from orchestra._records.findings import RefusedError
-    from orchestra._records.result import Result
+    from orchestra._base.findings import RefusedError
+    from orchestra._result.run import Result
 
     if junit:
         _check_writable(junit)
@@ -70,11 +70,11 @@ def _load(source: str, flags: dict[str, Any]) -> Config:
 def _verify(
     config: Config, *, locate: bool, known: Path | None, strict: bool, out: Path | None
 ) -> tuple[Result, list[Finding]]:
-    from orchestra._records.findings import refusal
+    from orchestra._base.findings import refusal
 
     if len(config.sessions) == 1 and all(_is_folder(each.model) for each in config.sessions.values()):
-        from orchestra._supervise.suite import execute_suite
-        from orchestra._supervise.suite_files import Known, read_known
+        from orchestra._commands.conformance.files import Known, read_known
+        from orchestra._commands.conformance.tree import execute_suite
 
         if config.matrix:
             raise refusal("usage", "a folder of test cases cannot have a matrix", key="matrix")
@@ -84,7 +84,7 @@ def _verify(
         listed = read_known(known) if known else Known()
         return common.watch(partial(execute_suite, config, listed, strict=strict, out=out))
 
-    from orchestra._supervise.run import Request, execute
+    from orchestra._commands.run import Request, execute
 
     if known:
         raise refusal("usage", "--known takes effect only with a folder of test cases")

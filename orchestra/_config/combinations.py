@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from orchestra._config.problems import Problem
 from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
-from orchestra._measure.thresholds import parse_threshold
+from orchestra._judge.thresholds import parse_threshold
 
 _SHORTEST_INTERVAL_S = 0.05
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from orchestra._base.findings import RefusedError, refusal
 from orchestra._config.axes import read_axes, without_overridden
 from orchestra._config.combinations import combination_problems
 from orchestra._config.matrix import Layers, Matrix, expand
@@ -19,7 +20,6 @@ from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
 from orchestra._config.sessions import Layer, name_problems, partial_problems
 from orchestra._config.tables import MODEL_SCHEMES, absolute, plain, resolved
 from orchestra._config.values import MAX_SESSIONS
-from orchestra._records.findings import RefusedError, refusal
 from orchestra.plugin import Finding
 
 __all__ = ["Config", "from_dict", "load", "parse_override"]

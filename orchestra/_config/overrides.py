@@ -11,10 +11,10 @@ from typing import Any
 
 import tomllib
 
+from orchestra._base.findings import refusal, suggest
 from orchestra._config.problems import Problem, unknown_key
 from orchestra._config.schema import RunConfig, SessionConfig
 from orchestra._config.tables import merge, plain, resolved
-from orchestra._records.findings import refusal, suggest
 
 Override = tuple[tuple[str, ...], Any]
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from orchestra._records.findings import suggest
-from orchestra._records.units import NUMBER
+from orchestra._base.findings import suggest
+from orchestra._base.units import NUMBER
 
 KeyPath = tuple[str | int, ...]
 

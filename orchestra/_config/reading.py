@@ -9,9 +9,9 @@ from typing import Any
 
 import tomllib
 
+from orchestra._base.findings import RefusedError, refusal
+from orchestra._base.secrets import MASK
 from orchestra._config.tables import MAX_DEPTH
-from orchestra._records.findings import RefusedError, refusal
-from orchestra._records.secrets import MASK
 
 MAX_CONFIG_BYTES = 2**20
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError, WithJsonSchema
 
+from orchestra._base.findings import nearest
 from orchestra._config import values
 from orchestra._config.problems import Problem, ProblemsError, problems_of, shown, unknown_key
-from orchestra._records.findings import nearest
 
 
 def _enum(*words: str, prefix: str = "") -> Any:

@@ -23,8 +23,8 @@ from orchestra._config import values
 from orchestra._config.problems import Problem, ProblemsError, problems_of, shown, unknown_key
 from orchestra._config.runtime_keys import SESSION_OPTIONS, parse_session_options
 from orchestra._config.tables import flatten
-from orchestra._records.jobs import Tolerance
-from orchestra._records.soak import Allowance
+from orchestra._protocol.answers import Tolerance
+from orchestra._result.soak import Allowance
 
 
 class Table(BaseModel):

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from orchestra._base.findings import suggest
 from orchestra._config.candidates import stand_in
 from orchestra._config.problems import KeyPath, Problem, problems_of
 from orchestra._config.runtime_keys import doubtful_entries, idle_options
 from orchestra._config.schema import SessionConfig
 from orchestra._config.tables import PROVIDER_KEYS, changes_provider, merge
-from orchestra._records.findings import suggest
 
 _MAX_NAME_BYTES = 100
 _NOT_A_FILE_NAME = re.compile(

@@ -12,12 +12,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
+from orchestra._base.findings import suggest
+from orchestra._base.units import format_duration, parse_duration, parse_size
 from orchestra._config.problems import shown
 from orchestra._config.tables import provider_name
-from orchestra._measure.thresholds import parse_rate, parse_threshold
-from orchestra._records.findings import suggest
-from orchestra._records.soak import Allowance
-from orchestra._records.units import format_duration, parse_duration, parse_size
+from orchestra._judge.thresholds import parse_rate, parse_threshold
+from orchestra._result.soak import Allowance
 
 MAX_SESSIONS = 64
 MAX_CASES = 256

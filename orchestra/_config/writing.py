@@ -6,9 +6,9 @@ from typing import Any
 
 import tomli_w
 
+from orchestra._base.units import format_duration, parse_duration
 from orchestra._config.loading import Config
 from orchestra._config.schema import RequestCount, RunConfig, Table
-from orchestra._records.units import format_duration, parse_duration
 
 
 def to_toml(config: Config) -> str:

@@ -8,23 +8,23 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from orchestra._base.codec import decode, encode
+from orchestra._base.findings import CrashedError, FindingsError, RefusedError, refusal
 from orchestra._config import loading
 from orchestra._config.overrides import Override
 from orchestra._config.schema import RunConfig, SessionConfig
 from orchestra._config.tables import provider_name
+from orchestra._engine.chooser import Chooser, close_worker
+from orchestra._engine.context import Context, Interrupt, together
+from orchestra._engine.run import supervise
+from orchestra._engine.settings import make_candidate
 from orchestra._kit.hosts import assumed_hosts
 from orchestra._kit.models import run_models
 from orchestra._kit.verdicts import Checked, RuleResult
-from orchestra._records.codec import decode, encode
-from orchestra._records.contract import Examined, Trial
-from orchestra._records.findings import CrashedError, FindingsError, RefusedError, refusal
-from orchestra._records.jobs import Described, Opened, OpenRequest
-from orchestra._records.result import Result
-from orchestra._supervise.child import Child
-from orchestra._supervise.choosing import Chooser, close_worker
-from orchestra._supervise.context import Context, Interrupt, together
-from orchestra._supervise.settings import make_candidate
-from orchestra._supervise.supervisor import supervise
+from orchestra._link.child import Child
+from orchestra._protocol.contract import Examined, Trial
+from orchestra._protocol.sessions import Described, Opened, OpenRequest
+from orchestra._result.run import Result
 from orchestra.plugin import ABSENT, Finding, Memory
 
 SESSION_KEYS = ("device", "library", "python", "options", "raw_options", "session_config", "run_config")

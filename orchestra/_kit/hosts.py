@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from orchestra._records.jobs import CPU_PROVIDER
+from orchestra._protocol.sessions import CPU_PROVIDER
 from orchestra.plugin import Device, Host
 
 _PLATFORMS = {"Linux": "x86_64", "Windows": "AMD64", "Darwin": "arm64"}

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from orchestra._base.findings import errors
+from orchestra._commands.run import Request, execute
 from orchestra._config import loading
 from orchestra._config.schema import SessionConfig
+from orchestra._engine.context import Context, StoppedError
 from orchestra._kit.verdicts import RuleResult
-from orchestra._records.findings import errors
-from orchestra._records.result import Result
-from orchestra._supervise.child import Child
-from orchestra._supervise.context import Context, StoppedError
-from orchestra._supervise.run import Request, execute
+from orchestra._link.child import Child
+from orchestra._result.run import Result
 from orchestra.plugin import Finding, Memory
 
 _GRAPHS = {

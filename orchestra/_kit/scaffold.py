@@ -8,8 +8,8 @@ from importlib import metadata, resources
 from pathlib import Path
 from string import Template
 
+from orchestra._base.findings import refusal
 from orchestra._providers.discovery import DISTRIBUTION, installed_names
-from orchestra._records.findings import refusal
 
 _NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")
 _LONGEST_NAME = 32

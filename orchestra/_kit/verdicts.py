@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from orchestra._records.findings import describe, errors
-from orchestra._records.result import FORMAT
+from orchestra._base.findings import describe, errors
 from orchestra._report.screen import plain
+from orchestra._result.run import FORMAT
 from orchestra.plugin import Finding
 
 RULES = {

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from orchestra._base.findings import RefusedError, suggest
+from orchestra._engine.chooser import close_worker
+from orchestra._engine.context import Context
+from orchestra._link.child import Child
 from orchestra._perf_test import providers
 from orchestra._perf_test.flags import Command, mistake, warning
 from orchestra._perf_test.translation import Part
+from orchestra._protocol.sessions import CPU_PROVIDER, Opened, OpenRequest
 from orchestra._providers.discovery import find_plugin, package_folder
-from orchestra._records.findings import RefusedError, suggest
-from orchestra._records.jobs import CPU_PROVIDER, Opened, OpenRequest
-from orchestra._supervise.child import Child
-from orchestra._supervise.choosing import close_worker
-from orchestra._supervise.context import Context
 from orchestra.plugin import Device, Settings
 
 _CHOOSING_FLAGS = ("select_ep_devices", "filter_ep_devices", "plugin_eps")

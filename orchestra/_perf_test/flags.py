@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from orchestra._base.findings import RefusedError, errors, nearest
 from orchestra._config.values import MAX_DURATION_S, MAX_INTEGER, MAX_LANES, MAX_THREADS
 from orchestra._perf_test import grammars as g
-from orchestra._records.findings import RefusedError, errors, nearest
 from orchestra.plugin import Finding
 
 

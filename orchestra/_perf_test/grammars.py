@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from orchestra._base.findings import suggest
 from orchestra._config.values import MAX_INTEGER, MAX_SIZE
-from orchestra._records.findings import suggest
 
 Shapes = dict[str, list[list[int]]]
 

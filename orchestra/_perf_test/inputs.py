@@ -8,11 +8,11 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from orchestra._base.findings import RefusedError, refusal, suggest
 from orchestra._perf_test.flags import Command, mistake, warning
 from orchestra._perf_test.grammars import Shapes
 from orchestra._perf_test.translation import Part
-from orchestra._records.findings import RefusedError, refusal, suggest
-from orchestra._records.jobs import Signature
+from orchestra._protocol.sessions import Signature
 from orchestra.plugin import Finding, Tensor
 
 _Axes = dict[tuple[str, int], int]

@@ -13,8 +13,9 @@ import psutil
 
 from orchestra._perf_test.flags import Command
 from orchestra._perf_test.samples import Statistics, statistics
-from orchestra._records import spool
-from orchestra._records.result import CaseResult, SessionResult
+from orchestra._protocol import spool
+from orchestra._result.run import CaseResult
+from orchestra._result.session import SessionResult
 
 _CLOCK_TICK_S = 0.01
 _SHAPE_FIGURES = ("Min", "Max", "P50", "P90", "P95", "P99")

@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from orchestra._base.findings import RefusedError, suggest
 from orchestra._perf_test import grammars
 from orchestra._perf_test.flags import Command, mistake, warning
 from orchestra._perf_test.translation import Part
-from orchestra._records.findings import RefusedError, suggest
 
 _WITHOUT_PLUGIN = {
     "acl": "ACL",

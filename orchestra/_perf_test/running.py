@@ -11,27 +11,27 @@ from pathlib import Path
 
 import anyio
 
+from orchestra._base.findings import FindingsError, RefusedError, errors
 from orchestra._config.loading import Config, from_dict
 from orchestra._config.schema import RunConfig
 from orchestra._config.writing import to_toml
-from orchestra._measure.conclusion import conclude
+from orchestra._engine import windows
+from orchestra._engine.case import Case
+from orchestra._engine.chooser import Chooser, close_worker
+from orchestra._engine.context import Context, Interrupt, Observer
+from orchestra._engine.run import supervise
+from orchestra._engine.settings import make_candidate, storable
+from orchestra._judge.conclusion import conclude
+from orchestra._link.child import Child
 from orchestra._perf_test import devices, inputs, output, providers
 from orchestra._perf_test.flags import Command, mistake, warning
 from orchestra._perf_test.samples import statistics
 from orchestra._perf_test.translation import SESSION, Part, in_flag_terms, run_table, session_part
+from orchestra._protocol import spool
+from orchestra._protocol.sessions import Signature
 from orchestra._providers.discovery import installed_names
-from orchestra._records import spool
-from orchestra._records.findings import FindingsError, RefusedError, errors
-from orchestra._records.jobs import Signature
-from orchestra._records.result import CaseResult, Result
-from orchestra._supervise import driving
-from orchestra._supervise.case import Case
-from orchestra._supervise.child import Child
-from orchestra._supervise.choosing import Chooser, close_worker
-from orchestra._supervise.context import Context, Interrupt, Observer
-from orchestra._supervise.measuring import measure
-from orchestra._supervise.settings import make_candidate, storable
-from orchestra._supervise.supervisor import supervise
+from orchestra._result.run import CaseResult, Result
+from orchestra._scenarios.measure import measure
 from orchestra.plugin import Finding
 
 _POLL_S = 0.25
@@ -154,7 +154,7 @@ class PerfTest:
         self._groups = dict(zip(labels, inputs.group_titles(command["data_shape"]), strict=False))
         await case.warm_up()
         case.context.tasks.start_soon(_stop_at_first_failure, case)
-        await measure(case, replace(driving.timed_window(case.context.run), spool=str(self._spool)))
+        await measure(case, replace(windows.timed_window(case.context.run), spool=str(self._spool)))
         await case.check("in the timed window", fresh=False)
         await case.check("after the timed window")
 

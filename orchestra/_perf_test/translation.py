@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from orchestra._base.findings import RefusedError
 from orchestra._config.tables import merge
 from orchestra._perf_test.flags import Command, mistake, spelt, warning
-from orchestra._records.findings import RefusedError
 from orchestra.plugin import Finding
 
 SESSION = "model"

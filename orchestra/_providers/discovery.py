@@ -8,10 +8,10 @@ from dataclasses import replace
 from importlib import metadata, util
 from pathlib import Path
 
+from orchestra._base.findings import refusal, suggest
+from orchestra._protocol.sessions import PluginRef
 from orchestra._providers.provider import named
 from orchestra._providers.signatures import UPGRADE
-from orchestra._records.findings import refusal, suggest
-from orchestra._records.jobs import PluginRef
 
 GROUP = "orchestra.providers"
 DISTRIBUTION = "orchestra-ort"

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from orchestra._records.findings import suggest
-from orchestra._records.units import parse_size
+from orchestra._base.findings import suggest
+from orchestra._base.units import parse_size
 from orchestra.plugin import Finding, Option, ProviderInfo
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from orchestra._protocol.sessions import Opened
 from orchestra._providers.provider import Provider
-from orchestra._records.jobs import Opened
 from orchestra.plugin import ABSENT, Finding, ModelInfo, Settings
 
 

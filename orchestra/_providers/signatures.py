@@ -11,7 +11,7 @@ from typing import Any
 import pluggy
 
 from orchestra import hookspecs, plugin
-from orchestra._records.findings import nearest, suggest
+from orchestra._base.findings import nearest, suggest
 
 Mistake = tuple[str, str]
 """What the plugin does, and the remedy."""

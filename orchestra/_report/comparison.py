@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from orchestra._records.comparison import Comparison, SessionComparison
 from orchestra._report import wording
+from orchestra._result.comparison import Comparison, SessionComparison
 
 HEADER = ("session", "A p50", "B p50", "B/A", "95% interval", "verdict")
 

@@ -6,12 +6,13 @@ import csv
 import io
 from collections.abc import Iterator
 
+from orchestra._base.findings import errors
 from orchestra._config.matrix import spelt
-from orchestra._measure.histogram import PERCENTILES, samples_needed
-from orchestra._records.findings import errors
-from orchestra._records.result import CaseResult, Result, SessionResult
 from orchestra._report import labels, studies, wording
 from orchestra._report.document import printable
+from orchestra._result.run import CaseResult, Result
+from orchestra._result.session import SessionResult
+from orchestra._stats.histogram import PERCENTILES, samples_needed
 
 _STATISTICS = ("min", "mean", *PERCENTILES, "max")
 _COLUMNS = (

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from orchestra._records.result import Result
+    from orchestra._result.run import Result
     from orchestra.plugin import Finding
 
 NAMES = ("terminal", "json", "markdown", "html", "junit", "csv")

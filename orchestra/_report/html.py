@@ -8,10 +8,10 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
-from orchestra._records.result import Result
 from orchestra._report import svg
 from orchestra._report.document import Chart, printable
 from orchestra._report.outline import outline
+from orchestra._result.run import Result
 
 
 def render(result: Result) -> str:

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from xml.etree import ElementTree
 
-from orchestra._records.findings import describe, errors
-from orchestra._records.result import CaseResult, Result, SessionResult
+from orchestra._base.findings import describe, errors
 from orchestra._report import labels, shipping, studies, suite, wording
+from orchestra._result.run import CaseResult, Result
+from orchestra._result.session import SessionResult
 from orchestra.plugin import Finding
 
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")

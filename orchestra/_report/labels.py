@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from orchestra._records.result import CaseResult, Result, SessionResult, place
+from orchestra._result.run import CaseResult, Result
+from orchestra._result.session import SessionResult, place
 
 
 def prefixed(*parts: str) -> str:

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PureWindowsPath
 
-from orchestra._records.result import CaseResult, Result
-from orchestra._records.suite import OUTCOMES
-from orchestra._records.units import format_size
+from orchestra._base.units import format_size
+from orchestra._protocol.conformance import OUTCOMES
 from orchestra._report import sections, studies, suite, wording
 from orchestra._report.document import (
     Block,
@@ -23,6 +22,7 @@ from orchestra._report.document import (
     section,
 )
 from orchestra._report.labels import prefixed, sessions, stand_in
+from orchestra._result.run import CaseResult, Result
 
 _MEANINGS = {
     "pass": "No check failed.",

@@ -9,13 +9,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from orchestra._config.matrix import case_id
-from orchestra._measure.histogram import PERCENTILES, Histogram, bucket_value_s
-from orchestra._measure.thresholds import parse_threshold
-from orchestra._records.result import CaseResult, Result, SessionResult
-from orchestra._records.soak import Point, SoakResult
+from orchestra._judge.thresholds import parse_threshold
 from orchestra._report import wording
 from orchestra._report.document import Axis, Chart, Series
 from orchestra._report.labels import prefixed
+from orchestra._result.run import CaseResult, Result
+from orchestra._result.session import SessionResult
+from orchestra._result.soak import Point, SoakResult
+from orchestra._stats.histogram import PERCENTILES, Histogram, bucket_value_s
 
 _LATENCY = Axis(title="latency", unit="s", log=True)
 _MOST_BARS = 70

@@ -13,13 +13,13 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from orchestra._measure.ledger import Ledger
-from orchestra._measure.tally import Tally
-from orchestra._records.soak import SoakResult
-from orchestra._records.units import format_size
+from orchestra._base.units import format_size
+from orchestra._engine.context import Observer
 from orchestra._report import wording
 from orchestra._report.screen import finding_text, make_console, plain
-from orchestra._supervise.context import Observer
+from orchestra._result.soak import SoakResult
+from orchestra._stats.ledger import Ledger
+from orchestra._stats.tally import Tally
 from orchestra.plugin import Finding
 
 _BARS = "▁▂▃▄▅▆▇█"

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from orchestra._records.findings import describe
+from orchestra._base.findings import describe
 from orchestra._report.screen import plain
-from orchestra._supervise.survey import ProviderStatus
+from orchestra._result.providers import ProviderStatus
 
 _STYLES = {"present": "green", "absent": "yellow", "broken": "red"}
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 
-from orchestra._measure.histogram import PERCENTILES, samples_needed
-from orchestra._records.result import OutputCheck, Result, SessionResult
 from orchestra._report import plots, wording
 from orchestra._report.document import Block, Charts, Notes, Row, Section, Table, Verdict, section
 from orchestra._report.labels import prefixed, sessions
+from orchestra._result.outputs import OutputCheck
+from orchestra._result.run import Result
+from orchestra._result.session import SessionResult
+from orchestra._stats.histogram import PERCENTILES, samples_needed
 
 THIN_NOTE = f"{wording.THIN} too few samples for this percentile; run for longer"
 _STATISTICS = ("min", "p50", "p90", "p99", "p999", "max")

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from orchestra._config.matrix import spelt
-from orchestra._records.result import CaseResult, Profile, Result, SessionResult
 from orchestra._report import wording
+from orchestra._result.run import CaseResult, Result
+from orchestra._result.session import Profile, SessionResult
 
 METRIC_TITLES = {
     "highest_rate_per_s": "highest rate",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from orchestra._records.result import EXIT_CODES, Result
 from orchestra._report import comparison, shipping
 from orchestra._report.document import (
     Axis,
@@ -18,6 +17,8 @@ from orchestra._report.document import (
     section,
 )
 from orchestra._report.labels import prefixed, sessions
+from orchestra._result.run import Result
+from orchestra._result.verdicts import EXIT_CODES
 
 _MOST_OPERATORS = 20
 

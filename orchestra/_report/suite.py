@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from orchestra._records.result import CaseResult, Result
-from orchestra._records.suite import OUTCOMES
+from orchestra._protocol.conformance import OUTCOMES
 from orchestra._report import terminal, wording
 from orchestra._report.screen import plain, table
+from orchestra._result.run import CaseResult, Result
 from orchestra.plugin import Finding
 
 _LONGEST_REASON = 240

@@ -13,7 +13,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from orchestra._records.units import format_duration, format_size
+from orchestra._base.units import format_duration, format_size
 from orchestra._report.document import Axis, Chart, Series
 
 _COLOURS = ("#2f7fd1", "#e08a1e", "#1f9e7a", "#a864c8", "#8a8f2a", "#4fb3c9")

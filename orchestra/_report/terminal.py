@@ -10,9 +10,10 @@ from pathlib import Path
 
 from rich.text import Text
 
-from orchestra._records.result import CaseResult, Result, SessionResult
 from orchestra._report import comparison, shipping, wording
 from orchestra._report.screen import VERDICT_STYLES, finding_text, plain, table
+from orchestra._result.run import CaseResult, Result
+from orchestra._result.session import SessionResult
 from orchestra.plugin import Finding
 
 _OPERATORS_SHOWN = 10

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from orchestra._measure.histogram import PERCENTILES, samples_needed
-from orchestra._records.result import CaseResult, Result, SessionResult, ShapeResult, VerifyResult, place
-from orchestra._records.units import format_duration, format_size
+from orchestra._base.units import format_duration, format_size
+from orchestra._result.outputs import VerifyResult
+from orchestra._result.run import CaseResult, Result
+from orchestra._result.session import SessionResult, ShapeResult, place
+from orchestra._stats.histogram import PERCENTILES, samples_needed
 from orchestra.plugin import Finding
 
 NONE = "-"

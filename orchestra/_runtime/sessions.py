@@ -8,7 +8,7 @@ from typing import Any
 
 import onnxruntime as ort
 
-from orchestra._records.jobs import CPU_PROVIDER, SessionJob
+from orchestra._protocol.sessions import CPU_PROVIDER, SessionJob
 from orchestra.plugin import ChainEntry
 
 Chain = list[tuple[str, dict[str, str]]]

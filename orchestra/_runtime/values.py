@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import onnxruntime as ort
 
-from orchestra._records.tensors import ELEMENT_TYPES, TYPE_NAMES, Packed, Value, from_bytes, size_bytes
+from orchestra._protocol.tensors import ELEMENT_TYPES, TYPE_NAMES, Packed, Value, from_bytes, size_bytes
 from orchestra.plugin import Tensor
 
 _NOISE = re.compile(

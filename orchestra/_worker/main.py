@@ -9,25 +9,17 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestra._records.channel import Channel
-from orchestra._records.jobs import (
-    Answer,
-    Bound,
-    Feed,
-    Loaded,
-    Opened,
-    OpenRequest,
-    SessionJob,
-    Window,
-    WorkerUsage,
-)
-from orchestra._records.recipe import Recipe
-from orchestra._worker.environment import open_providers
-from orchestra._worker.heap import heap_bytes
-from orchestra._worker.pacing import Halt
+from orchestra._protocol.answers import Answer, Feed
+from orchestra._protocol.channel import Channel
+from orchestra._protocol.recipe import Recipe
+from orchestra._protocol.sessions import Bound, Loaded, Opened, OpenRequest, SessionJob
+from orchestra._protocol.windows import Window, WorkerUsage
+from orchestra._worker.host.environment import open_providers
+from orchestra._worker.host.heap import heap_bytes
+from orchestra._worker.load.pacing import Halt
 
 if TYPE_CHECKING:
-    from orchestra._worker.session import LiveSession
+    from orchestra._worker.session.live import LiveSession
 
 
 class Worker:
@@ -50,13 +42,13 @@ class Worker:
         return [device.ep_vendor for device in ort.get_ep_devices()]
 
     def load(self, job: SessionJob) -> Loaded:
-        from orchestra._worker.session import LiveSession
+        from orchestra._worker.session.live import LiveSession
 
         self._sessions[job.name] = LiveSession(job, self._channel)
         return self._sessions[job.name].load()
 
     def compile(self, job: SessionJob, path: str, embed: bool) -> float:
-        from orchestra._worker.compiling import compile_model
+        from orchestra._worker.session.compiler import compile_model
 
         return compile_model(job, path, embed, self._channel)
 
@@ -64,18 +56,18 @@ class Worker:
         return self._sessions[session].bind()
 
     def answers(self, session: str, folder: str, fresh: bool) -> list[Answer]:
-        from orchestra._worker.answers import collect
+        from orchestra._worker.session.answers import collect
 
         return collect(self._sessions[session], Path(folder), fresh=fresh)
 
     def record(self, session: str, feed: Feed, path: str) -> None:
         """Write a session's outputs for another's inputs, to be that one's reference."""
-        from orchestra._records import tensors
+        from orchestra._protocol import tensors
 
         tensors.save(path, self._sessions[session].run_once(feed))
 
     def drive(self, window: Window, sessions: tuple[str, ...]) -> None:
-        from orchestra._worker.window import drive
+        from orchestra._worker.load.window import drive
 
         self._halt = Halt()
         self._channel.phase(window.name, ", ".join(sessions), "request")
@@ -86,22 +78,22 @@ class Worker:
             self._halt = None  # Only a lane in a window knows that a request was cut short on purpose.
 
     def run_cases(self, template: SessionJob, jobs: tuple[str, ...]) -> None:
-        from orchestra._worker.suite import run_cases
+        from orchestra._worker.conformance import run_cases
 
         run_cases(template, jobs, self._channel)
 
     def loop_cost(self) -> float:
-        from orchestra._worker.lanes import loop_cost_s
+        from orchestra._worker.load.lanes import loop_cost_s
 
         return loop_cost_s()
 
     def profile(self, session: str) -> tuple[str, int]:
-        from orchestra._worker.profiling import profile
+        from orchestra._worker.session.profiler import profile
 
         return profile(self._sessions[session])
 
     def recipe(self, session: str) -> Recipe:
-        from orchestra._worker.recipe import recipe
+        from orchestra._worker.session.recipe import recipe
 
         added = {key: value for key, value in os.environ.items() if self._inherited.get(key) != value}
         return recipe(self._sessions[session].job, added)

@@ -11,10 +11,10 @@ import click
 import orchestra
 from orchestra._cli.main import cli
 from orchestra._config.json_schema import json_schema
-from orchestra._measure.thresholds import METRICS
+from orchestra._judge.thresholds import METRICS
 from orchestra._providers.discovery import find_plugin
 from orchestra._providers.provider import Provider
-from orchestra._records.result import EXIT_CODES
+from orchestra._result.verdicts import EXIT_CODES
 
 PINNED = Path(__file__).with_name("surface.txt")
 BUNDLED = ("cpu", "cuda", "generic", "openvino", "tensorrt", "vitisai")

@@ -6,7 +6,7 @@ import pytest
 
 import orchestra
 from compatibility import surface
-from orchestra._records.result import FORMAT
+from orchestra._result.run import FORMAT
 
 STORED = Path(__file__).parent / "stored"
 FOLDERS = sorted(path.parent.relative_to(STORED).as_posix() for path in STORED.glob("*/*/result.json"))

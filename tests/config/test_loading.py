@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orchestra._base.findings import RefusedError
 from orchestra._config.candidates import candidates
 from orchestra._config.json_schema import json_schema
 from orchestra._config.loading import from_dict, load, parse_override
 from orchestra._config.runtime_keys import SESSION_OPTIONS
 from orchestra._config.schema import RunConfig, SessionConfig
 from orchestra._config.writing import to_toml
-from orchestra._records.findings import RefusedError
 
 FULL = """
 [run]

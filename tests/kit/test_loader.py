@@ -2,12 +2,12 @@ import contextlib
 
 import pytest
 
+from orchestra._base.findings import CrashedError, RefusedError
+from orchestra._commands.providers import survey
+from orchestra._engine import chooser
+from orchestra._engine.run import run_blocking
 from orchestra._providers.discovery import find_plugin
 from orchestra._providers.provider import Provider
-from orchestra._records.findings import CrashedError, RefusedError
-from orchestra._supervise import choosing
-from orchestra._supervise.supervisor import run_blocking
-from orchestra._supervise.survey import survey
 from orchestra.plugin import Host, ModelInfo, Settings
 
 
@@ -134,8 +134,8 @@ def test_providers_outlives_plugins_that_print_exit_crash_or_hang(install, monke
     }
     for name, source in sources.items():
         install(source, name=name, distribution=f"{name}-kit")
-    monkeypatch.setattr("orchestra._supervise.survey.installed_names", lambda: ["cpu", *sources])
-    monkeypatch.setattr(choosing, "_IMPORT_TIMEOUT_S", 5.0)
+    monkeypatch.setattr("orchestra._commands.providers.installed_names", lambda: ["cpu", *sources])
+    monkeypatch.setattr(chooser, "_IMPORT_TIMEOUT_S", 5.0)
     statuses = {status.name: status for status in run_blocking(lambda stop: survey(None, stop))[1]}
     assert statuses["cpu"].status == statuses["prints"].status == "present"
     for name in ("exits", "crashes", "hangs"):

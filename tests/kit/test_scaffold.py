@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from orchestra._base.findings import RefusedError
 from orchestra._kit.scaffold import write_scaffold
-from orchestra._records.findings import RefusedError
 from orchestra.testing import check_plugin
 from support import ROOT
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orchestra._base.findings import RefusedError
 from orchestra._perf_test import flags, grammars
 from orchestra._perf_test.samples import statistics
-from orchestra._records import spool
-from orchestra._records.findings import RefusedError
+from orchestra._protocol import spool
 from support import ROOT
 
 

@@ -2,10 +2,10 @@ import shlex
 
 import pytest
 
+from orchestra._base.findings import RefusedError
 from orchestra._config.loading import from_dict
 from orchestra._perf_test import devices, flags, inputs, providers, translation
-from orchestra._records.findings import RefusedError
-from orchestra._records.jobs import Signature
+from orchestra._protocol.sessions import Signature
 from orchestra.plugin import Device, Tensor
 
 INSTALLED = ("cpu", "cuda", "generic", "openvino", "tensorrt", "vitisai")

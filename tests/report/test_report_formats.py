@@ -10,11 +10,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from orchestra._measure.histogram import Histogram
-from orchestra._records import result as r
-from orchestra._records.comparison import Comparison, SessionComparison
-from orchestra._records.soak import Diagnosis, Incident, Point, SessionPoint, SoakResult, Usage
 from orchestra._report import formats, plots
+from orchestra._result.comparison import Comparison, SessionComparison
+from orchestra._result.outputs import OutputCheck, VerifyResult
+from orchestra._result.run import CaseResult, Ranking, Result
+from orchestra._result.session import (
+    Interference,
+    OperatorCost,
+    PacingResult,
+    Profile,
+    RateTrial,
+    SessionResult,
+    ShapeResult,
+    TensorResult,
+)
+from orchestra._result.soak import Diagnosis, Incident, Point, SessionPoint, SoakResult, Usage
+from orchestra._stats.histogram import Histogram
 from orchestra.plugin import Finding
 
 HOSTILE = (
@@ -27,12 +38,12 @@ def session(latencies_s=(0.001, 0.002, 0.004), **fields):
     histogram = Histogram()
     histogram.add(latencies_s)
     measured = {"latency_s": histogram.summary(), "histogram": histogram.to_json(), "load_s": 0.1}
-    return r.SessionResult(**{"provider": "cpu", "requests": histogram.count, **measured, **fields})
+    return SessionResult(**{"provider": "cpu", "requests": histogram.count, **measured, **fields})
 
 
 def run_of(verdict="pass", name="s", case=None, **fields):
-    case = r.CaseResult(verdict=verdict, sessions={name: session(**fields)}, **(case or {}))
-    return r.Result(verdict=verdict, source="ship.toml", cases=[case])
+    case = CaseResult(verdict=verdict, sessions={name: session(**fields)}, **(case or {}))
+    return Result(verdict=verdict, source="ship.toml", cases=[case])
 
 
 def soak_of(name="s", lives=(0, 0, 1, 1), **fields):
@@ -47,7 +58,7 @@ def soak_of(name="s", lives=(0, 0, 1, 1), **fields):
 def everything(text):
     """A result with this text wherever a user's can appear."""
     figures = session().latency_s
-    trial = r.RateTrial(rate_per_s=5, passed=False, requests=3, dropped=0, latency_s=figures)
+    trial = RateTrial(rate_per_s=5, passed=False, requests=3, dropped=0, latency_s=figures)
     incident = Incident(kind="crash", t_s=2.5, time="noon", message=text)
     findings = [Finding(code="c", message=text, key=text, hint=text)]
     result = run_of(
@@ -63,19 +74,19 @@ def everything(text):
         device=text,
         chain=[{"name": text, "options": {text: text}}],
         nodes={text: 1},
-        tensors={text: r.TensorResult(shape=[text])},
-        by_shape=[r.ShapeResult(label=text, tensors={}, requests=3, latency_s=figures)],
-        verify=r.VerifyResult(verdict="fail", outputs={text: r.OutputCheck(verdict="fail", reason=text)}),
-        pacing=r.PacingResult(rate_per_s=5, arrivals="poisson", trials=[trial]),
-        interference=r.Interference(alone_case=text, alone_p50_s=1, together_p50_s=2, slowdown=2),
-        profile=r.Profile(
+        tensors={text: TensorResult(shape=[text])},
+        by_shape=[ShapeResult(label=text, tensors={}, requests=3, latency_s=figures)],
+        verify=VerifyResult(verdict="fail", outputs={text: OutputCheck(verdict="fail", reason=text)}),
+        pacing=PacingResult(rate_per_s=5, arrivals="poisson", trials=[trial]),
+        interference=Interference(alone_case=text, alone_p50_s=1, together_p50_s=2, slowdown=2),
+        profile=Profile(
             trace=text,
             requests=1,
-            operators=[r.OperatorCost(operator=text, provider=text, seconds=1, share=1, calls=1)],
+            operators=[OperatorCost(operator=text, provider=text, seconds=1, share=1, calls=1)],
         ),
     )
     result.source, result.host = text, {"cpu": text}
-    result.ranking = r.Ranking(metric="p50_s", winners=[text], scores={text: 0.002})
+    result.ranking = Ranking(metric="p50_s", winners=[text], scores={text: 0.002})
     compared = SessionComparison(a=text, b=text, reason=text, round_ratios=[1.0, 1.1])
     result.comparison = Comparison(a=text, b=text, max_slowdown=0.05, sessions=[compared])
     return result
@@ -141,7 +152,7 @@ def test_no_csv_cell_is_a_formula(name):
 
 
 def test_csv_has_a_row_for_each_session_and_shape():
-    shapes = [r.ShapeResult(label=f"N={n}", tensors={}, requests=n, latency_s={"p50": n / 8}) for n in (1, 2)]
+    shapes = [ShapeResult(label=f"N={n}", tensors={}, requests=n, latency_s={"p50": n / 8}) for n in (1, 2)]
     whole, first, second = rows(run_of(by_shape=shapes, throughput_per_s=12.5))
     assert (whole["shape"], whole["requests"], whole["throughput_per_s"]) == ("", "3", "12.5")
     assert (first["shape"], first["p50_s"], first["throughput_per_s"]) == ("N=1", "0.125", "")
@@ -160,8 +171,8 @@ def test_a_stand_in_is_announced(name, case):
 @pytest.mark.parametrize("verdict", ["refused", "crashed"])
 def test_a_run_that_measured_nothing_says_why(name, verdict):
     findings = [Finding(code="c", message="the reason")]
-    unloaded = r.CaseResult(verdict=verdict, findings=findings, sessions={"s": r.SessionResult()})
-    for result in (r.Result(verdict=verdict, findings=findings), r.Result(verdict=verdict, cases=[unloaded])):
+    unloaded = CaseResult(verdict=verdict, findings=findings, sessions={"s": SessionResult()})
+    for result in (Result(verdict=verdict, findings=findings), Result(verdict=verdict, cases=[unloaded])):
         text = report(result, name)
         assert "the reason" in text
         assert verdict in text.lower()
@@ -192,16 +203,14 @@ def test_the_distribution_holds_every_request(latencies_s):
 
 def test_a_matrix_over_rate_gives_a_curve_for_each_other_setting():
     cases = [
-        r.CaseResult(
+        CaseResult(
             settings={"threads": threads, "rate": rate},
-            sessions={
-                "s": session([rate / 1000], pacing=r.PacingResult(rate_per_s=rate, arrivals="poisson"))
-            },
+            sessions={"s": session([rate / 1000], pacing=PacingResult(rate_per_s=rate, arrivals="poisson"))},
         )
         for threads in (1, 2)
         for rate in (20, 10)
     ]
-    charts = plots.rates(r.Result(cases=cases))
+    charts = plots.rates(Result(cases=cases))
     assert [chart.title for chart in charts] == ["threads=1: s", "threads=2: s"]
     assert charts[0].series[0].points == [(10, 0.01), (20, 0.02)]
 
@@ -235,9 +244,9 @@ def test_in_junit_a_leak_fails_once_and_drift_only_warns():
 
 def test_a_slowdown_shows_in_every_format():
     slower = SessionComparison(a="s", b="s", verdict="fail", ratio=1.25, interval=[1.2, 1.3])
-    result = r.Result(
+    result = Result(
         verdict="fail",
-        cases=[r.CaseResult(id=side, sessions={"s": session()}) for side in "AB"],
+        cases=[CaseResult(id=side, sessions={"s": session()}) for side in "AB"],
         comparison=Comparison(a="old.toml", b="new.toml", max_slowdown=0.05, sessions=[slower]),
     )
     for name in set(formats.NAMES) - {"json"}:

@@ -1,0 +1,1 @@
+"""Findings, errors, units and secrets, which every part uses."""

@@ -1,0 +1,1 @@
+"""Whether side B is slower than side A."""

@@ -1,0 +1,112 @@
+"""Finding the test cases in a tree, and reading the list of those that are known to fail."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from orchestra._base.findings import nearest, refusal
+from orchestra._protocol.conformance import CaseFiles
+from orchestra._result.run import CaseResult
+from orchestra.plugin import Finding
+
+_LAYOUT = "A test case is a folder that holds model.onnx beside test_data_set_N/{input,output}_K.pb."
+_MOST_LISTED = 8
+
+
+def find_cases(root: Path) -> tuple[list[CaseFiles], list[Finding]]:
+    """The cases, and a warning about the models that are not run."""
+
+    def refuse(error: OSError) -> None:
+        raise refusal("suite_unreadable", f"cannot list {error.filename}: {error.strerror}")
+
+    cases, bare = [], []
+    for path, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+        folder = Path(path)
+        data = sorted((name for name in folders if name.startswith("test_data_set")), key=_number_order)
+        folders[:] = [name for name in folders if name not in data and not _loops(folder / name)]
+        models = [name for name in files if name.lower().endswith((".onnx", ".ort"))]
+        case_id = folder.relative_to(root).as_posix()
+        if data:
+            model = folder / (models[0] if len(models) == 1 else "model.onnx")
+            cases.append(CaseFiles(id=case_id, model=str(model), data=tuple(str(folder / d) for d in data)))
+        elif models:
+            bare.append(case_id)
+    if not cases:
+        advice = "\nTo check a model that has no test data, name its file." if bare else ""
+        raise refusal("no_cases", f"{root} holds no test case", hint=_LAYOUT + advice)
+    message = f"not run, for want of a test_data_set_N folder beside the model: {_listed(sorted(bare))}"
+    warnings = [Finding(code="no_test_data", severity="warning", message=message)] if bare else []
+    return sorted(cases, key=lambda case: case.id), warnings
+
+
+def _number_order(name: str) -> tuple[int, str]:
+    return len(name), name
+
+
+def _loops(folder: Path) -> bool:
+    return folder.is_symlink() and any(folder.samefile(parent) for parent in folder.parents)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + f" and {more} more" * (more > 0)
+
+
+@dataclass(frozen=True)
+class Known:
+    """Case ids and globs."""
+
+    source: str = ""
+    patterns: tuple[str, ...] = ()
+
+    def covers(self, case_id: str) -> bool:
+        return any(_matches(case_id, pattern) for pattern in self.patterns)
+
+    def unused(self, case_ids: Collection[str]) -> list[Finding]:
+        findings = []
+        for pattern in self.patterns:
+            if pattern not in case_ids and not any(_matches(case_id, pattern) for case_id in case_ids):
+                match = nearest(pattern, case_ids, cutoff=0.8)
+                findings.append(
+                    Finding(
+                        code="known_unused",
+                        severity="warning",
+                        message=f'{self.source} lists "{pattern}", which names no case',
+                        hint=f'Did you mean "{match}"?' if match else "",
+                    )
+                )
+        return findings
+
+    def now_passing(self, cases: Collection[CaseResult]) -> list[Finding]:
+        fixed = [case.id for case in cases if case.outcome == "match" and self.covers(case.id)]
+        message = f"{self.source} lists as failing what now matches: {', '.join(fixed)}"
+        hint = "Take them off the list, so that they cannot fail again unseen."
+        return [Finding(code="known_passes", severity="warning", message=message, hint=hint)] if fixed else []
+
+
+def _matches(case_id: str, pattern: str) -> bool:
+    return case_id == pattern or fnmatchcase(case_id, pattern)
+
+
+def parse_known(text: str) -> tuple[str, ...]:
+    """A `#` starts a comment at the start of a line or after a space, so that an id can hold one."""
+    lines = (re.split(r"(?:^|\s)#", line)[0].strip() for line in text.splitlines())
+    paths = (line.replace("\\", "/").removeprefix("./").rstrip("/") for line in lines)
+    return tuple(dict.fromkeys(filter(None, paths)))
+
+
+def read_known(path: Path) -> Known:
+    try:
+        data = path.read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell's `>` writes.
+        return Known(str(path), parse_known(data.decode("utf-16" if wide else "utf-8-sig")))
+    except (OSError, UnicodeDecodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        hint = "--known takes a text file with one case id or glob on each line."
+        raise refusal("known_unreadable", f"cannot read {path}: {reason}", hint=hint) from None

@@ -1,0 +1,102 @@
+"""`init`: a model's inferred inputs, as a config to edit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import tomli_w
+import tomllib
+
+from orchestra._base.findings import refusal, under
+from orchestra._config.loading import Config
+from orchestra._config.writing import to_toml
+from orchestra._engine.chooser import Chooser, close_worker
+from orchestra._engine.context import Context, Interrupt
+from orchestra._engine.run import supervise
+from orchestra._engine.session import dump
+from orchestra._engine.settings import storable
+from orchestra._link.child import Child
+from orchestra._result.run import Result
+from orchestra.plugin import Finding
+
+_ASSUMED = "assumed_input"
+_TABLES = {
+    "dims": "A number fixes the dimension in the session. A list, even of one, keeps it dynamic.",
+    "inputs": 'Each takes shape, value, range or file. For real inputs, use data = ["inputs.npz"] instead.',
+}
+
+
+async def draft(config: Config, interrupt: Interrupt) -> tuple[Result, str]:
+    """The provider need not be here: configs are often written for another machine."""
+    result = Result(command="init", source=config.source, findings=list(config.warnings))
+    lines: list[str] = []
+
+    async def body(context: Context) -> None:
+        if config.matrix:
+            raise refusal("usage", "init writes one session; add the matrix to its config", key="matrix")
+        preparer = Child(context, "preparer")
+        chooser = Chooser(context, preparer, assume=True)
+        (session,) = await chooser.choose(config)
+        await close_worker(session.worker)
+        inferred = await preparer.call(
+            dict[str, Any], "inferred", config=dump(session.config), translation=session.job.plan.translation
+        )
+        result._note(under(session.key, session.findings))
+        stored = storable(config, chooser.described)
+        given = stored.sessions[session.name]
+        keys = {"model": given.model, "provider": given.provider}
+        keys |= given.model_dump(mode="json", exclude_defaults=True)
+        written = tomllib.loads(to_toml(stored))
+        for name, table in (("run", config.run), ("soak", config.soak)):
+            if table and (changed := table.model_fields_set):
+                pairs = [_pair(key, value) for key, value in written[name].items() if key in changed]
+                lines.extend([f"[{name}]", *pairs, ""])
+        lines.extend(_session(session.key, keys, inferred, session.findings))
+
+    result = await supervise(result, config.run, body, interrupt=interrupt)
+    return result, "\n".join([*lines, ""])
+
+
+def _session(
+    header: str, keys: Mapping[str, Any], inferred: Mapping[str, Any], findings: Iterable[Finding]
+) -> Iterator[str]:
+    notes: dict[str, list[str]] = {}
+    for finding in findings:
+        if finding.code == _ASSUMED:
+            notes.setdefault(finding.key, []).append(f"# {_one_line(finding.message)}")
+    yield f"[{header}]"
+    yield from notes.pop("data", ())
+    yield from (_pair(key, value) for key, value in keys.items() if key not in _TABLES)
+    for table, advice in _TABLES.items():
+        given, guessed = keys.get(table, {}), inferred.get(table, {})
+        body = []
+        for name in guessed | given:
+            body += [*notes.pop(f"{table}.{name}.shape", ()), *notes.pop(f"{table}.{name}", ())]
+            if table == "inputs":
+                body.append(_pair(name, guessed.get(name, {}) | given.get(name, {})))
+            else:
+                body.append(_pair(name, (guessed | given)[name]))
+        # These follow another input's size, or are the default, so they have no key to write.
+        body += [line for key, found in notes.items() if key.startswith(f"{table}.") for line in found]
+        if body:
+            yield from ("", f"# {advice}", f"[{header}.{table}]", *body)
+
+
+def _pair(key: str, value: Any) -> str:
+    return f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else _value(key)} = {_value(value)}"
+
+
+def _value(value: Any) -> str:
+    """On one line, which tomli_w does not offer."""
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(_pair(key, item) for key, item in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n")
+
+
+def _one_line(text: str) -> str:
+    """A line break in a tensor's name must not end the comment."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -1,0 +1,1 @@
+"""The cases of a matrix, and its best one."""

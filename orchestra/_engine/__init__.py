@@ -1,0 +1,1 @@
+"""One run and one case, from start to end."""

@@ -1,0 +1,1 @@
+"""From figures to verdicts. No I/O."""

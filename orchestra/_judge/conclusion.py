@@ -1,0 +1,118 @@
+"""Judging a case from its stored figures alone, so that a run that never finished is judged the same way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from orchestra._base.findings import errors, under
+from orchestra._base.units import format_duration
+from orchestra._judge import limits
+from orchestra._judge.diagnosis import diagnose
+from orchestra._judge.thresholds import parse_threshold
+from orchestra._result.outputs import VerifyResult
+from orchestra._result.run import CaseResult
+from orchestra._result.session import SessionResult
+from orchestra._result.verdicts import worst
+from orchestra.plugin import Finding
+
+_NOTABLE_LOOP_SHARE = 0.05
+
+
+def conclude(case: CaseResult) -> None:
+    if case.soak and case.sessions:
+        diagnose(case, case.soak)
+    if case.suspended_s:
+        message = f"the run was suspended for {format_duration(case.suspended_s)}, which no figure counts"
+        case._note([Finding(code="suspended", severity="warning", message=message)])
+    for name, session in case.sessions.items():
+        findings, verdict = _verification(session.verify)
+        findings += judge_load(session, case.memory.peak_rss_bytes) + _overload(session) + _loop_cost(session)
+        verdicts = [
+            verdict,
+            *(judged.verdict for judged in session.thresholds),
+            *["fail"] * bool(errors(findings)),
+        ]
+        case._note(under(f"sessions.{name}", findings), worst(verdicts))
+
+
+def judge_load(session: SessionResult, peak_rss_bytes: int) -> list[Finding]:
+    """Fill in the session's thresholds, and give the findings on its failed and dropped requests."""
+    thresholds = [parse_threshold(text) for text in session.require]
+    session.thresholds = [limits.judge(threshold, session, peak_rss_bytes) for threshold in thresholds]
+    allowed = limits.allows(thresholds, "errors", "error_rate")
+    findings = [
+        finding
+        for when, counts in session.failures.items()
+        for finding in limits.error_findings(counts, when, allowed=allowed)
+    ]
+    if session.dropped and session.pacing:
+        allowed = limits.allows(thresholds, "dropped", "drop_rate")
+        findings.append(
+            Finding(
+                code="dropped",
+                severity="warning" if allowed else "error",
+                key="rate",
+                message=f"{session.dropped:,} arrivals were dropped after waiting "
+                f"{format_duration(session.pacing.max_wait_s)} for a lane, and are in no latency figure",
+                hint=""
+                if allowed
+                else 'Lower the rate, add lanes, or allow some: require = ["drop_rate < 1%"].',
+            )
+        )
+    return findings
+
+
+def capacity_per_s(session: SessionResult) -> float | None:
+    """What the lanes of a paced session can serve. Past it, the backlog grows for ever."""
+    service_s = session.pacing and session.pacing.service_s
+    return session.concurrency / service_s["mean"] if service_s else None
+
+
+def _overload(session: SessionResult) -> list[Finding]:
+    rate, capacity = session.pacing and session.pacing.rate_per_s, capacity_per_s(session)
+    if session.dropped or not (rate and capacity) or rate < capacity:
+        return []
+    message = f"the lanes serve about {capacity:.4g}/s, so at {rate:g}/s latency grows with the run's length"
+    hint = "Lower the rate, or add lanes."
+    return [Finding(code="overloaded", severity="warning", key="rate", message=message, hint=hint)]
+
+
+def _loop_cost(session: SessionResult) -> list[Finding]:
+    if not (session.loop_cost_s and session.latency_s):
+        return []
+    share = session.loop_cost_s / session.latency_s["p50"]
+    cost = format_duration(session.loop_cost_s)
+    message = f"the measuring loop costs {cost} a request, {share:.0%} of the median"
+    return [Finding(code="loop_cost", severity="warning", message=message)] * (share > _NOTABLE_LOOP_SHARE)
+
+
+def _verification(result: VerifyResult) -> tuple[list[Finding], str]:
+    """Only a check that was asked for can leave the run inconclusive."""
+    saved = f" The inputs and both answers are in the run folder, under {result.evidence}."
+    findings = [
+        Finding(
+            code="output_differs",
+            message=f'the output "{name}" {check.reason}',
+            hint=f"The reference is {result.reference}." + (saved if result.evidence else ""),
+        )
+        for name, check in result.outputs.items()
+        if check.verdict == "fail"
+    ]
+    undecided: dict[str, list[str]] = {}
+    for name, check in result.outputs.items():
+        if check.verdict == "inconclusive":
+            undecided.setdefault(check.reason, []).append(name)
+    findings += [
+        Finding(
+            code="verify_inconclusive",
+            severity="warning",
+            message=f"{_quoted(names)} could not be checked: {reason}",
+            hint="verify.inputs, data with recorded outputs, or verify.against may settle it.",
+        )
+        for reason, names in undecided.items()
+    ]
+    return findings, result.verdict if result.required or result.verdict == "fail" else "pass"
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)

@@ -1,0 +1,56 @@
+"""A soak's verdicts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import median
+
+from orchestra._base.units import format_duration
+from orchestra._judge.leaks import judge_count, judge_memory
+from orchestra._result.run import CaseResult
+from orchestra._result.soak import Diagnosis, Point, SoakResult
+from orchestra.plugin import Finding
+
+_LEAST_LOADED_SHARE = 0.75
+_LEAST_POINTS_FOR_DRIFT = 8
+_NOTABLE_DRIFT = 0.2  # A shared host moves by less than this all the time.
+
+
+def diagnose(case: CaseResult, soak: SoakResult) -> None:
+    by_cycle = soak.recreates
+    series = soak.cycle_series if by_cycle else soak.series
+    memory = judge_memory(series, soak.allowance, soak.memory_limit_bytes, by_cycle=by_cycle)
+    counts = {name: judge_count(series, name, by_cycle=by_cycle) for name in ("threads", "descriptors")}
+    soak.diagnoses = {"memory": memory, **counts}
+    case.memory.verdict = memory.verdict
+    for name, diagnosis in soak.diagnoses.items():
+        failed = [Finding(code=f"{name}_leak", message=diagnosis.message)] * (diagnosis.verdict == "fail")
+        case._note(failed, diagnosis.verdict)
+
+    if not (by_cycle or case.restarts) and case.window_s < _LEAST_LOADED_SHARE * soak.elapsed_s:
+        message = f"the sessions were under load for only {case.window_s / soak.elapsed_s:.0%} of the soak"
+        hint = "The rest went on the pause after each interval. Raise soak.interval."
+        case._note([Finding(code="mostly_paused", severity="warning", message=message, hint=hint)])
+
+    drifts = {name: _drift(soak.series, name) for name in case.sessions}
+    for name, (share, _) in drifts.items():
+        case.sessions[name].drift = share
+    name, (share, text) = max(drifts.items(), key=lambda item: -2 if item[1][0] is None else item[1][0])
+    verdict = "inconclusive" if share is None else "fail" if share > _NOTABLE_DRIFT else "pass"
+    soak.diagnoses["drift"] = Diagnosis(verdict=verdict, measure="p50_s", message=f"{name}: {text}")
+    if verdict == "fail":
+        hint = 'Shared hosts drift, so this fails the run only with a threshold: require = ["drift < 10%"].'
+        case._note(
+            [Finding(code="drift", severity="warning", key=f"sessions.{name}", message=text, hint=hint)]
+        )
+
+
+def _drift(series: Sequence[Point], session: str) -> tuple[float | None, str]:
+    """The median latency of the last quarter over that of the first, less one."""
+    medians = [p50 for p in series if session in p.sessions and (p50 := p.sessions[session].p50_s)]
+    if len(medians) < _LEAST_POINTS_FOR_DRIFT:
+        return None, f"too short to judge: it takes {_LEAST_POINTS_FOR_DRIFT - len(medians)} more intervals"
+    quarter = len(medians) // 4
+    first, last = median(medians[:quarter]), median(medians[-quarter:])
+    share = last / first - 1
+    return share, f"the median went from {format_duration(first)} to {format_duration(last)} ({share:+.0%})"

@@ -1,0 +1,90 @@
+"""Verdicts on a session's figures and placement."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from orchestra._judge.thresholds import Threshold
+from orchestra._result.session import SessionResult, ThresholdResult
+from orchestra._stats.histogram import Histogram, bucket_value_s, samples_needed
+from orchestra.plugin import Finding
+
+
+def judge(threshold: Threshold, session: SessionResult, peak_rss_bytes: int) -> ThresholdResult:
+    histogram = Histogram.from_json(session.histogram) if session.histogram else Histogram()
+    value = _value(threshold, session, histogram, peak_rss_bytes)
+
+    def result(verdict: str, message: str) -> ThresholdResult:
+        return ThresholdResult(require=threshold.text, verdict=verdict, value=value, message=message)
+
+    if value is None:
+        return result("inconclusive", f"{threshold.text}: {threshold.metric} was not measured")
+    if threshold.percentile is not None and (
+        more := _samples_short(threshold, threshold.percentile, histogram)
+    ):
+        return result(
+            "inconclusive", f"{threshold.text}: {histogram.count} samples are too few; it takes {more} more"
+        )
+    measured = f"{threshold.metric} {threshold.format(value)}"
+    limit = f"{threshold.operator} {threshold.format(threshold.limit)}"
+    if threshold.holds(value):
+        return result("pass", f"{measured} {limit}")
+    return result("fail", f"{measured} is not {limit}")
+
+
+def _value(
+    threshold: Threshold, session: SessionResult, histogram: Histogram, peak_rss_bytes: int
+) -> float | None:
+    if threshold.percentile is not None:
+        return histogram.percentile(threshold.percentile) if histogram.count else None
+    sent = session.requests + session.errors
+    values: dict[str, float | None] = {
+        **(session.latency_s or {}),
+        "load": session.load_s,
+        "first_request": session.first_request_s,
+        "throughput": session.throughput_per_s,
+        "drift": session.drift,
+        "peak_memory": peak_rss_bytes or None,
+    }
+    if sent:
+        values |= {
+            "errors": session.errors,
+            "error_rate": session.errors / sent,
+            "requests": session.requests,
+        }
+    if arrived := sent + session.dropped:
+        values |= {"dropped": session.dropped, "drop_rate": session.dropped / arrived}
+    return values.get(threshold.metric)
+
+
+def _samples_short(threshold: Threshold, percentile: float, histogram: Histogram) -> int:
+    """How many more samples it takes to decide. None are needed once more could not rescue it."""
+    needed = samples_needed(percentile)
+    if threshold.operator in ("<", "<="):
+        over = sum(n for index, n in histogram.buckets.items() if not threshold.holds(bucket_value_s(index)))
+        if over > needed * (100 - percentile) / 100:
+            return 0
+    return max(0, needed - histogram.count)
+
+
+def allows(thresholds: Iterable[Threshold], *metrics: str) -> bool:
+    """Whether the user has put a ceiling above none on one of these, which then decides."""
+
+    def admits_some(t: Threshold) -> bool:
+        below_one = t.operator == "<" and t.limit == 1 and not t.metric.endswith("_rate")
+        return t.limit > 0 and not below_one
+
+    ceilings = [t for t in thresholds if t.metric in metrics and t.operator in ("<", "<=", "==")]
+    return bool(ceilings) and all(map(admits_some, ceilings))
+
+
+def error_findings(errors: Mapping[str, int], when: str, *, allowed: bool) -> list[Finding]:
+    return [
+        Finding(
+            code="request_failed",
+            severity="warning" if allowed else "error",
+            message=f"{count} request{'s' * (count != 1)} failed {when}: {text}",
+            hint="" if allowed else 'A threshold such as require = ["error_rate < 1%"] allows some failures.',
+        )
+        for text, count in errors.items()
+    ]

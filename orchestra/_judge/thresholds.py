@@ -1,0 +1,125 @@
+"""Thresholds such as "p99 < 100ms". A new metric is one row of `METRICS`."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+
+from orchestra._base import units
+from orchestra._base.findings import nearest
+
+
+@dataclass(frozen=True)
+class _Quantity:
+    parse: Callable[[str], float]
+    format: Callable[[float], str]
+
+
+def _parse_time(text: str) -> float:
+    if re.fullmatch(units.NUMBER, text):
+        raise ValueError(f'{text} needs a unit, as in "{text}ms" or "{text}s"')
+    return units.parse_duration(text)
+
+
+def parse_rate(text: str) -> float:
+    match = re.fullmatch(rf"({units.NUMBER})\s*(?:rps|qps|(?:req|requests)?\s*/\s*(\w+))?", text.lower())
+    seconds = units.SECONDS_PER_UNIT.get(match[2] or "s") if match else None
+    if not match or not seconds:
+        raise ValueError(f'{text!r} is not a rate: write "50/s" or "3000/min"')
+    return float(Decimal(match[1]) / seconds)
+
+
+def _parse_count(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,18}", text):
+        raise ValueError(f"{text!r} is not a count: write a whole number, or use error_rate for a share")
+    return int(text)
+
+
+def _parse_share(text: str) -> float:
+    match = re.fullmatch(rf"({units.NUMBER})\s*(%?)", text)
+    # A bare 0.5 could be a half or half a percent.
+    if not match or float(match[1]) > (100 if match[2] else 0):
+        raise ValueError(f'{text!r} is not a percentage: write one from "0%" to "100%"')
+    return float(Decimal(match[1]) / 100)
+
+
+_TIME = _Quantity(_parse_time, units.format_duration)
+_RATE = _Quantity(parse_rate, lambda value: f"{value:.0f}/s" if value >= 100 else f"{value:.3g}/s")
+_COUNT = _Quantity(_parse_count, lambda value: f"{value:.0f}")
+_SHARE = _Quantity(_parse_share, lambda value: f"{value * 100:.3g}%")
+_SIZE = _Quantity(units.parse_size, units.format_size)
+
+METRICS = {
+    "median": _TIME,
+    "min": _TIME,
+    "mean": _TIME,
+    "max": _TIME,
+    "load": _TIME,
+    "first_request": _TIME,
+    "throughput": _RATE,
+    "errors": _COUNT,
+    "error_rate": _SHARE,
+    "dropped": _COUNT,
+    "drop_rate": _SHARE,
+    "drift": _SHARE,
+    "requests": _COUNT,
+    "peak_memory": _SIZE,
+}
+_OPERATORS: dict[str, Callable[[float, float], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+_OTHER_SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "≠": "!="}
+
+
+@dataclass(frozen=True)
+class Threshold:
+    text: str
+    metric: str
+    operator: str
+    limit: float
+    """In seconds, requests a second, bytes, a count, or a share from 0 to 1."""
+
+    @property
+    def percentile(self) -> float | None:
+        """From 0 to 100 for `pNN` and `median`."""
+        return _percentile(self.metric)
+
+    def holds(self, value: float) -> bool:
+        return not math.isnan(value) and _OPERATORS[self.operator](value, self.limit)
+
+    def format(self, value: float) -> str:
+        return METRICS.get(self.metric, _TIME).format(value)
+
+
+def parse_threshold(text: str) -> Threshold:
+    match = re.fullmatch(r"([\w.-]+)\s*([<>=!≤≥≠]+)\s*(\S.*)", text.strip())
+    sign = _OTHER_SPELLINGS.get(match[2], match[2]) if match else ""
+    if not match or sign not in _OPERATORS:
+        raise ValueError(
+            f"{text!r} is not a threshold: write a metric, one of {' '.join(_OPERATORS)}, and a limit, "
+            'as in "p99 < 100ms"'
+        )
+    metric = match[1].lower()
+    if metric not in METRICS and _percentile(metric) is None:
+        names = ["p50", "p90", "p99", "p99.9", *METRICS]
+        close = nearest(metric, names)
+        guess = f' Did you mean "{close}"?' if close else ""
+        raise ValueError(f'there is no metric named "{match[1]}"\nMetrics: {", ".join(names)}.{guess}')
+    return Threshold(text.strip(), metric, sign, METRICS.get(metric, _TIME).parse(match[3]))
+
+
+def _percentile(metric: str) -> float | None:
+    if metric == "median":
+        return 50.0
+    if re.fullmatch(r"p(100|[0-9]{1,2}(\.[0-9]+)?)", metric):
+        return float(metric[1:])
+    return float(f"99.{metric[3:]}") if re.fullmatch(r"p99[0-9]+", metric) else None

@@ -1,0 +1,1 @@
+"""Reaching a child process: starting it, its deadlines and its death."""

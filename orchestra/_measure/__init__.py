@@ -1,1 +1,0 @@
-"""Pure statistics and judgements."""

@@ -1,0 +1,290 @@
+"""What values suit an input, judged by what the graph does with it."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from orchestra._preparer.inputs.flow import MOVES_VALUES, SAME_SHAPE, Flow, Use
+from orchestra._preparer.model.walk import attribute
+from orchestra._protocol.tensors import ELEMENT_TYPES
+from orchestra.plugin import Tensor
+
+Axis = tuple[str, int]
+"""A model input's name, and one of its axes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fill:
+    """How to make an input's values. With nothing set, they are random values of its type."""
+
+    reason: str = ""
+    value: Any = None
+    range: tuple[float, float] | None = None
+    indexes: bool = False
+    """Whether the top of `range` is the last valid index."""
+    length_of: Axis | None = None
+    index_into: Axis | None = None
+    counts_up: bool = False
+    masks: bool = False
+    keys: tuple[int | str, ...] = ()
+    """For a map."""
+
+
+MASK = Fill(value=1, masks=True, reason="a mask")
+_INDEXED: dict[tuple[str, int], tuple[int, str | int]] = {
+    # (operator, slot of the indices): (slot of the table, its axis or the attribute that gives it)
+    ("Gather", 1): (0, "axis"),
+    ("GatherElements", 1): (0, "axis"),
+    ("Scatter", 1): (0, "axis"),
+    ("ScatterElements", 1): (0, "axis"),
+    ("GatherBlockQuantized", 1): (0, "gather_axis"),
+    ("ArrayFeatureExtractor", 1): (0, -1),
+    ("EmbedLayerNormalization", 0): (2, 0),
+    ("EmbedLayerNormalization", 1): (4, 0),
+    ("EmbedLayerNormalization", 8): (3, 0),
+    ("RotaryEmbedding", 1): (2, 0),
+    ("RotaryEmbedding", 3): (1, 0),
+    ("NegativeLogLikelihoodLoss", 1): (0, 1),
+    ("SoftmaxCrossEntropyLoss", 1): (0, 1),
+}
+_SETTINGS = {
+    ("Expand", 1): Fill(value=1, reason="a shape to expand to"),
+    ("Tile", 1): Fill(value=2, reason="repeat counts"),
+    ("ConstantOfShape", 0): Fill(value=4, reason="a shape"),
+    ("Resize", 3): Fill(value=16, reason="sizes to resize to"),
+    ("Resize", 2): Fill(value=1, reason="a scale"),
+    ("Upsample", 1): Fill(value=1, reason="a scale"),
+    ("TopK", 1): Fill(value=1, reason="a count"),
+    ("OneHot", 1): Fill(value=10, reason="a depth"),
+    ("Loop", 0): Fill(value=4, reason="a trip count"),
+    ("Loop", 1): Fill(value=1, reason="a loop's condition"),
+    ("Pad", 1): Fill(value=0, reason="padding"),
+    ("Range", 0): Fill(value=0, reason="a start"),
+    ("Range", 1): Fill(value=16, reason="a limit"),
+    ("Range", 2): Fill(value=1, reason="a step"),
+    ("Slice", 1): Fill(value=0, reason="a start"),
+    ("Slice", 2): Fill(value=16, reason="an end"),
+    ("Slice", 4): Fill(value=1, reason="a step"),
+    ("Dropout", 1): Fill(value=0.5, reason="a ratio"),
+    ("Dropout", 2): Fill(value=0, reason="training mode"),
+    ("QuantizeLinear", 1): Fill(value=1, reason="a scale"),
+    ("DequantizeLinear", 1): Fill(value=1, reason="a scale"),
+    ("SequenceAt", 1): Fill(value=0, reason="a position"),
+}
+_AXES = {("Slice", 3), ("Squeeze", 1), ("Unsqueeze", 1), ("CumSum", 1), ("Pad", 3)}
+_POSITIVE = {
+    ("Div", 1): "a divisor",
+    ("Mod", 1): "a divisor",
+    ("Reciprocal", 0): "a divisor",
+    ("BatchNormalization", 4): "a variance",
+}
+_FUSED_MASKS = {
+    ("Attention", 3),
+    ("MultiHeadAttention", 4),
+    ("QAttention", 5),
+    ("EmbedLayerNormalization", 7),
+}
+_COMPARISONS = {"Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
+_MASKING_PENALTY = -1000
+_MOST_SCALES = 8
+
+
+def is_integer(dtype: str) -> bool:
+    return dtype.startswith(("int", "uint"))
+
+
+def words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+
+
+def choose_fill(flow: Flow | None, tensor: Tensor, inputs: tuple[Tensor, ...]) -> Fill:
+    if tensor.kind == "map":
+        return Fill(keys=_vocabulary(flow, tensor), range=_plain(tensor).range)
+    if tensor.dtype == "string" or tensor.kind != "tensor":
+        return _plain(tensor)
+    if flow is not None:
+        for rule in (_index, _length, _mask, _setting, _scale, _positive):
+            if fill := rule(flow, tensor):
+                return fill
+    return _by_name(tensor, inputs) or _plain(tensor)
+
+
+def table_axis(use: Use) -> tuple[str, int] | None:
+    """The value and the axis that a use indexes."""
+    entry = _INDEXED.get((use.node.op_type, use.slot))
+    if entry is None:
+        return None
+    slot, axis = entry
+    return use.operand(slot), attribute(use.node, axis, 0) if isinstance(axis, str) else axis
+
+
+def _index(flow: Flow, tensor: Tensor) -> Fill | None:
+    if tensor.dtype == "bool":
+        return None
+    ranges: list[tuple[int, int]] = []
+    unsized: Fill | None = None
+    for use in flow.uses(tensor.name, MOVES_VALUES | {"Add"}):
+        sizes: list[Any] = []
+        if indexed := table_axis(use):
+            table, axis = indexed
+            shape = flow.shape(table) or ()
+            sizes = [shape[axis] if -len(shape) <= axis < len(shape) else None]
+            source = flow.origin(table, SAME_SHAPE)
+            if shape and source in flow.inputs:
+                unsized = Fill(index_into=(source, axis % len(shape)), reason=f"indices into {source}")
+        elif use.node.op_type in ("GatherND", "ScatterND") and use.slot == 1:
+            depth = (flow.shape(use.operand(1)) or [None])[-1]
+            sizes = list(flow.shape(use.operand(0)) or [None])[attribute(use.node, "batch_dims", 0) :]
+            sizes = sizes[:depth] if isinstance(depth, int) else sizes
+        elif use.node.op_type == "OneHot" and use.slot == 0 and (classes := flow.number(use.operand(1))):
+            sizes = [int(classes)]
+        for size in sizes:
+            if isinstance(size, int):
+                ranges.append((max(0, -use.offset), size - 1 - use.offset))
+            elif unsized is None:
+                unsized = Fill(value=0, reason="indices into a table of unknown size")
+    if not ranges:
+        return unsized
+    low, high = max(low for low, _ in ranges), min(high for _, high in ranges)
+    if is_integer(tensor.dtype):
+        high = min(high, integer_limits(tensor.dtype)[1])
+    counts_up = bool(words(tensor.name) & {"position", "positions"})
+    reason = "rows of the table that it indexes"
+    return Fill(range=(low, max(low, high)), indexes=True, counts_up=counts_up, reason=reason)
+
+
+def integer_limits(dtype: str) -> tuple[int, int]:
+    count = 1 << ELEMENT_TYPES[dtype].bits
+    return (0, count - 1) if dtype.startswith("u") else (-count // 2, count // 2 - 1)
+
+
+def _length(flow: Flow, tensor: Tensor) -> Fill | None:
+    if not is_integer(tensor.dtype) or any(size != 1 for size in (tensor.shape or ())[1:]):
+        return None
+    for use in flow.uses(tensor.name):
+        operator = use.node.op_type
+        if operator in ("LSTM", "GRU", "RNN") and use.slot == 4:
+            measured, axis = use.operand(0), attribute(use.node, "layout", 0)
+        elif operator == "ReverseSequence" and use.slot == 1:
+            measured, axis = use.operand(0), attribute(use.node, "time_axis", 0)
+        elif operator in _COMPARISONS and flow.made_by(use.other) == "Range":
+            measured, axis = use.other, 1
+        else:
+            continue
+        if measured in flow.inputs:
+            return Fill(length_of=(measured, axis), reason="a length")
+        for name in flow.feeding_inputs(measured):
+            if name != tensor.name and len(shape := flow.inputs[name] or ()) > 1:
+                return Fill(length_of=(name, _time_axis(shape)), reason="a length")
+    return None
+
+
+def _time_axis(shape: tuple[int | str | None, ...]) -> int:
+    return next((axis for axis in range(1, len(shape)) if not isinstance(shape[axis], int)), 1)
+
+
+def _mask(flow: Flow, tensor: Tensor) -> Fill | None:
+    whole = is_integer(tensor.dtype) or tensor.dtype == "bool"
+
+    def penalises(use: Use) -> bool:
+        if use.node.op_type == "Where" and use.slot == 0:
+            operands = [use.operand(1), use.operand(2)]
+        else:
+            operands = [use.other] if use.node.op_type == "Mul" else []
+        return any((flow.number(operand) or 0) <= _MASKING_PENALTY for operand in operands)
+
+    for use in flow.uses(tensor.name):
+        operator = use.node.op_type
+        if whole and (operator, use.slot) in _FUSED_MASKS:
+            return MASK if len(tensor.shape or ()) > 1 else None
+        inverts = operator == "Not" or (operator == "Sub" and flow.number(use.other) == 1)
+        inverts |= operator == "Equal" and flow.number(use.other) == 0 and len(tensor.shape or ()) > 1
+        if inverts and any(penalises(later) for later in flow.uses(use.node.output[0])):
+            return MASK
+        if whole and penalises(use):
+            keeps = operator == "Where" and (flow.number(use.operand(2)) or 0) <= _MASKING_PENALTY
+            return MASK if keeps else Fill(value=0, masks=True, reason="a mask in which ones hide")
+    return None
+
+
+def _setting(flow: Flow, tensor: Tensor) -> Fill | None:
+    if len(tensor.shape or ()) > 1:
+        return None
+    for use in flow.uses(tensor.name):
+        place = (use.node.op_type, use.slot)
+        if place == ("Reshape", 1):
+            count = tensor.shape[0] if tensor.shape else None
+            whole = isinstance(count, int) and count > 0 and use.operand(1) == tensor.name
+            return Fill(value=[1] * (int(count or 1) - 1) + [-1] if whole else 1, reason="a shape")
+        if place in _AXES or (place[0].startswith("Reduce") and use.slot == 1):
+            return Fill(counts_up=True, reason="axes")
+        if place in _SETTINGS:
+            return _SETTINGS[place]
+    return None
+
+
+def _scale(flow: Flow, tensor: Tensor) -> Fill | None:
+    """A few numbers that only multiply what the model computes from larger inputs."""
+
+    def few(shape: tuple[Any, ...] | None) -> bool:
+        if shape is None or not all(isinstance(size, int) for size in shape):
+            return False
+        return len(shape) <= 1 and math.prod(shape) <= _MOST_SCALES
+
+    if is_integer(tensor.dtype) or tensor.dtype == "bool" or not few(tensor.shape):
+        return None
+    uses = [use for use in flow.uses(tensor.name) if use.node.op_type != "Shape"]
+    if not all(
+        use.node.op_type == "Mul" or (use.node.op_type in ("Div", "Pow") and use.slot) for use in uses
+    ):
+        return None
+    scales = any(not few(flow.inputs[name]) for use in uses for name in flow.feeding_inputs(use.other))
+    scales = scales or any(flow.made_by(use.other).startswith("Random") for use in uses)
+    return Fill(value=1, reason="a scale") if scales else None
+
+
+def _positive(flow: Flow, tensor: Tensor) -> Fill | None:
+    for use in flow.uses(tensor.name):
+        if reason := _POSITIVE.get((use.node.op_type, use.slot)):
+            return Fill(range=(1, 7) if is_integer(tensor.dtype) else (0.5, 1.5), reason=reason)
+    return None
+
+
+def _by_name(tensor: Tensor, inputs: tuple[Tensor, ...]) -> Fill | None:
+    name = words(tensor.name)
+    if "mask" in name:
+        return Fill(value=1, masks=True, reason="a mask, by its name")
+    if is_integer(tensor.dtype):
+        if name & {"len", "lens", "length", "lengths"} and len(tensor.shape or ()) <= 1:
+            for other in inputs:
+                if other.kind == "tensor" and other.shape and len(other.shape) > 1:
+                    return Fill(
+                        length_of=(other.name, _time_axis(other.shape)), reason="a length, by its name"
+                    )
+        if name & {"position", "positions"}:
+            return Fill(counts_up=True, reason="positions, by its name")
+        if name & {"type", "segment"}:
+            return Fill(range=(0, 1), reason="segment numbers, by its name")
+    elif name & {"scale", "scales", "speed", "temperature"}:
+        return Fill(value=1, reason="a scale, by its name")
+    return None
+
+
+def _plain(tensor: Tensor) -> Fill:
+    if tensor.dtype in ("string", "bool"):
+        return Fill()
+    if is_integer(tensor.dtype):
+        narrow = ELEMENT_TYPES[tensor.dtype].bits <= 8
+        return Fill(range=integer_limits(tensor.dtype) if narrow else (0, 9))
+    return Fill(range=(0.5, 2.0) if tensor.dtype == "float8e8m0" else (-1.0, 1.0))
+
+
+def _vocabulary(flow: Flow | None, tensor: Tensor) -> tuple[int | str, ...]:
+    for use in flow.uses(tensor.name) if flow else ():
+        texts = [text.decode(errors="replace") for text in attribute(use.node, "string_vocabulary", ())]
+        if keys := texts or attribute(use.node, "int64_vocabulary"):
+            return tuple(keys)
+    return ()

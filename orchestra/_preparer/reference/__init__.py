@@ -1,0 +1,1 @@
+"""The outputs that a session should give."""

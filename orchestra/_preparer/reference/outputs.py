@@ -1,0 +1,93 @@
+"""Reference outputs: recorded ones, or the CPU provider's with no graph optimisation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import onnxruntime as ort
+
+from orchestra._judge.outputs import compare
+from orchestra._preparer.inputs.convert import to_numpy
+from orchestra._preparer.model.graph import Model
+from orchestra._protocol import tensors
+from orchestra._protocol.answers import Feed, Reference, Tolerance
+from orchestra._protocol.channel import Channel
+from orchestra._protocol.sessions import CPU_PROVIDER
+from orchestra._result.outputs import OutputCheck
+from orchestra._runtime.sessions import create_session
+from orchestra._runtime.values import error_text, run_unbound
+from orchestra.plugin import Precision
+
+
+def reference_session(path: str, custom_ops: str | None) -> Any:
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4  # Its errors are reported as reasons, and its warnings are not the user's.
+    options.enable_cpu_mem_arena = False
+    if custom_ops:
+        options.register_custom_ops_library(custom_ops)
+    return create_session(path, options, [(CPU_PROVIDER, {})])
+
+
+def make_references(
+    model: Model, feeds: tuple[Feed, ...], session_name: str, channel: Channel, custom_ops: str | None = None
+) -> list[Reference]:
+    names = {tensor.name for tensor in model.info.outputs}
+    session = None
+    references = []
+    for feed in feeds:
+        recorded = tensors.load(feed.recorded) if feed.recorded else {}
+        as_recorded = Reference(path=feed.recorded, recorded=tuple(recorded))
+        if recorded.keys() >= names and not model.random_ops:
+            references.append(as_recorded)
+            continue
+        try:
+            if model.info.contexts:
+                raise ValueError("a compiled model runs only on the provider that compiled it")
+            channel.phase("loading the reference", session_name)
+            session = session or reference_session(model.info.path, custom_ops)
+            inputs, runs = tensors.load(feed.path), []
+            for _ in range(2):
+                channel.phase("running the reference", session_name, "request")
+                runs.append(run_unbound(session, inputs))
+        except Exception as error:
+            reason = f"the reference failed on the CPU provider: {error_text(error)}"
+            references.append(Reference(path=feed.recorded, recorded=as_recorded.recorded, reason=reason))
+            continue
+        path = f"{feed.path}.reference"
+        tensors.save(path, runs[0] | recorded)
+        unstable = tuple(name for name in runs[0] if not _repeats(runs[0][name], runs[1][name]))
+        cause = f" (it has {', '.join(model.random_ops)})" if model.random_ops else ""
+        reason = f"the model is random{cause}: two runs on the same inputs disagree" if unstable else ""
+        references.append(
+            Reference(path=path, recorded=as_recorded.recorded, unstable=unstable, reason=reason)
+        )
+    return references
+
+
+def _repeats(first: tensors.Value, second: tensors.Value) -> bool:
+    return compare(to_numpy(first), to_numpy(second), Tolerance(), "fp32", recorded=True).verdict == "pass"
+
+
+def check_outputs(
+    actual: Mapping[str, tensors.Value],
+    reference: Reference,
+    tolerances: Mapping[str, Tolerance],
+    precision: Precision,
+) -> dict[str, OutputCheck]:
+    expected = tensors.load(reference.path) if reference.path else {}
+    checks = {}
+    for name, value in actual.items():
+        if name not in expected or name in reference.unstable:
+            reason = reference.reason or "the reference has no output of that name"
+            checks[name] = OutputCheck(verdict="inconclusive", reason=reason)
+        else:
+            checks[name] = compare(
+                to_numpy(value),
+                to_numpy(expected[name]),
+                tolerances.get(name, Tolerance()),
+                precision,
+                recorded=name in reference.recorded,
+            )
+    return checks

@@ -1,0 +1,1 @@
+"""What crosses a pipe: commands, their answers, and tensor files."""

@@ -1,0 +1,58 @@
+"""Inputs, the answers that a session gave for them, and the answers that it should give."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feed:
+    """One set of inputs, as a tensor file."""
+
+    label: str
+    path: str
+    recorded: str | None = None
+    """The outputs that came with the inputs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feeds:
+    timed: tuple[Feed, ...] = ()
+    check_only: tuple[Feed, ...] = ()
+    """Inputs from `verify.inputs`, which are checked in place of the timed ones."""
+
+    @property
+    def checked(self) -> tuple[Feed, ...]:
+        return self.check_only or self.timed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """What one lane got for one checked feed: a tensor file named for its content, or an error."""
+
+    lane: int
+    feed: int
+    path: str = ""
+    error: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reference:
+    """The outputs that one feed should give."""
+
+    path: str | None = None
+    """None when there are none, and `reason` says why."""
+    reason: str = ""
+    recorded: tuple[str, ...] = ()
+    """Outputs that came with the inputs, rather than being computed."""
+    unstable: tuple[str, ...] = ()
+    """Outputs that differed between two runs of the reference, for which `reason` is the likely cause."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tolerance:
+    """What the user set. None leaves it to the precision."""
+
+    rtol: float | None = None
+    atol: float | None = None
+    cosine: float | None = None

@@ -1,0 +1,104 @@
+"""What the core asks of its children, and what they answer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestra._protocol.answers import Feeds
+from orchestra._result.session import TensorResult
+from orchestra.plugin import Finding, Host, Plan, Precision, ProviderInfo, Settings, Tensor
+
+CPU_PROVIDER = "CPUExecutionProvider"
+
+
+COMPILER_ENTRIES = {"session.compile_only": "1", "session.disable_model_compile": "0"}
+"""What the runtime's `ModelCompiler` adds to the context entries."""
+
+
+def context_entries(path: str, *, embed: bool) -> dict[str, str]:
+    return {"ep.context_enable": "1", "ep.context_file_path": path, "ep.context_embed_mode": str(int(embed))}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PluginRef:
+    """Enough to import a plugin in an interpreter where it is not installed."""
+
+    name: str
+    target: str
+    distribution: str = ""
+    version: str = ""
+    packages: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The folder that holds each top-level package of the plugin's distribution."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Described:
+    plugin: PluginRef
+    info: ProviderInfo
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenRequest:
+    plugin: PluginRef
+    settings: Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Opened:
+    host: Host
+    absence: Finding | None = None
+    counts_nodes: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signature:
+    inputs: tuple[Tensor, ...]
+    denotations: dict[str, list[str]]
+    """For each input, that of each dimension."""
+    restricted: tuple[str, ...]
+    """The inputs whose shapes were limited when the model was compiled."""
+    data_shapes: dict[str, dict[str, list[int]]]
+    """For each data set that was asked about, the shapes of its inputs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planned:
+    plan: Plan
+    findings: tuple[Finding, ...]
+    tensors: dict[str, TensorResult]
+    model_files: tuple[str, ...]
+    precision: Precision
+    synthetic: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionJob:
+    plugin: PluginRef
+    plan: Plan
+    session_options: Mapping[str, Any] = field(default_factory=dict)
+    custom_ops: str | None = None
+    feeds: Feeds = field(default_factory=Feeds)
+
+    @property
+    def name(self) -> str:
+        return self.plan.settings.name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loaded:
+    load_s: float
+    nodes: dict[str, int] | None
+    cpu_operators: dict[str, int]
+    late_options: Mapping[str, Mapping[str, str]]
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bound:
+    first_request_s: float
+    tensors: tuple[dict[str, TensorResult], ...]
+    """For each timed feed."""
+    copies_in_request: bool
+    findings: tuple[Finding, ...]

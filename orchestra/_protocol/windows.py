@@ -1,0 +1,69 @@
+"""A stretch of load, and what a worker reports during it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+SUSPEND_S = 2.0
+"""A request never holds the GIL, so only a frozen process wakes this late."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pace:
+    """Open-loop load for one session."""
+
+    rate_per_s: float
+    arrivals: str = "poisson"
+    max_wait_s: float = 2.0
+    seed: str = ""
+    offset_s: float = 0.0
+    """How long the session has been under load before this window."""
+    behind_s: float = 0.0
+    """How much of that time's arrivals are still to be sent, since every lane was busy."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Window:
+    """A stretch of load. It ends at whichever limit comes first, or when the core says so."""
+
+    name: str
+    duration_s: float | None = None
+    requests: int | None = None
+    """For each session."""
+    paces: dict[str, Pace] = field(default_factory=dict)
+    """A session with none sends its requests back to back."""
+    spool: str | None = None
+    """A file to add every latency to."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionTick:
+    """What a session did since the last tick."""
+
+    latencies: dict[str, Any]
+    """A histogram, as JSON, for each shape label."""
+    errors: dict[str, int]
+    elapsed_s: float
+    parts: dict[str, Any] = field(default_factory=dict)
+    """In open loop, histograms of `service`, `queue` and `lag`."""
+    dropped: int = 0
+    stalled_s: float = 0.0
+    """How long the slowest lane has gone without finishing a request."""
+    behind_s: float = 0.0
+    """In the last tick of an open-loop window: how long after its end the first lane came free."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tick:
+    sessions: dict[str, SessionTick]
+    elapsed_s: float
+    cpu_s: float
+    suspended_s: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerUsage:
+    heap_bytes: int | None
+    device_bytes: dict[str, int]
+    """By device, since sessions may share one."""

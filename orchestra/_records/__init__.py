@@ -1,1 +1,0 @@
-"""What the processes exchange and what a run stores."""

@@ -1,0 +1,1 @@
+"""The classes of `result.json`, and the table of metrics."""

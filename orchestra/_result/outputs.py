@@ -1,0 +1,60 @@
+"""What checking a session's outputs found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(kw_only=True)
+class OutputCheck:
+    """The worst that one output did, over every lane, set of inputs and moment checked."""
+
+    verdict: str
+    reason: str = ""
+    max_abs_error: float | None = None
+    max_rel_error: float | None = None
+    cosine: float | None = None
+    worst_index: list[int] | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    min_cosine: float | None = None
+
+
+@dataclass(kw_only=True)
+class Location:
+    """What `verify --locate` found. When `node` is None, or `fails_alone` is false, `reason` says why."""
+
+    node: str | None = None
+    """Its name, or its first output's when it has none."""
+    index: int | None = None
+    operator: str = ""
+    tensor: str = ""
+    difference: str = ""
+    cause: str = ""
+    """`node`, `combination` or `amplified`."""
+    also_wrong: list[str] = field(default_factory=list)
+    vanishes_when_exposed: bool = False
+    folder: str | None = None
+    """The saved test case, relative to the run folder."""
+    operators: list[str] = field(default_factory=list)
+    """Of each node in the saved case."""
+    fails_alone: bool = False
+    reason: str = ""
+    probes: int = 0
+    crashes: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class VerifyResult:
+    verdict: str = "skipped"
+    reason: str = ""
+    reference: str = ""
+    precision: str = ""
+    required: bool = False
+    """Whether the user asked for the check, so that an undecided one makes the run inconclusive."""
+    synthetic_inputs: bool = True
+    checks: int = 0
+    outputs: dict[str, OutputCheck] = field(default_factory=dict)
+    evidence: str | None = None
+    """Where the failing inputs were saved, relative to the run folder."""
+    location: Location | None = None

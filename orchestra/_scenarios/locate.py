@@ -1,0 +1,144 @@
+"""`verify --locate`: running on the provider each probe that the preparer's search asks for."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from orchestra._base.findings import CrashedError, FindingsError
+from orchestra._engine.case import Case
+from orchestra._engine.chooser import close_worker
+from orchestra._engine.context import Context, StoppedError
+from orchestra._engine.session import Session, dump
+from orchestra._link.child import Child
+from orchestra._protocol.probes import Probe, Step
+from orchestra._protocol.sessions import Opened
+from orchestra._result.outputs import Location
+from orchestra.plugin import Finding
+
+_MOST_CRASHES = 5  # Each may be a hang, which costs a whole timeout.
+_MOST_NAMED = 5
+
+
+async def locate(case: Case) -> None:
+    """The session has failed already, so nothing that happens here changes its verdict."""
+    for session in case.sessions:
+        verify = session.result.verify
+        if verify.verdict != "fail":
+            message = "no output was found to be wrong, so there is nothing to locate"
+            case.note(session, [Finding(code="nothing_to_locate", severity="info", message=message)])
+            continue
+        prober = _Prober(case.context, session)
+        try:
+            verify.location = await _search(case, session, prober)
+        except StoppedError:
+            raise
+        except FindingsError as error:
+            verify.location = Location(reason=error.findings[0].message)
+        await prober.close()
+        verify.location.probes, verify.location.crashes = prober.count, prober.crashes
+        case.note(session, _findings(verify.location))
+
+
+async def _search(case: Case, session: Session, prober: _Prober) -> Location:
+    context = case.context
+    assert context.folder.path is not None
+    saved = Path("located", Path(session.job.feeds.checked[0].path).parent.name)
+    step = await case.preparer.call(
+        Step,
+        "locate",
+        config=dump(session.config),
+        job=replace(session.job, plan=session.planned.plan),  # The model as it was before any compiling.
+        precision=session.planned.precision,
+        scratch=tempfile.mkdtemp(dir=context.scratch),
+        folder=str(context.folder.path / saved),
+    )
+    while step.probe:
+        step = await case.preparer.call(Step, "locate_next", error=await prober.run(step.probe))
+    assert step.location is not None
+    return replace(step.location, folder=saved.as_posix() if step.location.node else None)
+
+
+class _Prober:
+    """A worker of its own, replaced whenever a probe kills it."""
+
+    def __init__(self, context: Context, session: Session) -> None:
+        self.count = 0
+        self.crashes: list[str] = []
+        self._session = session
+        self._worker = Child(context, "worker", session.config.python, [session.job.plugin])
+
+    async def run(self, probe: Probe) -> str:
+        """Why the probe gave no answer, or nothing."""
+        if probe.fresh:
+            await self.close()
+        elif len(self.crashes) >= _MOST_CRASHES:
+            return f"the provider crashed or hung {_MOST_CRASHES} times"
+        worker, job = self._worker, replace(self._session.job, plan=probe.plan)
+        self.count += 1
+        try:
+            if worker.alive:
+                await worker.do("unload")
+            else:
+                await worker.call(list[Opened], "open", requests=[self._session.candidate.request])
+            await worker.do("load", job=job)
+            await worker.do("record", session=job.name, feed=probe.feed, path=probe.answer_path)
+        except StoppedError:
+            raise
+        except FindingsError as error:
+            if isinstance(error, CrashedError):
+                self.crashes.append(error.findings[0].message)
+                await worker.kill()
+            return error.findings[0].message
+        return ""
+
+    async def close(self) -> None:
+        await close_worker(self._worker)
+
+
+def _findings(found: Location) -> list[Finding]:
+    findings = [
+        _located(found) if found.node else _warning("not_located", f"no node was located: {found.reason}")
+    ]
+    if found.vanishes_when_exposed:
+        message = "the fault vanishes when inner tensors are exposed as outputs"
+        hint = "That points to a fusion or a reused buffer. The node was found by cutting the model short."
+        findings.append(_warning("fault_vanishes", message, hint))
+    if found.crashes:
+        message = f"{len(found.crashes)} of {found.probes} probes were lost: {found.crashes[0]}"
+        hint = "The search went on without them, so an earlier node or a smaller model may show the fault."
+        findings.append(_warning("probe_crashed", message, hint if found.node else ""))
+    return findings
+
+
+def _located(found: Location) -> Finding:
+    role = {
+        "node": "is at fault",
+        "combination": "is the first to go wrong, but only together with the nodes before it",
+        "amplified": "is the first to diverge, but is right for its inputs: it amplifies earlier errors",
+    }[found.cause]
+    size = f"{len(found.operators)} node{'s' * (len(found.operators) != 1)}"
+    lines = [f"A test case of {size} ({_some(found.operators)}) is in the run folder, under {found.folder}."]
+    lines.append(
+        "It fails by itself, in a new process with this session's settings."
+        if found.fails_alone
+        else f"It did NOT fail by itself in a new process: {found.reason}."
+    )
+    if found.also_wrong:
+        lines.append(f"Also wrong for their inputs: {_some(found.also_wrong)}.")
+    return Finding(
+        code="node_located",
+        message=f'{found.operator} node {found.index} ("{found.node}") {role}. '
+        f'Its output "{found.tensor}": {found.difference}',
+        hint="\n".join(lines),
+    )
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+
+
+def _warning(code: str, message: str, hint: str = "") -> Finding:
+    return Finding(code=code, severity="warning", message=message, hint=hint)

@@ -1,0 +1,81 @@
+"""The timed window of an ordinary run: for a time, for a count, or until the median is stable."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+from orchestra._base.units import format_duration
+from orchestra._engine import windows
+from orchestra._engine.case import Case
+from orchestra._engine.monitor import HostLoad
+from orchestra._judge.thresholds import parse_threshold
+from orchestra._protocol.windows import Tick, Window
+from orchestra._stats.histogram import samples_needed
+from orchestra._stats.tally import Tally
+from orchestra.plugin import Finding
+
+_STABLE_SHARE = 0.02
+_LEAST_AUTO_S = 3.0
+_BUSY_CORES = 0.3
+_BUSY_SHARE = 0.1
+_LEAST_LOAD_WINDOW_S = 0.5  # The system counts CPU time in hundredths of a second.
+
+
+async def measure(case: Case, window: Window | None = None) -> None:
+    context, tallies = case.context, case.ledger.tallies
+    until_stable = window is None and context.run.duration == "auto" and not context.run.requests
+    window = window or windows.timed_window(context.run)
+    needed = {session.name: samples_wanted(session.config.require) for session in case.sessions}
+    timed = replace(window, paces=case.paces())
+    ending = False
+
+    def on_tick(tick: Tick) -> None:
+        nonlocal ending
+        case.add_tick(tick)
+        context.folder.event("tick", case=case.result.id, tick=tick)
+        context.observer.progress(_done(timed, tallies), case.ledger)
+        if until_stable and not ending and not _unsettled(tallies, needed):
+            ending = True
+            for worker in case.workers:
+                context.tasks.start_soon(partial(worker.stop_window, abort=False))
+
+    load = HostLoad([worker.pid for worker in case.workers])
+    await windows.drive(context, case.sessions, timed, on_tick)
+    cores, others = load.others()
+    if case.result.window_s > _LEAST_LOAD_WINDOW_S and others > max(_BUSY_CORES, _BUSY_SHARE * cores):
+        message = f"the host was busy: other work took {others:.1f} of its {cores} cores"
+        case.result._note(
+            [
+                Finding(
+                    code="host_busy", severity="warning", message=message, hint="These figures may be slow."
+                )
+            ]
+        )
+    for session in case.sessions if until_stable and not ending and not context.stopping else ():
+        if session.name in _unsettled(tallies, dict.fromkeys(needed, 0)):
+            cap = format_duration(context.run.max_duration)
+            message = f"the median had not settled to within {_STABLE_SHARE:.0%} by run.max_duration, {cap}"
+            case.note(session, [Finding(code="unstable", severity="warning", message=message)])
+
+
+def samples_wanted(require: list[str]) -> int:
+    percentiles = (parse_threshold(text).percentile for text in require)
+    return max(samples_needed(percentile) for percentile in (50.0, *percentiles) if percentile is not None)
+
+
+def _unsettled(tallies: Mapping[str, Tally], needed: Mapping[str, int]) -> list[str]:
+    def settled(name: str, tally: Tally) -> bool:
+        if tally.elapsed_s < _LEAST_AUTO_S or tally.all.count < needed[name]:
+            return False
+        bounds = tally.percentile_interval(50)
+        return bounds is not None and bounds[1] / bounds[0] <= (1 + _STABLE_SHARE) ** 2
+
+    return [name for name, tally in tallies.items() if not settled(name, tally)]
+
+
+def _done(window: Window, tallies: Mapping[str, Tally]) -> float:
+    if window.requests:
+        return min(tally.sent for tally in tallies.values()) / window.requests
+    return min(1.0, max(tally.elapsed_s for tally in tallies.values()) / (window.duration_s or 1))

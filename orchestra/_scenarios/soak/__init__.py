@@ -1,0 +1,1 @@
+"""Load for a long time, watched for leaks, corruption and drift."""

@@ -1,0 +1,1 @@
+"""Histograms, intervals, series and arrivals. No I/O, and no findings."""

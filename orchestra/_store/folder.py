@@ -1,0 +1,174 @@
+"""The run folder: `config.toml`, `events.jsonl`, `log.jsonl`, `result.json` and a checkpoint."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import filelock
+
+from orchestra._base.codec import encode
+from orchestra._base.findings import refusal
+from orchestra._base.secrets import Secrets
+from orchestra._result.run import Result
+from orchestra.plugin import Finding
+
+EVENTS, RESULT, CHECKPOINT, LOCK = "events.jsonl", "result.json", "checkpoint.json", ".lock"
+
+_DEFAULT_PARENT = "orchestra-runs"
+_REPLACE_RETRIES = 20
+
+
+class RunFolder:
+    """Holds what it is given until `create`, so that a refused run leaves nothing behind.
+
+    A write that fails sets `failure` instead of raising, since writes happen in the middle of other work.
+    """
+
+    def __init__(self, secrets: Secrets) -> None:
+        self.path: Path | None = None
+        self.failure: Finding | None = None
+        self._secrets = secrets
+        self._held: list[tuple[str, dict[str, Any]]] = []
+        self._files: dict[str, BinaryIO] = {}
+        self._stack = contextlib.ExitStack()
+
+    def create(self, out: Path | None, name: str) -> None:
+        try:
+            self._open(_claim(out) if out else _claim_default(name))
+        except OSError as error:
+            message = f"cannot make the run folder {error.filename}: {error.strerror}"
+            raise refusal("out_unwritable", message, hint="Name another with --out.") from None
+
+    def reopen(self, path: Path) -> None:
+        try:
+            self._open(path)
+        except OSError as error:
+            raise refusal("folder_in_use", f"cannot take over {path}: {error}") from None
+
+    def _open(self, path: Path) -> None:
+        with contextlib.ExitStack() as stack:
+            # The system lets go of the lock when the process dies, however it dies.
+            stack.enter_context(filelock.FileLock(path / LOCK, blocking=False))
+            for name in (EVENTS, "log.jsonl"):
+                file = self._files[name] = stack.enter_context((path / name).open("a+b", buffering=0))
+                if file.tell() and file.seek(-1, os.SEEK_END) >= 0 and file.read(1) != b"\n":
+                    file.write(b"\n")  # Ends a torn line.
+            self._stack = stack.pop_all()
+        self.path = path.absolute()
+        held, self._held = self._held, []
+        for name, record in held:
+            self.append(name, record)
+
+    def event(self, event: str, *, durable: bool = False, **fields: Any) -> None:
+        """A `durable` event survives a power cut."""
+        self.append(EVENTS, {"event": event, "time": round(time.time(), 3), **encode(fields)})
+        if durable and self.path:
+            try:
+                os.fsync(self._files[EVENTS].fileno())
+            except OSError as error:
+                self._failed(EVENTS, error)
+
+    def append(self, name: str, record: dict[str, Any]) -> None:
+        if self.path is None:
+            self._held.append((name, record))
+            return
+        line = f"{json.dumps(self._secrets.mask(record), separators=(',', ':'))}\n".encode()
+        try:
+            while line:  # A disk that is filling takes a part, and gives an error only for the rest.
+                line = line[self._files[name].write(line) :]
+        except OSError as error:
+            self._failed(name, error)
+
+    def write(self, name: str, text: str) -> None:
+        self._write(name, [text])
+
+    def _write_json(self, name: str, document: dict[str, Any], indent: int | None = None) -> None:
+        """Piece by piece: `json.dumps` holds ten times the text, which shows in a soak's own memory."""
+        pieces = json.JSONEncoder(indent=indent).iterencode(self._secrets.mask(document))
+        self._write(name, itertools.chain(pieces, "\n"))
+
+    def _write(self, name: str, pieces: Iterable[str]) -> None:
+        """Replace a file atomically, so that a reader or a power cut never sees half of it."""
+        if self.path is None:
+            return
+        partial = self.path / f".{name}.partial"
+        try:
+            with partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+            _replace(partial, self.path / name)
+        except OSError as error:
+            self._failed(name, error)
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+    def save(self, result: Result) -> None:
+        self._write_json(RESULT, result.to_dict(), indent=1)
+
+    def save_checkpoint(self, result: Result) -> None:
+        """The result before judging. A reader carries on from it with the events written since."""
+        if self.path is not None:
+            self.event("checkpoint", durable=True)
+            offset = self._files[EVENTS].tell()
+            self._write_json(CHECKPOINT, {"events_offset": offset, "result": result.to_dict()})
+
+    def close(self, *, keep_checkpoint: bool) -> None:
+        self._stack.close()
+        if self.path is not None:
+            for name in [LOCK] if keep_checkpoint else [LOCK, CHECKPOINT]:
+                with contextlib.suppress(OSError):
+                    (self.path / name).unlink()
+
+    def _failed(self, name: str, error: OSError) -> None:
+        self.failure = self.failure or Finding(
+            code="write_failed",
+            message=f"cannot write {name} in {self.path}: {error.strerror}",
+            hint="The run ended there. What was written before is still readable.",
+        )
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses while a report or a virus scanner has the target open, which must not end a soak."""
+    for _ in range(_REPLACE_RETRIES if sys.platform == "win32" else 0):
+        with contextlib.suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.05)
+    source.replace(target)
+
+
+def check_unused(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise refusal(
+            "out_exists",
+            f"{out} already exists, and a run never overwrites anything",
+            hint="Give --out a new or empty folder.",
+        )
+
+
+def _claim(out: Path) -> Path:
+    check_unused(out)
+    out.mkdir(parents=True, exist_ok=True)
+    (out / EVENTS).touch(exist_ok=False)  # Of two runs that race for the folder, one fails here.
+    return out
+
+
+def _claim_default(name: str) -> Path:
+    stem = re.sub(r"[^\w.-]+", "-", name)[:60] + time.strftime("-%Y%m%d-%H%M%S")
+    Path(_DEFAULT_PARENT).mkdir(exist_ok=True)
+    for attempt in itertools.count(1):
+        path = Path(_DEFAULT_PARENT, stem if attempt == 1 else f"{stem}-{attempt}")
+        with contextlib.suppress(FileExistsError):
+            path.mkdir()
+            break
+    return path

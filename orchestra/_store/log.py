@@ -1,0 +1,84 @@
+"""The run's log: Orchestra's own lines and whatever its children print, capped in size."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict
+
+from orchestra._base.secrets import Secrets
+from orchestra._store.folder import RunFolder
+from orchestra.plugin import Finding
+
+_MOST_BYTES = 20 * 2**20
+_MOST_DISTINCT_LINES = 2000
+_REPEATS_WRITTEN = 3
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_RUNTIME_LINE = re.compile(r"[\d\-]+ [\d:.]+ \[([VIWEF]):onnxruntime:[^\]]*\] ?(.*)")
+_HARMLESS = "No registered plugin EP device found"  # Said of a built-in provider, which then loads.
+_LEVELS = {"V": "debug", "I": "info", "W": "warning", "E": "error", "F": "critical"}
+
+
+class RunLog:
+    def __init__(self, folder: RunFolder, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._folder = folder
+        self._written_bytes = 0
+        self._unwritten = 0
+        self._seen: Counter[str] = Counter()
+        self._warnings = 0
+        self._first_warning = ""
+        self.logger = structlog.wrap_logger(
+            structlog.ReturnLogger(),
+            processors=[
+                structlog.processors.add_log_level,
+                structlog.processors.TimeStamper("iso"),
+                self._write,
+            ],
+            wrapper_class=structlog.make_filtering_bound_logger(0),
+        )
+
+    def captured(self, process: str, line: str) -> str:
+        """Log a line that a child printed, and give it back without colours or the runtime's prefix."""
+        text, level, source = _COLOUR.sub("", line).strip(), "info", "output"
+        if match := _RUNTIME_LINE.match(text):
+            text, level, source = match[2], _LEVELS[match[1]], "onnxruntime"
+        if not text:
+            return ""
+        text = str(self._secrets.mask(text))  # Now, since a secret that is cut short is no longer found.
+        if level == "warning" and not text.startswith(_HARMLESS):
+            self._warnings += 1
+            self._first_warning = self._first_warning or text
+        if text in self._seen or len(self._seen) < _MOST_DISTINCT_LINES:
+            self._seen[text] += 1
+        if self._seen[text] <= _REPEATS_WRITTEN:
+            getattr(self.logger, level)(text, process=process, source=source)
+        return text
+
+    def take_findings(self) -> list[Finding]:
+        """Providers mostly warn and carry on, so their warnings must not stay hidden in the log."""
+        count, first = self._warnings, self._first_warning
+        self._warnings, self._first_warning = 0, ""
+        message = (
+            f"the runtime logged {count} warning{'s' * (count != 1)} (see log.jsonl), first: {first[:300]}"
+        )
+        return [Finding(code="runtime_warning", severity="warning", message=message)] if count else []
+
+    def close(self) -> None:
+        unwritten, self._written_bytes = self._unwritten, 0
+        for text, count in self._seen.items():
+            if count > _REPEATS_WRITTEN:
+                self.logger.info(text, repeated=count)
+        if unwritten:
+            self.logger.warning("the log reached its size limit", lines_left_out=unwritten)
+
+    def _write(self, _logger: Any, _method: str, record: EventDict) -> str:
+        if self._written_bytes < _MOST_BYTES:
+            self._written_bytes += len(str(record))
+            self._folder.append("log.jsonl", dict(record))
+        else:
+            self._unwritten += 1
+        return ""

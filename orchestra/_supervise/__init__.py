@@ -1,1 +1,0 @@
-"""The core: processes, deadlines and scheduling."""

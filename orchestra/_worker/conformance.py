@@ -1,0 +1,76 @@
+"""Running test cases one after another, in a worker that stays open."""
+
+from __future__ import annotations
+
+import gc
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from orchestra._base.codec import decode
+from orchestra._base.findings import CrashedError, FindingsError, errors
+from orchestra._protocol import tensors
+from orchestra._protocol.answers import Answer
+from orchestra._protocol.channel import Channel
+from orchestra._protocol.conformance import CaseJob, Ran
+from orchestra._protocol.sessions import CPU_PROVIDER, Loaded, SessionJob
+from orchestra._worker.load.lanes import Lane
+from orchestra._worker.session.live import LiveSession, failing_as
+from orchestra._worker.session.slots import Slot
+
+
+def run_cases(template: SessionJob, jobs: Iterable[str], channel: Channel) -> None:
+    """A case is reported once its session is gone, so that a crash in teardown is its own."""
+    # Closing a session collects garbage, and walking every imported module takes longer than a case.
+    gc.collect()
+    gc.freeze()
+    for text in jobs:
+        job = decode(CaseJob, json.loads(text))
+        plan = replace(template.plan, model=job.model, translation=job.translation)
+        session = _CaseSession(replace(template, plan=plan, feeds=job.feeds), channel)
+        ran = session.run()
+        session.close()
+        channel.send("item", value=ran)
+
+
+class _CaseSession(LiveSession):
+    """Binds as any session does, but starts no lane's thread and announces only two phases."""
+
+    def __init__(self, job: SessionJob, channel: Channel) -> None:
+        super().__init__(job, channel)
+        self._channel = channel
+        self.phase = lambda *_, **__: None  # type: ignore[assignment]
+
+    def run(self) -> Ran:
+        loaded = None
+        try:
+            self._channel.phase("loading the model")
+            loaded = self.load()
+            if errors(loaded.findings) or self._took_nothing(loaded):
+                return Ran(loaded=loaded)
+            self._channel.phase("running the test case", limit="request")
+            bound = self.bind()
+            answers = tuple(self._answer(index, slot) for index, slot in enumerate(self.lanes[0].slots))
+        except CrashedError:
+            raise
+        except FindingsError as error:
+            return Ran(loaded=loaded, findings=error.findings)
+        return Ran(loaded=loaded, tensors=bound.tensors[0], answers=answers, findings=bound.findings)
+
+    def _took_nothing(self, loaded: Loaded) -> bool:
+        provider = self.job.plan.translation.chain[0].name
+        return provider != CPU_PROVIDER and loaded.nodes is not None and not loaded.nodes[provider]
+
+    def _first_use(self, lane: Lane, slot: Slot) -> Slot:
+        with failing_as("request_failed", "a request with bound buffers failed"):
+            slot.poison()
+            slot.request()
+        return slot
+
+    def _answer(self, index: int, slot: Slot) -> Answer:
+        with failing_as("request_failed", "the outputs could not be read"):
+            outputs = slot.outputs()
+        path = Path(f"{self.job.feeds.timed[index].path}.answer")
+        tensors.save(path, outputs)
+        return Answer(lane=0, feed=index, path=str(path))

@@ -1,0 +1,1 @@
+"""The process that the sessions share: its providers and its heap."""

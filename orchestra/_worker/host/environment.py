@@ -1,0 +1,140 @@
+"""Opening providers, in the order that the runtime needs, and reporting the host."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import platform
+import sys
+from dataclasses import replace
+from importlib import metadata
+from typing import Any
+
+from orchestra._base.findings import refusal
+from orchestra._protocol.sessions import Opened, OpenRequest
+from orchestra._providers.provider import load_provider
+from orchestra.plugin import ABSENT, Device, Finding, Host, Memory, ProviderSetup
+
+_REGISTRATIONS: dict[int, str] = {}
+"""The library that lists each device, by the device's index."""
+
+
+def open_providers(stack: contextlib.ExitStack, requests: tuple[OpenRequest, ...]) -> list[Opened]:
+    package = _runtime_package()
+    setups = [load_provider(request.plugin).open_provider(stack, request.settings) for request in requests]
+    names = [request.settings.name for request in requests]
+    present = {name: setup for name, setup in zip(names, setups, strict=True) if not setup.absent}
+    os.environ.update(_agreed(present, "environment"))
+    try:
+        import onnxruntime as ort
+    except ImportError as error:
+        raise refusal(
+            "no_runtime",
+            f"{sys.executable} cannot import onnxruntime: {error}",
+            key="python",
+            hint="That interpreter needs its own ONNX Runtime, 1.23 or later, and numpy.",
+        ) from None
+    if not hasattr(ort, "get_ep_devices") or _release(ort.__version__) < (1, 23):
+        raise refusal(
+            "old_runtime",
+            f"{sys.executable} has ONNX Runtime {ort.__version__}; Orchestra needs 1.23 or later",
+            key="python",
+        )
+    from orchestra._runtime.sessions import can_count_nodes
+    from orchestra._runtime.values import error_text
+
+    failures = {}
+    for name, path in _agreed(present, "libraries").items():
+        try:
+            _register(ort, name, path)
+        except Exception as error:
+            failures[name] = f"{path} does not load: {error_text(error)}"
+    indices = range(len(ort.get_ep_devices()))
+    devices = tuple(_device(ort, index, _REGISTRATIONS.get(index, "")) for index in indices)
+    host = Host(
+        system=platform.system(),
+        machine=platform.machine(),
+        runtime_version=ort.__version__,
+        runtime_package=package,
+        providers=tuple(dict.fromkeys([*ort.get_available_providers(), *(d.provider for d in devices)])),
+        devices=devices,
+    )
+    return [
+        Opened(
+            host=replace(host, facts=setup.facts),
+            absence=_absence(setup, failures),
+            counts_nodes=can_count_nodes(),
+        )
+        for setup in setups
+    ]
+
+
+@functools.cache
+def _register(ort: Any, name: str, path: str) -> None:
+    """A worker may open a provider again, but the runtime takes each library only once."""
+    before = len(ort.get_ep_devices())
+    ort.register_execution_provider_library(name, path)
+    _REGISTRATIONS.update(dict.fromkeys(range(before, len(ort.get_ep_devices())), name))
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in version.split(".")[:2])
+
+
+def _absence(setup: ProviderSetup, failures: dict[str, str]) -> Finding | None:
+    reason = setup.absent or next((failures[name] for name in setup.libraries if name in failures), "")
+    return Finding(code=ABSENT, message=reason, key="provider", hint=setup.hint) if reason else None
+
+
+def _agreed(setups: dict[str, ProviderSetup], table: str) -> dict[str, str]:
+    """Merge what the sessions need. They share one process, so they must agree."""
+    merged: dict[str, tuple[str, str]] = {}
+    for session, setup in setups.items():
+        for key, value in getattr(setup, table).items():
+            other, other_value = merged.setdefault(key, (session, value))
+            if other_value != value:
+                raise refusal(
+                    "environment_conflict",
+                    f'sessions "{other}" and "{session}" share a process but need different values for '
+                    f'{key}: "{other_value}" and "{value}"',
+                    hint="Run them from separate configs.",
+                )
+    return {key: value for key, (_, value) in merged.items()}
+
+
+def _runtime_package() -> str:
+    """The distribution that owns `onnxruntime`. Two of them overwrite each other's files."""
+    owners = set()
+    for distribution in metadata.distributions():
+        if "\nonnxruntime/__init__.py," in "\n" + (distribution.read_text("RECORD") or ""):
+            owners.add((str(distribution.locate_file("")), distribution.name))
+    by_folder = {folder: sorted(name for at, name in owners if at == folder) for folder, _ in owners}
+    names = next((by_folder[folder] for folder in sys.path if folder in by_folder), ["onnxruntime"])
+    if len(names) > 1:
+        raise refusal(
+            "two_runtimes",
+            f"{' and '.join(names)} both own `onnxruntime` in {sys.prefix}, and overwrite each other's files",
+            hint=f"Remove them all (pip uninstall {' '.join(names)}) and install one again.\n"
+            'Keep a vendor\'s build in an environment of its own, and name it with python = "...".',
+        )
+    return names[0]
+
+
+def _device(ort: Any, index: int, registration: str) -> Device:
+    device = ort.get_ep_devices()[index]
+    memory: list[Memory] = []
+    if hasattr(device, "memory_info"):
+        if device.memory_info(ort.OrtDeviceMemoryType.HOST_ACCESSIBLE) is not None:
+            memory.append("pinned")
+        if device.memory_info(ort.OrtDeviceMemoryType.DEFAULT) is not None:
+            memory.append("device")
+    return Device(
+        provider=device.ep_name,
+        type=device.device.type.name,
+        index=index,
+        registration=registration,
+        vendor=device.device.vendor,
+        metadata={**device.device.metadata, **device.ep_metadata},
+        memory=tuple(memory),
+    )

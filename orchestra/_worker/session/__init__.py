@@ -1,0 +1,1 @@
+"""One live session: its buffers, slots and answers."""

@@ -1,0 +1,56 @@
+"""Writing an EPContext model, by the provider's own route."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import time
+from dataclasses import replace
+
+import onnxruntime as ort
+
+from orchestra._protocol import tensors
+from orchestra._protocol.channel import Channel
+from orchestra._protocol.sessions import COMPILER_ENTRIES, SessionJob, context_entries
+from orchestra._providers.provider import load_provider
+from orchestra._runtime import sessions
+from orchestra._runtime.values import run_unbound
+from orchestra._worker.session.live import failing_as
+
+_LEVEL = "graph_optimization_level"
+
+
+def compile_model(job: SessionJob, path: str, embed: bool, channel: Channel) -> float:
+    """Give the seconds that it took."""
+    plan, route = job.plan, job.plan.translation.compile
+    assert route is not None
+    channel.phase("compiling", job.name)
+    what = f"nothing was compiled, since {plan.translation.chain[0].name} failed"
+    with contextlib.ExitStack() as stack:
+        late = load_provider(job.plugin).open_session(stack, plan).options
+        stack.callback(gc.collect)
+        started = time.perf_counter()
+        with failing_as("nothing_compiled", what):
+            if route.method == "model_compiler":
+                options, _ = sessions.build_options(_without_compiler_entries(job), late)
+                level = {name: getattr(options, name) for name in job.session_options.keys() & {_LEVEL}}
+                flags = ort.OrtCompileApiFlags.ERROR_IF_NO_NODES_COMPILED
+                ort.ModelCompiler(options, plan.model.path, embed, flags=flags, **level).compile_to_file(path)
+            else:
+                session = sessions.create_session(plan.model.path, *sessions.build_options(job, late))
+                for feed in job.feeds.timed if route.needs_request else ():
+                    run_unbound(session, tensors.load(feed.path))
+                del session
+        return time.perf_counter() - started
+
+
+def _without_compiler_entries(job: SessionJob) -> SessionJob:
+    """`ModelCompiler` sets these itself, and warns of each one that it finds. It takes no `providers`."""
+    translation = job.plan.translation
+    own = COMPILER_ENTRIES | context_entries("", embed=False)
+    translation = replace(
+        translation,
+        chain=tuple(replace(entry, route="session_options") for entry in translation.chain),
+        session_config={key: text for key, text in translation.session_config.items() if key not in own},
+    )
+    return replace(job, plan=replace(job.plan, translation=translation))

@@ -1,0 +1,154 @@
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestra._judge.diagnosis import diagnose
+from orchestra._judge.leaks import judge_count, judge_memory, theil_sen
+from orchestra._result.run import CaseResult
+from orchestra._result.session import SessionResult
+from orchestra._result.soak import Allowance, Point, SessionPoint, SoakResult, Usage
+from orchestra._stats import series
+
+TRACES = Path(__file__).parent / "traces"
+
+
+def trace(name, seconds=None):
+    points = []
+    with (TRACES / f"{name}.csv").open(encoding="utf-8") as file:
+        for row in list(csv.DictReader(file))[:seconds]:
+            usage = Usage(
+                rss_bytes=int(row["rss_bytes"]),
+                heap_bytes=int(row["heap_inuse_bytes"]),
+                threads=int(row["threads"]),
+                descriptors=int(row["fds"]),
+            )
+            series.append(points, Point(t_s=float(row["t_s"]), requests=int(row["iterations"]), usage=usage))
+    return points
+
+
+def made(count, heap, threads=lambda i: 4, per_interval=1000, **fields):
+    return [
+        Point(
+            t_s=i + 1,
+            requests=per_interval * (i + 1),
+            cycles=i + 1,
+            usage=Usage(rss_bytes=10**8, heap_bytes=heap(i), threads=threads(i)),
+            **fields,
+        )
+        for i in range(count)
+    ]
+
+
+@pytest.mark.parametrize("seconds", [60, None])
+@pytest.mark.parametrize("name", ["clean-cpu-arena-steps", "clean-cpu-fixed", "clean-openvino-pool"])
+def test_clean_traces_pass(name, seconds):
+    points = trace(name, seconds)
+    verdicts = [judge_memory(points), judge_count(points, "threads"), judge_count(points, "descriptors")]
+    assert [found.verdict for found in verdicts] == ["pass"] * 3
+
+
+@pytest.mark.parametrize("seconds", [60, None])
+@pytest.mark.parametrize(
+    ("name", "measure", "per_request"),
+    [
+        ("leak-64B-cpu", "heap_bytes", 80),  # malloc rounds 64 bytes up to 80.
+        ("leak-1KiB-minilm", "heap_bytes", 1040),
+        ("leak-python-objects", "rss_bytes", 96),
+    ],
+)
+def test_leaking_traces_fail_at_their_rate(name, measure, per_request, seconds):
+    found = judge_memory(trace(name, seconds), limit_bytes=2**34)
+    assert (found.verdict, found.measure) == ("fail", measure)
+    assert found.per_request == pytest.approx(per_request, rel=0.1)
+    assert "memory runs out in" in found.message
+    assert "shape caching" not in found.message
+
+
+def test_unbounded_shapes_are_growth_with_shape_caching_as_the_likely_cause():
+    found = judge_memory(trace("growth-openvino-unbounded-shapes"))
+    assert found.verdict == "fail"
+    assert "shape caching" in found.message
+
+
+def test_max_growth_sets_the_allowance():
+    verdicts = [
+        judge_memory(trace("leak-64B-cpu"), Allowance(bytes=n, per="request")).verdict for n in (60, 100)
+    ]
+    assert verdicts == ["fail", "pass"]
+
+
+def test_a_short_run_says_how_much_more_it_takes():
+    assert "15 more intervals (about 15 s)" in judge_memory(made(5, lambda i: 0)).message
+    found = judge_memory(made(60, lambda i: 0, per_interval=10))
+    assert (found.verdict, "410 more requests" in found.message) == ("inconclusive", True)
+
+
+@given(st.integers(0, 59), st.integers(1, 10**9))
+def test_one_step_is_never_a_leak(at, height):
+    assert judge_memory(made(60, lambda i: height * (i >= at))).verdict == "pass"
+
+
+def test_a_restart_does_not_hide_a_leak():
+    lives = made(30, lambda i: 10**6 * i, life=0) + made(40, lambda i: 0, life=1)
+    assert judge_memory(lives).verdict == "fail"
+
+
+def test_rising_threads_leak():
+    assert judge_count(made(60, lambda i: 0, threads=lambda i: 4 + i // 5), "threads").verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("cycles", "heap", "verdict"),
+    [
+        (200, lambda i: 10**5 * min(i, 110), "pass"),
+        (60, lambda i: 10**5 * i, "inconclusive"),
+        (200, lambda i: 10**5 * i, "fail"),
+        (30, lambda i: 10**7 * i, "fail"),
+    ],
+)
+def test_growth_per_cycle_is_given_time_to_settle(cycles, heap, verdict):
+    assert judge_memory(made(cycles, heap), by_cycle=True).verdict == verdict
+
+
+@given(
+    st.integers(-1000, 1000), st.dictionaries(st.integers(0, 29), st.integers(-(10**9), 10**9), max_size=5)
+)
+def test_the_slope_ignores_a_few_outliers(slope, outliers):
+    assert theil_sen(range(30), [outliers.get(x, slope * x) for x in range(30)]) == slope
+
+
+@given(st.integers(1, 3000))
+def test_a_series_stays_bounded_and_loses_no_interval_or_error(count):
+    points = []
+    session = SessionPoint(p50_s=1.0, p99_s=2.0, throughput_per_s=3.0, errors=1)
+    for point in made(count, lambda i: i, sessions={"s": session}):
+        series.append(points, point)
+    assert len(points) <= series.MOST_POINTS
+    assert sum(p.intervals for p in points) == sum(p.sessions["s"].errors for p in points) == count
+    assert points[-1].t_s == count
+
+
+def diagnosed(points, **fields):
+    soak = SoakResult(duration_s=points[-1].t_s, interval_s=1, elapsed_s=points[-1].t_s)
+    for point in points:
+        series.append(soak.series, point)
+    case = CaseResult(soak=soak, sessions={"s": SessionResult()}, **fields)
+    diagnose(case, soak)
+    return [finding.code for finding in case.findings]
+
+
+def test_rare_stalls_late_in_a_long_soak_are_not_drift():
+    def with_latency(point):
+        p50_s = 1.0 if point.t_s > 10_000 and point.t_s % 64 == 0 else 0.001
+        session = SessionPoint(p50_s=p50_s, p99_s=p50_s, throughput_per_s=100, errors=0)
+        return replace(point, sessions={"s": session})
+
+    assert not diagnosed(list(map(with_latency, made(20_000, lambda i: 0))), window_s=20_000)
+
+
+def test_a_soak_spent_in_pauses_says_so():
+    assert diagnosed(made(60, lambda i: 0), window_s=30) == ["mostly_paused"]

@@ -1,0 +1,90 @@
+from typing import get_args
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from orchestra._judge.checks import combine
+from orchestra._judge.outputs import compare
+from orchestra._protocol.answers import Tolerance
+from orchestra.plugin import Precision
+
+precisions = st.sampled_from(get_args(Precision))
+floats = arrays.arrays(np.float32, arrays.array_shapes(min_dims=0), elements=st.floats(-100, 100, width=32))
+numbers = arrays.arrays(
+    st.sampled_from(["?", "i1", "u1", "i4", "i8", "u8", "f2", "f4", "f8"]),
+    arrays.array_shapes(min_dims=0, min_side=0),
+    elements={"allow_nan": False},
+)
+
+
+def verdict(actual, expected, precision="fp32", **limits):
+    return compare(actual, expected, Tolerance(**limits), precision).verdict
+
+
+@given(numbers, precisions)
+def test_an_output_matches_itself(array, precision):
+    assert verdict(array.copy(), array, precision) == "pass"
+
+
+@given(floats, precisions, st.sampled_from([np.nan, np.inf, -np.inf, 1e4]), st.data())
+def test_one_wild_element_fails_and_is_located(expected, precision, wild, data):
+    index = [data.draw(st.integers(0, side - 1)) for side in expected.shape]
+    actual = expected.copy()
+    actual[tuple(index)] = wild
+    check = compare(actual, expected, Tolerance(), precision)
+    assert (check.verdict, check.worst_index) == ("fail", index)
+
+
+@given(floats, st.floats(-1, 1), st.floats(0, 0.1), st.floats(0, 1))
+def test_given_limits_mean_what_they_mean_to_numpy(expected, shift, rtol, atol):
+    expected = expected.astype(np.float64)
+    actual = np.asarray(expected + shift)
+    passed = verdict(actual, expected, rtol=rtol, atol=atol) == "pass"
+    assert passed == np.allclose(actual, expected, rtol=rtol, atol=atol)
+
+
+@given(floats)
+def test_half_precision_rounding_passes_at_half_precision(expected):
+    assert verdict(expected.astype(np.float16).astype(np.float32), expected, "fp16") == "pass"
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [
+        (np.int64([2**60 + 1]), np.int64([2**60])),
+        (np.uint8([0xA5]).view(bool), np.array([True])),
+        (np.zeros((1, 2)), np.zeros(2)),
+        (np.zeros(4, np.float32), np.float32([1e-6, 2e-6, 3e-6, 9e-4])),
+        (np.array(["a"], object), np.array(["b"], object)),
+        ([np.zeros(1)], [np.zeros(1), np.zeros(1)]),
+        ([{1: 0.5}], [{1: 0.75}]),
+        ({"a": 1.0}, {"b": 1.0}),
+        (None, np.zeros(1)),
+    ],
+)
+def test_differences_of_every_kind_fail(actual, expected):
+    assert verdict(actual, expected) == "fail"
+
+
+def test_a_nan_reference_proves_nothing_unless_it_was_recorded():
+    array = np.float32([1, np.nan])
+    assert verdict(array, array) == "inconclusive"
+    assert compare(array, array, Tolerance(), "fp32", recorded=True).verdict == "pass"
+
+
+def test_a_cosine_alone_judges_only_direction():
+    expected = np.float32([1, 2, 3])
+    assert [verdict(a, expected, cosine=0.99) for a in (expected * 2, -expected, expected * 0)] == [
+        "pass",
+        "fail",
+        "fail",
+    ]
+
+
+@given(st.permutations([1.0, 1.0001, 2.0]))
+def test_one_failure_decides_many_checks_in_any_order(values):
+    check = combine(compare(np.array([value]), np.ones(1), Tolerance(), "fp32") for value in values)
+    assert (check.verdict, check.max_abs_error) == ("fail", 1.0)
