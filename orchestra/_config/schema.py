@@ -178,6 +178,8 @@ class RunConfig(Table):
     """Seeds the generated inputs."""
     interference: bool = False
     """Also run each session alone, and report its slowdown in company."""
+    isolation: Literal["threads", "process"] = "threads"
+    """With "process", each session has a worker of its own, and never waits for another's GIL."""
     profile: bool = False
     """Profile every session that does not set `profile` itself."""
     telemetry: bool = False
