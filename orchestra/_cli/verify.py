@@ -100,7 +100,7 @@ def _check_writable(path: Path) -> None:
 
 
 def _write_junit(result: Result, path: Path) -> None:
-    from orchestra._report import junit
+    from orchestra._report.formats import junit
     from orchestra.plugin import Finding
 
     try:

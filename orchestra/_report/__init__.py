@@ -1,1 +1,1 @@
-"""One file per output format."""
+"""Showing results: `content` makes a `Document` of one, and `formats` makes text of that."""

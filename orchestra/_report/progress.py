@@ -15,7 +15,7 @@ from rich.table import Table
 
 from orchestra._base.units import format_size
 from orchestra._engine.context import Observer
-from orchestra._report import wording
+from orchestra._report.content import phrases
 from orchestra._report.screen import finding_text, make_console, plain
 from orchestra._result.soak import SoakResult
 from orchestra._stats.ledger import Ledger
@@ -99,7 +99,7 @@ def _figures(tally: Tally) -> str:
     text = f"{tally.all.count:,} requests"
     if tally.all.count:
         text += (
-            f", {wording.rate(tally.throughput_per_s)}/s, p50 {wording.duration(tally.all.percentile(50))}"
+            f", {phrases.rate(tally.throughput_per_s)}/s, p50 {phrases.duration(tally.all.percentile(50))}"
         )
     return text + f", {tally.errors.total():,} failed" * bool(tally.errors)
 
@@ -108,10 +108,10 @@ def _trends(soak: SoakResult, drawn: bool) -> list[str]:
     """The latest of each figure, after its course over the whole soak."""
     series, last = soak.series, soak.series[-1]
     rows: list[tuple[str, list[float], str]] = [
-        (f"{name} p50", [p.sessions[name].p50_s or 0 for p in series], wording.duration(point.p50_s))
+        (f"{name} p50", [p.sessions[name].p50_s or 0 for p in series], phrases.duration(point.p50_s))
         for name, point in last.sessions.items()
     ]
-    for field, title in wording.USAGE_TITLES.items():
+    for field, title in phrases.USAGE_TITLES.items():
         if (value := getattr(last.usage, field)) is not None:
             text = format_size(value) if field.endswith("_bytes") else str(value)
             rows.append((title, [getattr(point.usage, field) or 0 for point in series], text))

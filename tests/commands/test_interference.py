@@ -1,7 +1,7 @@
 import pytest
 
 from orchestra._judge.ranking import interference
-from orchestra._report.shipping import interference_sentences
+from orchestra._report.content.shipping import interference_sentences
 from orchestra._result.run import CaseResult
 from orchestra._result.session import SessionResult
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra._report import junit
+from orchestra._report.formats import junit
 from orchestra._result.outputs import VerifyResult
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult, ThresholdResult

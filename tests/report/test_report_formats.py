@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from orchestra._report import formats, plots
+from orchestra._report import formats
+from orchestra._report.content import plots
 from orchestra._result.comparison import Comparison, SessionComparison
 from orchestra._result.outputs import OutputCheck, VerifyResult
 from orchestra._result.run import CaseResult, Ranking, Result

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
+from orchestra._report.content.outline import outline
 from orchestra._report.document import Block, Notes, Remark, Remarks, Row, Table, Verdict, printable
-from orchestra._report.outline import outline
 from orchestra._result.run import Result
 
 _INLINE = re.compile(r"[\\`*\[\]<>|&$~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from orchestra._config.matrix import spelt
-from orchestra._report import wording
+from orchestra._report.content import phrases
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import Profile, SessionResult
 
@@ -31,7 +31,7 @@ def matrix_cases(result: Result) -> list[CaseResult]:
 
 def rank(result: Result, case: CaseResult) -> str:
     if case.rank is None:
-        return wording.NONE
+        return phrases.NONE
     tied = sum(other.rank == case.rank for other in result.cases) > 1
     return f"{case.rank}{'=' * tied}"
 
@@ -47,14 +47,14 @@ def matrix_table(result: Result) -> Table:
         lead = [rank(result, case), *(spelt(case.settings.get(key, "")) for key in keys)]
         reason = unranked.get(case.id, "") if case.verdict == "pass" else ""
         verdict = f"{case.verdict}, {reason}" if reason else case.verdict
-        for cells in [_cells(*item) for item in case.sessions.items()] or [[wording.NONE] * 7]:
+        for cells in [_cells(*item) for item in case.sessions.items()] or [[phrases.NONE] * 7]:
             rows.append([*lead, *cells, verdict])
             lead, verdict = [""] * len(lead), ""
     fixed = range(1, 1 + len(keys))
     columns = [
         index
         for index, title in enumerate(header)
-        if index in fixed or _says_something(title, {row[index] for row in rows} - {"", wording.NONE})
+        if index in fixed or _says_something(title, {row[index] for row in rows} - {"", phrases.NONE})
     ]
     return Table([header[i] for i in columns], [[row[i] for i in columns] for row in rows])
 
@@ -66,12 +66,12 @@ def _says_something(title: str, cells: set[str]) -> bool:
 def _cells(name: str, session: SessionResult) -> list[str]:
     return [
         name,
-        wording.ran_on(session),
-        wording.outputs(session.verify),
-        wording.latency(session, "p50"),
-        wording.latency(session, "p99"),
-        wording.rate(session.throughput_per_s),
-        wording.rate(session.pacing.highest_rate_per_s if session.pacing else None),
+        phrases.ran_on(session),
+        phrases.outputs(session.verify),
+        phrases.latency(session, "p50"),
+        phrases.latency(session, "p99"),
+        phrases.rate(session.throughput_per_s),
+        phrases.rate(session.pacing.highest_rate_per_s if session.pacing else None),
     ]
 
 
@@ -82,7 +82,7 @@ def ranking_sentences(result: Result) -> list[str]:
         return ["No case is ranked: none passed, with verified outputs, on the provider that it asked for."]
     best, *tied = ranking.winners
     score = ranking.scores[best]
-    figure = wording.duration(score) if ranking.metric == "p50_s" else f"{wording.rate(score)}/s"
+    figure = phrases.duration(score) if ranking.metric == "p50_s" else f"{phrases.rate(score)}/s"
     sentences = [f"Best by {METRIC_TITLES[ranking.metric]}: {best} ({figure})."]
     if tied:
         sentences.append(f"Tied with it, too close to tell apart: {'; '.join(tied)}.")
@@ -95,8 +95,8 @@ def interference_table(case: CaseResult) -> Table:
     rows = [
         [
             name,
-            wording.duration(found.alone_p50_s),
-            wording.duration(found.together_p50_s),
+            phrases.duration(found.alone_p50_s),
+            phrases.duration(found.together_p50_s),
             _times(found.slowdown),
             " to ".join(map(_times, found.slowdown_interval or ())) or "run too short",
             _times(found.throughput_ratio),
@@ -121,13 +121,13 @@ def interference_sentences(case: CaseResult) -> list[str]:
             claim = "was faster in company, so the host's speed probably changed between the runs"
         else:
             claim = "shows no slowdown beyond the noise"
-        alone, together = wording.duration(found.alone_p50_s), wording.duration(found.together_p50_s)
+        alone, together = phrases.duration(found.alone_p50_s), phrases.duration(found.together_p50_s)
         sentences.append(f"{name} {claim}: p50 {alone} alone, {together} together.")
     return sentences
 
 
 def _times(ratio: float | None) -> str:
-    return wording.NONE if ratio is None else f"{ratio:.2f}x"
+    return phrases.NONE if ratio is None else f"{ratio:.2f}x"
 
 
 def profile_table(profile: Profile, limit: int | None = None) -> Table:
@@ -135,7 +135,7 @@ def profile_table(profile: Profile, limit: int | None = None) -> Table:
         [
             cost.operator,
             cost.provider.removesuffix("ExecutionProvider"),
-            wording.duration(cost.seconds / profile.requests),
+            phrases.duration(cost.seconds / profile.requests),
             f"{cost.share:.1%}",
             f"{cost.calls / profile.requests:.4g}",
         ]

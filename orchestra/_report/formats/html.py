@@ -8,9 +8,9 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
-from orchestra._report import svg
+from orchestra._report.content.outline import outline
 from orchestra._report.document import Chart, printable
-from orchestra._report.outline import outline
+from orchestra._report.formats import svg
 from orchestra._result.run import Result
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from orchestra._base.findings import errors
 from orchestra._config.matrix import spelt
-from orchestra._report import labels, studies, wording
+from orchestra._report.content import labels, phrases, studies
 from orchestra._report.document import printable
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
@@ -43,7 +43,7 @@ def render(result: Result) -> str:
 
 def _rows(result: Result, case: CaseResult) -> Iterator[Cells]:
     problems = [finding.message for finding in errors([*result.findings, *case.findings])]
-    judged = [*wording.judgements(case), *studies.judgements(result)]
+    judged = [*phrases.judgements(case), *studies.judgements(result)]
     problems += [text for verdict, text in judged if verdict in ("fail", "inconclusive")]
     common: Cells = {
         "run_verdict": result.verdict,

@@ -38,6 +38,9 @@ def render(result: Result, name: str) -> bytes:
 
 def for_screen(result: Result, shown: Collection[Finding] = ()) -> Text:
     """`shown` are findings that are on the screen already."""
-    from orchestra._report import suite, terminal
+    from orchestra._report.content import conformance
+    from orchestra._report.formats import terminal
 
-    return suite.render(result, shown) if suite.is_suite(result) else terminal.render(result, shown)
+    return (
+        conformance.render(result, shown) if conformance.is_suite(result) else terminal.render(result, shown)
+    )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rich.text import Text
 
-from orchestra._report import comparison, shipping, wording
+from orchestra._report.content import comparison, phrases, shipping
 from orchestra._report.screen import VERDICT_STYLES, finding_text, plain, table
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
@@ -21,7 +21,7 @@ _OPERATORS_SHOWN = 10
 
 def render(result: Result, shown: Collection[Finding] = ()) -> Text:
     """`shown` are findings that are on the screen already."""
-    findings = wording.merged(_findings(result, shown))
+    findings = phrases.merged(_findings(result, shown))
 
     def listed(severity: str) -> list[Text]:
         return [finding_text(finding, result.source) for finding in findings if finding.severity == severity]
@@ -63,8 +63,8 @@ def _matrix(result: Result) -> Iterator[list[Text]]:
     header, rows = shipping.matrix_table(result)
     legend = {
         "= tied": any(row[0].endswith("=") for row in rows) and header[0] == "rank",
-        f"{wording.THIN} too few samples for this percentile; run for longer": any(
-            cell.endswith(wording.THIN) for row in rows for cell in row
+        f"{phrases.THIN} too few samples for this percentile; run for longer": any(
+            cell.endswith(phrases.THIN) for row in rows for cell in row
         ),
     }
     yield [table(header, rows), *(plain(note, "dim") for note, needed in legend.items() if needed)]
@@ -89,11 +89,11 @@ def _case(case: CaseResult) -> Iterator[list[Text]]:
         return
     rows = []
     for name, session in case.sessions.items():
-        figures = [wording.latency(session, "p50"), wording.latency(session, "p99")]
-        facts = [wording.ran_on(session), wording.nodes(session), wording.outputs(session.verify)]
-        rows.append([name, *facts, *figures, wording.rate(session.throughput_per_s)])
+        figures = [phrases.latency(session, "p50"), phrases.latency(session, "p99")]
+        facts = [phrases.ran_on(session), phrases.nodes(session), phrases.outputs(session.verify)]
+        rows.append([name, *facts, *figures, phrases.rate(session.throughput_per_s)])
         for shape in session.by_shape:
-            figures = [wording.shape_latency(shape, "p50"), wording.shape_latency(shape, "p99")]
+            figures = [phrases.shape_latency(shape, "p50"), phrases.shape_latency(shape, "p99")]
             rows.append([f"  {shape.label}", "", "", "", *figures, ""])
     heading = [plain(f"{case.id}: {case.verdict}", "bold")] if case.id else []
     yield [*heading, table(["session", "ran on", "nodes", "outputs", "p50", "p99", "requests/s"], rows)]
@@ -101,26 +101,26 @@ def _case(case: CaseResult) -> Iterator[list[Text]]:
     notes = [
         f"{name}: {'; '.join(found)}"
         for name, session in case.sessions.items()
-        for found in (wording.session_notes(session), wording.load_notes(session))
+        for found in (phrases.session_notes(session), phrases.load_notes(session))
         if found
     ]
-    if found := wording.case_notes(case):
+    if found := phrases.case_notes(case):
         notes.append("; ".join(found))
-    if any(cell.endswith(wording.THIN) for row in rows for cell in row[4:]):
-        notes.append(f"{wording.THIN} too few samples for this percentile; run for longer")
+    if any(cell.endswith(phrases.THIN) for row in rows for cell in row[4:]):
+        notes.append(f"{phrases.THIN} too few samples for this percentile; run for longer")
     yield [plain(note, "dim") for note in notes]
 
 
 def _plan(case: CaseResult) -> Iterator[list[Text]]:
     for name, session in case.sessions.items():
-        title = f"{f'{case.id}: ' * bool(case.id)}{name}: {session.model} on {wording.ran_on(session)}"
+        title = f"{f'{case.id}: ' * bool(case.id)}{name}: {session.model} on {phrases.ran_on(session)}"
         yield [plain(f"{title}, ONNX Runtime {session.runtime_version}", "bold"), *_strings(session)]
         rows = [
             [
                 tensor_name,
                 t.role,
                 t.dtype,
-                wording.shape(t.shape),
+                phrases.shape(t.shape),
                 t.memory,
                 "yes" if t.preallocated else "no",
             ]
@@ -153,7 +153,7 @@ def _verdict(result: Result) -> list[Text]:
             plain(f"{case.id}: {text}" if case.id else text),
         )
         for case in result.cases
-        for verdict, text in wording.judgements(case)
+        for verdict, text in phrases.judgements(case)
         if verdict != "pass" or not case.settings or case.id in best
     ]
     lines += [

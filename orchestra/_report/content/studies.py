@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from orchestra._report import comparison, shipping
+from orchestra._report.content import comparison, shipping
+from orchestra._report.content.labels import prefixed, sessions
 from orchestra._report.document import (
     Axis,
     Block,
@@ -16,7 +17,6 @@ from orchestra._report.document import (
     Verdict,
     section,
 )
-from orchestra._report.labels import prefixed, sessions
 from orchestra._result.run import Result
 from orchestra._result.verdicts import EXIT_CODES
 

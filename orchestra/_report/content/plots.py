@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from orchestra._config.matrix import case_id
 from orchestra._judge.thresholds import parse_threshold
-from orchestra._report import wording
+from orchestra._report.content import phrases
+from orchestra._report.content.labels import prefixed
 from orchestra._report.document import Axis, Chart, Series
-from orchestra._report.labels import prefixed
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
 from orchestra._result.soak import Point, SoakResult
@@ -111,7 +111,7 @@ def _against_rate(
         x=Axis(title="requests a second"),
         y=_LATENCY,
         series=[each for each in series if each.points],
-        marks=[(highest, f"{wording.rate(highest)}/s holds")] if highest else [],
+        marks=[(highest, f"{phrases.rate(highest)}/s holds")] if highest else [],
     )
 
 
@@ -139,7 +139,7 @@ def soak(case: CaseResult, record: SoakResult) -> list[Chart]:
 
     def of_usage(points: Sequence[Point], *fields: str) -> list[Series]:
         def one(field: str) -> Series:
-            return Series(wording.USAGE_TITLES[field], _course(points, lambda p: getattr(p.usage, field)))
+            return Series(phrases.USAGE_TITLES[field], _course(points, lambda p: getattr(p.usage, field)))
 
         return [one(field) for field in fields]
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 
-from orchestra._report import plots, wording
+from orchestra._report.content import phrases, plots
+from orchestra._report.content.labels import prefixed, sessions
 from orchestra._report.document import Block, Charts, Notes, Row, Section, Table, Verdict, section
-from orchestra._report.labels import prefixed, sessions
 from orchestra._result.outputs import OutputCheck
 from orchestra._result.run import Result
 from orchestra._result.session import SessionResult
 from orchestra._stats.histogram import PERCENTILES, samples_needed
 
-THIN_NOTE = f"{wording.THIN} too few samples for this percentile; run for longer"
+THIN_NOTE = f"{phrases.THIN} too few samples for this percentile; run for longer"
 _STATISTICS = ("min", "p50", "p90", "p99", "p999", "max")
 
 
@@ -23,7 +23,7 @@ def placement(result: Result) -> Section:
         for label, _, session in sessions(result)
     ]
     tensors = dict.fromkeys(  # The cases of a matrix mostly repeat each other.
-        (name, key, t.role, t.dtype, wording.shape(t.shape), t.memory, "yes" if t.preallocated else "no")
+        (name, key, t.role, t.dtype, phrases.shape(t.shape), t.memory, "yes" if t.preallocated else "no")
         for case in result.cases
         for name, session in case.sessions.items()
         for key, t in session.tensors.items()
@@ -56,11 +56,11 @@ def _literal(value: object) -> str:
 
 
 def _nodes(session: SessionResult) -> str:
-    return wording.nodes(session) if session.nodes is None else _counted(session.nodes, "\n")
+    return phrases.nodes(session) if session.nodes is None else _counted(session.nodes, "\n")
 
 
 def _counted(counts: Mapping[str, int], separator: str = ", ") -> str:
-    return separator.join(f"{name}: {count:,}" for name, count in counts.items()) or wording.NONE
+    return separator.join(f"{name}: {count:,}" for name, count in counts.items()) or phrases.NONE
 
 
 def accuracy(result: Result) -> Section:
@@ -86,7 +86,7 @@ def accuracy(result: Result) -> Section:
 
 
 def _number(value: float | None, digits: int = 2) -> str:
-    return wording.NONE if value is None else f"{value:.{digits}g}"
+    return phrases.NONE if value is None else f"{value:.{digits}g}"
 
 
 def _tolerance(check: OutputCheck) -> str:
@@ -94,19 +94,19 @@ def _tolerance(check: OutputCheck) -> str:
     found = [
         f"{name} {_number(limit, 6 if name == 'cosine' else 2)}" for name, limit in limits.items() if limit
     ]
-    return ", ".join(found) or wording.NONE
+    return ", ".join(found) or phrases.NONE
 
 
 def latency(result: Result) -> Section:
     rows = [row for label, _, session in sessions(result) for row in _latency_rows(label, session)]
     if not rows:
         return section("Latency")
-    notes = [THIN_NOTE] * any(cell.endswith(wording.THIN) for row in rows for cell in row[2:])
+    notes = [THIN_NOTE] * any(cell.endswith(phrases.THIN) for row in rows for cell in row[2:])
     for case in result.cases:
         for name, session in case.sessions.items():
-            found = [*wording.session_notes(session), *wording.load_notes(session)]
+            found = [*phrases.session_notes(session), *phrases.load_notes(session)]
             notes += [prefixed(case.id, name, "; ".join(found))] * bool(found)
-        if found := wording.case_notes(case):
+        if found := phrases.case_notes(case):
             notes.append(prefixed(case.id, "; ".join(found)))
     header = ["session", "requests", *(name.replace("p999", "p99.9") for name in _STATISTICS)]
     return section("Latency", Charts(plots.distributions(result)), Table(header, rows), Notes(notes))
@@ -123,7 +123,7 @@ def _latency_rows(label: str, session: SessionResult) -> Iterator[list[str]]:
 
 def _figure(figures: Mapping[str, float] | None, name: str, requests: int) -> str:
     thin = name in PERCENTILES and 0 < requests < samples_needed(PERCENTILES[name])
-    return wording.duration((figures or {}).get(name)) + wording.THIN * thin
+    return phrases.duration((figures or {}).get(name)) + phrases.THIN * thin
 
 
 def rates(result: Result) -> Section:
@@ -131,7 +131,7 @@ def rates(result: Result) -> Section:
     for label, _, session in sessions(result):
         rows: list[Row] = [
             [
-                *(wording.rate(trial.rate_per_s), Verdict("pass" if trial.passed else "fail")),
+                *(phrases.rate(trial.rate_per_s), Verdict("pass" if trial.passed else "fail")),
                 *(f"{trial.requests:,}", f"{trial.dropped:,}"),
                 *(_figure(trial.latency_s, name, trial.requests) for name in ("p50", "p90", "p99")),
             ]
@@ -148,11 +148,11 @@ def soak(result: Result) -> Section:
         if case.soak is None:
             continue
         rows = [
-            [str(number), wording.duration(each.t_s), each.time, each.kind, each.message]
+            [str(number), phrases.duration(each.t_s), each.time, each.kind, each.message]
             for number, each in enumerate(case.soak.incidents, 1)
         ]
         blocks += [
-            Notes([prefixed(case.id, "; ".join([*wording.case_notes(case), *["no incident"] * (not rows)]))]),
+            Notes([prefixed(case.id, "; ".join([*phrases.case_notes(case), *["no incident"] * (not rows)]))]),
             Charts(plots.soak(case, case.soak)),
             Table(["incident", "after", "at", "kind", "message"], rows),
         ]

@@ -9,7 +9,8 @@ from dataclasses import replace
 from rich.text import Text
 
 from orchestra._protocol.conformance import OUTCOMES
-from orchestra._report import terminal, wording
+from orchestra._report.content import phrases
+from orchestra._report.formats import terminal
 from orchestra._report.screen import plain, table
 from orchestra._result.run import CaseResult, Result
 from orchestra.plugin import Finding
@@ -39,7 +40,7 @@ def render(result: Result, shown: Collection[Finding] = ()) -> Text:
     counts = _counts(result.cases)
     totals = ", ".join(f"{counts[name]:,} {_label(name)}" for name in OUTCOMES if counts[name])
     summary = [
-        f"{len(result.cases):,} case{'s' * (len(result.cases) != 1)} on {wording.ran_on(session)}, "
+        f"{len(result.cases):,} case{'s' * (len(result.cases) != 1)} on {phrases.ran_on(session)}, "
         f"ONNX Runtime {session.runtime_version}: {totals}"
     ]
     if known := sum(case.known for case in result.cases):
@@ -77,7 +78,7 @@ def _by_operator(cases: list[CaseResult]) -> Text:
 
     def row(name: str, members: list[CaseResult]) -> list[str]:
         counts = _counts(members)
-        return [name, str(len(members)), *(str(counts[column] or wording.NONE) for column in columns)]
+        return [name, str(len(members)), *(str(counts[column] or phrases.NONE) for column in columns)]
 
     names = sorted(groups, key=lambda name: (name.startswith("("), name.lower()))
     rows = [*(row(name, groups[name]) for name in names), row("total", cases)]

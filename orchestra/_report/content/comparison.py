@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from orchestra._report import wording
+from orchestra._report.content import phrases
 from orchestra._result.comparison import Comparison, SessionComparison
 
 HEADER = ("session", "A p50", "B p50", "B/A", "95% interval", "verdict")
@@ -12,10 +12,10 @@ def rows(comparison: Comparison) -> list[list[str]]:
     return [
         [
             name(session),
-            wording.duration(session.a_p50_s),
-            wording.duration(session.b_p50_s),
-            wording.NONE if session.ratio is None else f"{session.ratio:.3f}",
-            " to ".join(f"{bound:.3f}" for bound in session.interval or ()) or wording.NONE,
+            phrases.duration(session.a_p50_s),
+            phrases.duration(session.b_p50_s),
+            phrases.NONE if session.ratio is None else f"{session.ratio:.3f}",
+            " to ".join(f"{bound:.3f}" for bound in session.interval or ()) or phrases.NONE,
             session.verdict,
         ]
         for session in comparison.sessions
@@ -36,7 +36,7 @@ def notes(comparison: Comparison) -> list[str]:
         how = ", both sides loaded and taking short turns" if comparison.loaded_together else ""
         if not (how or comparison.stored):
             how = ", one side loaded at a time"
-        took = wording.duration(comparison.elapsed_s)
+        took = phrases.duration(comparison.elapsed_s)
         found.append(f"{rounds} round{'s' * (rounds > 1)} in fresh workers{how}; {took} in all")
     return found
 

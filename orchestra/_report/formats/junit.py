@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from xml.etree import ElementTree
 
 from orchestra._base.findings import describe, errors
-from orchestra._report import labels, shipping, studies, suite, wording
+from orchestra._report.content import conformance, labels, phrases, shipping, studies
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
 from orchestra.plugin import Finding
@@ -43,7 +43,7 @@ class _Suite:
 
 def render(result: Result) -> str:
     title = result.source or "orchestra"
-    if suite.is_suite(result):
+    if conformance.is_suite(result):
         tests = [_test_case(case) for case in result.cases]
         suites = [_Suite(title, tests, _properties(result.cases[0]))]
     else:
@@ -63,9 +63,9 @@ def render(result: Result) -> str:
 
 def _test_case(case: CaseResult) -> _Test:
     sessions = case.sessions.values()
-    message = "" if case.outcome == "match" else f"{case.outcome}: {suite.reason(case)}"
+    message = "" if case.outcome == "match" else f"{case.outcome}: {conformance.reason(case)}"
     return _Test(
-        group=suite.operator(case),
+        group=conformance.operator(case),
         name=case.id,
         verdict="skipped" if case.known else "error" if case.outcome == "error" else case.verdict,
         kind=case.outcome or "",
@@ -81,7 +81,7 @@ def _checks(case: CaseResult) -> list[_Test]:
     sessions = {name: replace(session, thresholds=[]) for name, session in case.sessions.items()}
     tests += [
         _judged(case.id or "case", _as_counted(verdict, case), text)
-        for verdict, text in wording.judgements(replace(case, sessions=sessions))
+        for verdict, text in phrases.judgements(replace(case, sessions=sessions))
     ]
     leaks = [f"{name}_leak" for name in (case.soak.diagnoses if case.soak else ())]
     keys = [f"sessions.{name}" for name in case.sessions]
@@ -106,11 +106,11 @@ def _session(case: CaseResult, name: str, session: SessionResult) -> Iterator[_T
         verdict, message = "skipped", "the session was not loaded"
     elif case.verdict in ("crashed", "interrupted"):
         verdict, message = "skipped", f"the case ended early: {case.verdict}"
-    notes = [*wording.session_notes(session), *wording.load_notes(session)]
+    notes = [*phrases.session_notes(session), *phrases.load_notes(session)]
     notes += shipping.profile_sentences(name, session.profile) if session.profile else []
     yield _Test(
         group=group,
-        name=f"runs on {wording.ran_on(session)}",
+        name=f"runs on {phrases.ran_on(session)}",
         verdict=verdict,
         message=message,
         details="\n".join(filter(None, [_stand_in(session), *notes, _described(others)])),
@@ -121,7 +121,7 @@ def _session(case: CaseResult, name: str, session: SessionResult) -> Iterator[_T
         name="outputs",
         verdict=_as_counted(verify.verdict, case),
         kind=verify.verdict,
-        message=": ".join(filter(None, [wording.outputs(verify), verify.reason])),
+        message=": ".join(filter(None, [phrases.outputs(verify), verify.reason])),
         details=_described(finding for finding in own if finding not in others),
     )
     for judged in session.thresholds:
@@ -163,7 +163,7 @@ def _properties(case: CaseResult) -> dict[str, str]:
         f"{name}.{key}": value
         for name, session in case.sessions.items()
         for key, value in {
-            "ran_on": wording.ran_on(session),
+            "ran_on": phrases.ran_on(session),
             "runtime_version": session.runtime_version,
             "stand_in": _stand_in(session),
         }.items()

@@ -8,7 +8,8 @@ from pathlib import PureWindowsPath
 
 from orchestra._base.units import format_size
 from orchestra._protocol.conformance import OUTCOMES
-from orchestra._report import sections, studies, suite, wording
+from orchestra._report.content import conformance, phrases, sections, studies
+from orchestra._report.content.labels import prefixed, sessions, stand_in
 from orchestra._report.document import (
     Block,
     Document,
@@ -21,7 +22,6 @@ from orchestra._report.document import (
     Verdict,
     section,
 )
-from orchestra._report.labels import prefixed, sessions, stand_in
 from orchestra._result.run import CaseResult, Result
 
 _MEANINGS = {
@@ -35,7 +35,7 @@ _MEANINGS = {
 
 
 def outline(result: Result) -> Document:
-    if suite.is_suite(result):
+    if conformance.is_suite(result):
         summary, parts = _suite(result)
     else:
         summary = [studies.conclusions(result), _findings(result, "error"), _judgements(result)]
@@ -90,7 +90,7 @@ def _findings(result: Result, severity: str) -> Remarks:
         [
             Remark(severity, prefixed(name, finding.key, finding.message), finding.hint)
             for name, findings in groups
-            for finding in wording.merged(findings)
+            for finding in phrases.merged(findings)
             if finding.severity == severity and not (finding.code == "stand_in" and _stand_ins(result))
         ]
     )
@@ -101,7 +101,7 @@ def _judgements(result: Result) -> Remarks:
     found += [
         Remark(verdict, prefixed(case.id, text))
         for case in result.cases
-        for verdict, text in wording.judgements(case)
+        for verdict, text in phrases.judgements(case)
     ]
     return Remarks(sorted(found, key=lambda each: each.verdict == "pass"))
 
@@ -114,14 +114,14 @@ def _overview(result: Result) -> Iterator[Block]:
     rows: list[Row] = []
     thin = False
     for label, case, session in sessions(result):
-        figures = [wording.latency(session, name) for name in ("p50", "p99")]
-        thin = thin or any(figure.endswith(wording.THIN) for figure in figures)
+        figures = [phrases.latency(session, name) for name in ("p50", "p99")]
+        thin = thin or any(figure.endswith(phrases.THIN) for figure in figures)
         rows.append(
             [
                 label,
                 *[Verdict(case.verdict)] * several,
-                *(wording.ran_on(session), wording.nodes(session), wording.outputs(session.verify)),
-                *[*figures, wording.rate(session.throughput_per_s)] * timed,
+                *(phrases.ran_on(session), phrases.nodes(session), phrases.outputs(session.verify)),
+                *[*figures, phrases.rate(session.throughput_per_s)] * timed,
             ]
         )
     header = ["session", *["case"] * several, "ran on", "nodes", "outputs"]
@@ -132,7 +132,12 @@ def _overview(result: Result) -> Iterator[Block]:
 def _suite(result: Result) -> tuple[list[Block], list[Section]]:
     run = replace(result, cases=[])
     unmatched: list[Row] = [
-        [case.id, Verdict("known" if case.known else case.verdict), case.outcome or "", suite.reason(case)]
+        [
+            case.id,
+            Verdict("known" if case.known else case.verdict),
+            case.outcome or "",
+            conformance.reason(case),
+        ]
         for case in result.cases
         if case.outcome != "match"
     ]
@@ -143,14 +148,14 @@ def _suite(result: Result) -> tuple[list[Block], list[Section]]:
     def tally(name: str, cases: list[CaseResult]) -> Row:
         counts = [sum(case.outcome == outcome for case in cases) for outcome in outcomes]
         partly = sum(any(s.cpu_operators for s in c.sessions.values()) for c in cases if c.outcome == "match")
-        return [name, *(f"{count:,}" if count else wording.NONE for count in (len(cases), *counts, partly))]
+        return [name, *(f"{count:,}" if count else phrases.NONE for count in (len(cases), *counts, partly))]
 
     groups: dict[str, list[CaseResult]] = {}
     for case in result.cases:
-        groups.setdefault(suite.operator(case), []).append(case)
+        groups.setdefault(conformance.operator(case), []).append(case)
     columns = ["cases", *(name.replace("_", " ") for name in outcomes), "match, partly on the CPU"]
     by_operator = [tally(name, cases) for name, cases in sorted(groups.items())]
-    return [Table(["ran on", *columns], [tally(wording.ran_on(session), result.cases)]), *findings], [
+    return [Table(["ran on", *columns], [tally(phrases.ran_on(session), result.cases)]), *findings], [
         section("Cases that do not match", Table(["case", "verdict", "outcome", "reason"], unmatched)),
         section("By operator", Table(["operator", *columns], by_operator)),
     ]
