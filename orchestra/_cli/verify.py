@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -82,6 +83,7 @@ def _verify(
             hint = "For one case: orchestra verify CASE/model.onnx --set data=CASE --locate"
             raise refusal("usage", "--locate takes a model or a config, not a folder", hint=hint)
         listed = read_known(known) if known else Known()
+        config = replace(config, warnings=(*config.warnings, *listed.warnings))
         return common.watch(partial(execute_suite, config, listed, strict=strict, out=out))
 
     from orchestra._commands.run import Request, execute

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -53,7 +53,12 @@ def load(source: str | Path, overrides: Sequence[Override] = ()) -> Config:
         name = Path(text.partition(":")[2] if is_named else text).stem or "model"
         return from_dict({"sessions": {"model": {"model": text}}}, Path.cwd(), text, name, overrides)
     path = Path(absolute(text, Path.cwd()))
-    return from_dict(read_toml(path), path.parent, text, path.stem, overrides)
+    data, warnings = read_toml(path)
+    try:
+        config = from_dict(data, path.parent, text, path.stem, overrides)
+    except RefusedError as error:
+        raise RefusedError(*warnings, *error.findings) from None
+    return replace(config, warnings=(*warnings, *config.warnings))
 
 
 def from_dict(

@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
 
 import tomllib
 
+from orchestra._base.files import read_file_or_pipe
 from orchestra._base.findings import RefusedError, refusal
 from orchestra._base.secrets import MASK
+from orchestra._base.text import decode_file
 from orchestra._config.tables import MAX_DEPTH
+from orchestra.plugin import Finding
 
 MAX_CONFIG_BYTES = 2**20
 
-# UTF-32 comes first: its little-endian mark starts with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_UNMARKED = {
-    (False, True, True, True): "utf-32-le",
-    (True, True, True, False): "utf-32-be",
-    (False, True, False, True): "utf-16-le",
-    (True, False, True, False): "utf-16-be",
-}
 # tomllib's time and memory grow with the square of a dotted key's length.
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"""(?m)(?:^|[\[{{,])[ \t]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}""")
@@ -40,8 +29,18 @@ def too_deep() -> RefusedError:
     return refusal("limit", f"tables and lists are nested more than the limit of {MAX_DEPTH} deep")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    text = re.sub(r"\r+\n|\r", "\n", _decode(_read(path), path)).lstrip("\ufeff")
+def read_toml(path: Path) -> tuple[dict[str, Any], tuple[Finding, ...]]:
+    """Give the file's tables, and any warning about how it was saved."""
+    decoded = decode_file(_read(path))
+    if decoded is None:
+        raise refusal("config_binary", f"{path} is binary, or text in an unknown encoding", hint=_EXPECTED)
+    try:
+        return _parse(re.sub(r"\r+\n|\r", "\n", decoded.text), path), decoded.warnings(path)
+    except RefusedError as error:
+        raise RefusedError(*decoded.warnings(path), *error.findings) from None
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
     if not text.strip():
         raise refusal("config_empty", f"{path} is empty", hint='Add [sessions.NAME] with model = "...".')
     if _DEEP_KEY.search(text):
@@ -58,8 +57,7 @@ def _read(path: Path) -> bytes:
     try:
         if path.is_dir():
             raise refusal("config_is_folder", f"{path} is a folder, not a file", hint=_EXPECTED)
-        with path.open("rb") as file:
-            data = file.read(MAX_CONFIG_BYTES + 1)
+        data = read_file_or_pipe(path, MAX_CONFIG_BYTES + 1)
     except FileNotFoundError:
         raise refusal("config_missing", f"{path} does not exist", hint=_EXPECTED) from None
     except (OSError, ValueError) as error:
@@ -68,19 +66,6 @@ def _read(path: Path) -> bytes:
     if len(data) > MAX_CONFIG_BYTES:
         raise refusal("limit", f"{path} is larger than a config's limit of 1 MiB", hint=_EXPECTED)
     return data
-
-
-def _decode(data: bytes, path: Path) -> str:
-    wide = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    wide = wide or _UNMARKED.get(tuple(byte == 0 for byte in data[:4]))  # type: ignore[arg-type]
-    for encoding in [wide] if wide else ["utf-8", "cp1252"]:
-        try:
-            text = data.decode(encoding).removesuffix("\x1a")
-        except UnicodeDecodeError:
-            continue
-        if not re.search(r"[\x00-\x08]", text):
-            return text
-    raise refusal("config_binary", f"{path} is binary, or text in an unknown encoding", hint=_EXPECTED)
 
 
 def _syntax_error(reason: str, text: str, path: Path) -> RefusedError:

@@ -119,7 +119,7 @@ def _describe(value: Value, blobs: list[bytes | NDArray[Any]]) -> Any:
         blobs.append(value.data)
         return {"packed": value.dtype, "shape": value.shape}
     if value.dtype.kind in "OUS":
-        texts = [item.decode(errors="replace") if isinstance(item, bytes) else item for item in value.flat]
+        texts = [item.decode() if isinstance(item, bytes) else item for item in value.flat]
         return {"strings": texts, "shape": value.shape}
     # The runtime silently misreads an array in another byte order or memory layout.
     native = value.astype(value.dtype.newbyteorder("="), order="C", copy=False)

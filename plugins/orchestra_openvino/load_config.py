@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,8 @@ def _decode(text: str, base_dir: str) -> object:
     # Path.expanduser raises for an unknown user, where this leaves the name as it is.
     path = Path(base_dir, os.path.expanduser(text))  # noqa: PTH111
     try:
+        if not inline and not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
+            raise OSError(errno.EINVAL, "it is not a regular file")
         # Given bytes, json copes with a byte-order mark and with UTF-16.
         return json.loads(text if inline else path.read_bytes())
     except OSError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -22,6 +23,8 @@ def check(options: Mapping[str, Given]) -> Iterator[Finding]:
             continue
         given = options[name]
         try:
+            if not stat.S_ISREG(Path(given.text).stat().st_mode):  # Opening a pipe would wait for ever.
+                raise ValueError("it is not a regular file")
             with Path(given.text).open("rb") as file:
                 content = file.read(-1 if name == "config_file" else 1)
         except (OSError, ValueError) as error:

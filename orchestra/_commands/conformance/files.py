@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Collection, Sequence
@@ -10,13 +9,16 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from orchestra._base.findings import nearest, refusal
+from orchestra._base.files import read_file_or_pipe
+from orchestra._base.findings import RefusedError, nearest, refusal
+from orchestra._base.text import decode_file
 from orchestra._protocol.conformance import CaseFiles
 from orchestra._result.run import CaseResult
 from orchestra.plugin import Finding
 
 _LAYOUT = "A test case is a folder that holds model.onnx beside test_data_set_N/{input,output}_K.pb."
 _MOST_LISTED = 8
+_MOST_KNOWN_BYTES = 2**24
 
 
 def find_cases(root: Path) -> tuple[list[CaseFiles], list[Finding]]:
@@ -54,8 +56,10 @@ def _loops(folder: Path) -> bool:
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + f" and {more} more" * (more > 0)
+    listed = ", ".join(names[:_MOST_LISTED])
+    if len(names) > _MOST_LISTED:
+        listed += f" and {len(names) - _MOST_LISTED} more"
+    return listed
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class Known:
 
     source: str = ""
     patterns: tuple[str, ...] = ()
+    warnings: tuple[Finding, ...] = ()
+    """About how the file was saved."""
 
     def covers(self, case_id: str) -> bool:
         return any(_matches(case_id, pattern) for pattern in self.patterns)
@@ -102,11 +108,16 @@ def parse_known(text: str) -> tuple[str, ...]:
 
 
 def read_known(path: Path) -> Known:
-    try:
-        data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell's `>` writes.
-        return Known(str(path), parse_known(data.decode("utf-16" if wide else "utf-8-sig")))
-    except (OSError, UnicodeDecodeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+    def unreadable(reason: object) -> RefusedError:
         hint = "--known takes a text file with one case id or glob on each line."
-        raise refusal("known_unreadable", f"cannot read {path}: {reason}", hint=hint) from None
+        return refusal("known_unreadable", f"cannot read {path}: {reason}", hint=hint)
+
+    try:
+        data = read_file_or_pipe(path, _MOST_KNOWN_BYTES + 1)
+    except OSError as error:
+        raise unreadable(error.strerror) from None
+    if len(data) > _MOST_KNOWN_BYTES:
+        raise unreadable("it is larger than the limit of 16 MiB")
+    if (decoded := decode_file(data)) is None:
+        raise unreadable("it is binary, or text in an unknown encoding")
+    return Known(str(path), parse_known(decoded.text), decoded.warnings(path))

@@ -53,9 +53,7 @@ def from_numpy(array: Value) -> Value:
         return array
     dtype = type_name(array.dtype)
     if dtype == "string":
-        texts = [
-            text.decode(errors="replace") if isinstance(text, bytes) else str(text) for text in array.flat
-        ]
+        texts = [text.decode() if isinstance(text, bytes) else str(text) for text in array.flat]
         return np.array(texts, dtype=object).reshape(array.shape)
     plain = np.asarray(array, dtype=numpy_type(dtype), order="C")
     if ELEMENT_TYPES[dtype].numpy is None:

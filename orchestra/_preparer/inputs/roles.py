@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 from dataclasses import dataclass
@@ -283,8 +284,13 @@ def _plain(tensor: Tensor) -> Fill:
 
 
 def _vocabulary(flow: Flow | None, tensor: Tensor) -> tuple[int | str, ...]:
-    for use in flow.uses(tensor.name) if flow else ():
-        texts = [text.decode(errors="replace") for text in attribute(use.node, "string_vocabulary", ())]
-        if keys := texts or attribute(use.node, "int64_vocabulary"):
+    if flow is None:
+        return ()
+    for use in flow.uses(tensor.name):
+        keys: list[int | str] = list(attribute(use.node, "int64_vocabulary", ()))
+        for word in attribute(use.node, "string_vocabulary", ()):
+            with contextlib.suppress(UnicodeDecodeError):  # Python can feed only the words that are UTF-8.
+                keys.append(word.decode())
+        if keys:
             return tuple(keys)
     return ()

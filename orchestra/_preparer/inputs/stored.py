@@ -16,6 +16,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from onnx.checker import ValidationError
 
+from orchestra._base.files import require_regular
 from orchestra._base.findings import RefusedError, refusal, suggest
 from orchestra._preparer.inputs.convert import empty_message, from_message, from_numpy, numpy_type, type_name
 from orchestra._preparer.model.graph import Model
@@ -61,9 +62,9 @@ class DataSet:
 
 def find_sets(entry: Path) -> list[Path]:
     """The sets of inputs that one `data` entry stands for."""
-    with _reading(entry, "data"):
+    with _explained(entry, "data"):
         if not entry.is_dir():
-            entry.stat()
+            require_regular(entry)
             return [entry]
     children = _children(entry)
     if any(_PB_NAME.fullmatch(child.name.lower()) for child in children):
@@ -295,7 +296,14 @@ def _open_array(stored: Stored) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _reading(path: Path, key: str) -> Iterator[None]:
+def _reading(file: Path, key: str) -> Iterator[None]:
+    with _explained(file, key):
+        require_regular(file)
+        yield
+
+
+@contextmanager
+def _explained(path: Path, key: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
@@ -303,6 +311,10 @@ def _reading(path: Path, key: str) -> Iterator[None]:
         raise refusal("data_missing", f"{path} does not exist", key=key, hint=hint) from error
     except OSError as error:
         raise refusal("data_unreadable", f"cannot read {path}: {error.strerror or error}", key=key) from error
+    except UnicodeDecodeError as error:
+        message = f"{path} holds a string that is not UTF-8: {error.object[:40]!r}"
+        hint = "ONNX's strings are UTF-8. Decode them from their own encoding, and save them as text."
+        raise refusal("data_unreadable", message, key=key, hint=hint) from error
     except _DAMAGE as error:
         message = f"{path} is damaged, or is not a {path.suffix} file: {error}"
         raise refusal("data_unreadable", message, key=key, hint="Save it again.") from error
@@ -310,7 +322,7 @@ def _reading(path: Path, key: str) -> Iterator[None]:
 
 def _children(folder: Path) -> list[Path]:
     """Without hidden files: an archive from macOS has a "._" twin for each file."""
-    with _reading(folder, "data"):
+    with _explained(folder, "data"):
         return sorted((child for child in folder.iterdir() if child.name[0] != "."), key=_natural_order)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
+from orchestra._base.files import require_regular
 from orchestra._base.findings import RefusedError, nearest, refusal
 from orchestra._preparer.model.walk import all_tensors
 from orchestra._protocol.tensors import TYPE_NAMES, size_bytes
@@ -41,8 +42,6 @@ def check_file(path: Path) -> None:
                 else "Paths in a config are relative to the config."
             )
             raise refusal("model_missing", f"{path} does not exist", key="model", hint=hint)
-        if not path.is_file():
-            raise refusal("model_unreadable", f"{path} is not a regular file", key="model")
         start = _start(path)
     except OSError as error:
         raise refusal("model_unreadable", f"cannot read {path}: {error.strerror}", key="model") from error
@@ -111,6 +110,7 @@ def _check_weights(file: Path, needed_bytes: int) -> Finding | None:
 
 
 def _start(path: Path) -> bytes:
+    require_regular(path)
     with path.open("rb") as file:
         return file.read(64)
 

@@ -122,7 +122,7 @@ def _describe(value: onnx.ValueInfoProto, role: Literal["input", "output"]) -> T
 
 def _context(node: onnx.NodeProto, path: Path) -> ContextNode:
     def text(name: str) -> str:
-        return str(attribute(node, name, b"").decode(errors="replace"))
+        return str(attribute(node, name, b"").decode(errors="surrogateescape"))
 
     separate = attribute(node, "embed_mode", 1) == 0 and attribute(node, "main_context", 1) == 1
     location = text("ep_cache_context") if separate else ""
