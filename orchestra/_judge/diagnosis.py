@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from orchestra._base.units import format_duration
-from orchestra._judge.leaks import judge_count, judge_memory
+from orchestra._judge.leaks import judge_leaks
 from orchestra._result.run import CaseResult
 from orchestra._result.soak import Diagnosis, Point, SoakResult
 from orchestra.plugin import Finding
@@ -17,17 +17,15 @@ _NOTABLE_DRIFT = 0.2  # A shared host moves by less than this all the time.
 
 
 def diagnose(case: CaseResult, soak: SoakResult) -> None:
-    by_cycle = soak.recreates
-    series = soak.cycle_series if by_cycle else soak.series
-    memory = judge_memory(series, soak.allowance, soak.memory_limit_bytes, by_cycle=by_cycle)
-    counts = {name: judge_count(series, name, by_cycle=by_cycle) for name in ("threads", "descriptors")}
-    soak.diagnoses = {"memory": memory, **counts}
-    case.memory.verdict = memory.verdict
+    soak.diagnoses = judge_leaks(soak)
+    case.memory.verdict = soak.diagnoses["memory"].verdict
     for name, diagnosis in soak.diagnoses.items():
-        failed = [Finding(code=f"{name}_leak", message=diagnosis.message)] * (diagnosis.verdict == "fail")
+        failed = (
+            [Finding(code=f"{name}_leak", message=diagnosis.message)] if diagnosis.verdict == "fail" else []
+        )
         case._note(failed, diagnosis.verdict)
 
-    if not (by_cycle or case.restarts) and case.window_s < _LEAST_LOADED_SHARE * soak.elapsed_s:
+    if not (soak.recreates or case.restarts) and case.window_s < _LEAST_LOADED_SHARE * soak.elapsed_s:
         message = f"the sessions were under load for only {case.window_s / soak.elapsed_s:.0%} of the soak"
         hint = "The rest went on the pause after each interval. Raise soak.interval."
         case._note([Finding(code="mostly_paused", severity="warning", message=message, hint=hint)])

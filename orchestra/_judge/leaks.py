@@ -12,7 +12,8 @@ from collections.abc import Callable, Sequence
 from statistics import median
 
 from orchestra._base.units import format_duration, format_size
-from orchestra._result.soak import Allowance, Diagnosis, Point
+from orchestra._result.metrics import BY_NAME, SAMPLED, Leak
+from orchestra._result.soak import Allowance, Diagnosis, Point, SoakResult
 
 _LEAST_POINTS = 20
 _LEAST_REQUESTS = 1000  # With fewer, a leak of the allowed size would stay under the heap's noise.
@@ -24,13 +25,11 @@ _DEFAULT_ALLOWANCES = (
     Allowance(bytes=16 * 2**20, per="hour"),
     Allowance(bytes=8 * 2**10, per="cycle"),
 )
-# The least growth that each measure can tell from noise. The heap misses small Python objects, and the
-# resident size misses small leaks, so both are judged.
-_MEMORY = {
-    "heap_bytes": ("the native heap", 12 * 2**10),
-    "rss_bytes": ("resident memory", 2**20),
-    "device_bytes": ("device memory", 4 * 2**20),
-}
+# The most sensitive comes first, since a pass quotes its figures.
+_SIZES = sorted(
+    ((metric, metric.leak) for metric in SAMPLED if metric.leak and metric.unit == "bytes"),
+    key=lambda pair: pair[1].noise,
+)
 
 
 def theil_sen(xs: Sequence[float], ys: Sequence[float]) -> float:
@@ -38,6 +37,17 @@ def theil_sen(xs: Sequence[float], ys: Sequence[float]) -> float:
     pairs = itertools.combinations(zip(xs, ys, strict=True), 2)
     slopes = [(y2 - y1) / (x2 - x1) for (x1, y1), (x2, y2) in pairs if x2 != x1]
     return median(slopes) if slopes else 0.0
+
+
+def judge_leaks(soak: SoakResult) -> dict[str, Diagnosis]:
+    """Give one verdict on memory, and one on each gauge that counts things."""
+    by_cycle = soak.recreates
+    series = soak.cycle_series if by_cycle else soak.series
+    found = {"memory": judge_memory(series, soak.allowance, soak.memory_limit_bytes, by_cycle=by_cycle)}
+    for metric in SAMPLED:
+        if metric.leak and metric.unit == "count":
+            found[metric.name] = judge_count(series, metric.name, by_cycle=by_cycle)
+    return found
 
 
 def judge_memory(
@@ -54,7 +64,7 @@ def judge_memory(
 
 
 def judge_count(series: Sequence[Point], measure: str, *, by_cycle: bool = False) -> Diagnosis:
-    """For `threads` or `descriptors`."""
+    """Judge a gauge that counts things, such as `threads`."""
 
     def judge(life: Sequence[Point]) -> Diagnosis:
         later = life[len(life) // 2 :]
@@ -97,15 +107,15 @@ def _memory(
 ) -> Diagnosis:
     later = life[len(life) // 2 :]
     measured = []
-    for measure, (name, noise) in _MEMORY.items():
-        if not (values := _values(later, measure)):
+    for metric, leak in _SIZES:
+        if not (values := _values(later, metric.name)):
             continue
-        found, steps = _rates(later, values, measure, by_cycle), _steps(values)
-        found.message = f"{name} grows by {_worded(found)}"
+        found, steps = _rates(later, values, metric.name, by_cycle), _steps(values)
+        found.message = f"{metric.title} grows by {_worded(found)}"
         measured.append(found)
-        sustained = sum(steps) >= noise and min(steps) > 0.05 * sum(steps)
+        sustained = sum(steps) >= leak.noise and min(steps) > 0.05 * sum(steps)
         if sustained and any((getattr(found, f"per_{a.per}") or 0) > a.bytes for a in allowances):
-            return _growth(found, life, limit_bytes)
+            return _growth(found, leak, life, limit_bytes)
 
     found = measured[0]
     requests, seconds = life[-1].requests - life[0].requests, life[-1].t_s - life[0].t_s
@@ -121,14 +131,14 @@ def _memory(
     return found
 
 
-def _growth(found: Diagnosis, life: Sequence[Point], limit_bytes: int | None) -> Diagnosis:
+def _growth(found: Diagnosis, leak: Leak, life: Sequence[Point], limit_bytes: int | None) -> Diagnosis:
     cycles = life[-1].cycles - life[0].cycles + 1
     if found.per_cycle and cycles < _SETTLING_CYCLES and found.per_cycle < _UNMISTAKABLE_BYTES_PER_CYCLE:
         found.verdict = "inconclusive"
         found.message += f", but providers may settle late: it takes {_SETTLING_CYCLES - cycles} more cycles"
         return found
     found.verdict = "fail"
-    if limit_bytes and found.per_hour and found.measure != "device_bytes":
+    if limit_bytes and found.per_hour and leak.on_host:
         found.exhausted_in_s = max(0.0, (limit_bytes - life[-1].usage.rss_bytes) / found.per_hour * 3600)
         found.message += f"; at that rate memory runs out in {format_duration(found.exhausted_in_s)}"
     earlier = life[: len(life) // 2]
@@ -138,19 +148,20 @@ def _growth(found: Diagnosis, life: Sequence[Point], limit_bytes: int | None) ->
     return found
 
 
-def _values(points: Sequence[Point], measure: str) -> list[int]:
-    values = [getattr(point.usage, measure) for point in points]
-    return [] if None in values else values
+def _values(points: Sequence[Point], measure: str) -> list[float]:
+    """Give the gauge at every point, or nothing if any point lacks it."""
+    values = [value for point in points if (value := BY_NAME[measure].sample(point.usage)) is not None]
+    return values if len(values) == len(points) else []
 
 
-def _steps(values: Sequence[int]) -> list[float]:
+def _steps(values: Sequence[float]) -> list[float]:
     """The changes between the medians of four stretches."""
     edges = [round(len(values) * quarter / 4) for quarter in range(5)]
     medians = [median(values[start:end]) for start, end in itertools.pairwise(edges)]
     return [after - before for before, after in itertools.pairwise(medians)]
 
 
-def _rates(points: Sequence[Point], values: Sequence[int], measure: str, by_cycle: bool) -> Diagnosis:
+def _rates(points: Sequence[Point], values: Sequence[float], measure: str, by_cycle: bool) -> Diagnosis:
     def slope(axis: str) -> float:
         return theil_sen([getattr(point, axis) for point in points], values) if values else 0.0
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from orchestra._judge.thresholds import Threshold
+from orchestra._result.metrics import REQUIRABLE, Figures
 from orchestra._result.session import SessionResult, ThresholdResult
 from orchestra._stats.histogram import Histogram, bucket_value_s, samples_needed
 from orchestra.plugin import Finding
@@ -37,24 +38,8 @@ def _value(
 ) -> float | None:
     if threshold.percentile is not None:
         return histogram.percentile(threshold.percentile) if histogram.count else None
-    sent = session.requests + session.errors
-    values: dict[str, float | None] = {
-        **(session.latency_s or {}),
-        "load": session.load_s,
-        "first_request": session.first_request_s,
-        "throughput": session.throughput_per_s,
-        "drift": session.drift,
-        "peak_memory": peak_rss_bytes or None,
-    }
-    if sent:
-        values |= {
-            "errors": session.errors,
-            "error_rate": session.errors / sent,
-            "requests": session.requests,
-        }
-    if arrived := sent + session.dropped:
-        values |= {"dropped": session.dropped, "drop_rate": session.dropped / arrived}
-    return values.get(threshold.metric)
+    read = REQUIRABLE[threshold.metric].read
+    return read(Figures(session=session, peak_rss_bytes=peak_rss_bytes)) if read else None
 
 
 def _samples_short(threshold: Threshold, percentile: float, histogram: Histogram) -> int:
@@ -71,7 +56,7 @@ def allows(thresholds: Iterable[Threshold], *metrics: str) -> bool:
     """Whether the user has put a ceiling above none on one of these, which then decides."""
 
     def admits_some(t: Threshold) -> bool:
-        below_one = t.operator == "<" and t.limit == 1 and not t.metric.endswith("_rate")
+        below_one = t.operator == "<" and t.limit == 1 and t.unit == "count"
         return t.limit > 0 and not below_one
 
     ceilings = [t for t in thresholds if t.metric in metrics and t.operator in ("<", "<=", "==")]
@@ -83,7 +68,7 @@ def error_findings(errors: Mapping[str, int], when: str, *, allowed: bool) -> li
         Finding(
             code="request_failed",
             severity="warning" if allowed else "error",
-            message=f"{count} request{'s' * (count != 1)} failed {when}: {text}",
+            message=f"{count} {'request' if count == 1 else 'requests'} failed {when}: {text}",
             hint="" if allowed else 'A threshold such as require = ["error_rate < 1%"] allows some failures.',
         )
         for text, count in errors.items()

@@ -1,4 +1,4 @@
-"""Thresholds such as "p99 < 100ms". A new metric is one row of `METRICS`."""
+"""Thresholds such as "p99 < 100ms", on the metrics of `_result/metrics.py`."""
 
 from __future__ import annotations
 
@@ -11,12 +11,7 @@ from decimal import Decimal
 
 from orchestra._base import units
 from orchestra._base.findings import nearest
-
-
-@dataclass(frozen=True)
-class _Quantity:
-    parse: Callable[[str], float]
-    format: Callable[[float], str]
+from orchestra._result.metrics import REQUIRABLE, Metric, Unit
 
 
 def _parse_time(text: str) -> float:
@@ -47,27 +42,12 @@ def _parse_share(text: str) -> float:
     return float(Decimal(match[1]) / 100)
 
 
-_TIME = _Quantity(_parse_time, units.format_duration)
-_RATE = _Quantity(parse_rate, lambda value: f"{value:.0f}/s" if value >= 100 else f"{value:.3g}/s")
-_COUNT = _Quantity(_parse_count, lambda value: f"{value:.0f}")
-_SHARE = _Quantity(_parse_share, lambda value: f"{value * 100:.3g}%")
-_SIZE = _Quantity(units.parse_size, units.format_size)
-
-METRICS = {
-    "median": _TIME,
-    "min": _TIME,
-    "mean": _TIME,
-    "max": _TIME,
-    "load": _TIME,
-    "first_request": _TIME,
-    "throughput": _RATE,
-    "errors": _COUNT,
-    "error_rate": _SHARE,
-    "dropped": _COUNT,
-    "drop_rate": _SHARE,
-    "drift": _SHARE,
-    "requests": _COUNT,
-    "peak_memory": _SIZE,
+_PARSERS: dict[Unit, Callable[[str], float]] = {
+    "s": _parse_time,
+    "per_s": parse_rate,
+    "count": _parse_count,
+    "share": _parse_share,
+    "bytes": units.parse_size,
 }
 _OPERATORS: dict[str, Callable[[float, float], bool]] = {
     "<": operator.lt,
@@ -93,11 +73,15 @@ class Threshold:
         """From 0 to 100 for `pNN` and `median`."""
         return _percentile(self.metric)
 
+    @property
+    def unit(self) -> Unit:
+        return _row(self.metric).unit
+
     def holds(self, value: float) -> bool:
         return not math.isnan(value) and _OPERATORS[self.operator](value, self.limit)
 
     def format(self, value: float) -> str:
-        return METRICS.get(self.metric, _TIME).format(value)
+        return _row(self.metric).format(value)
 
 
 def parse_threshold(text: str) -> Threshold:
@@ -109,12 +93,17 @@ def parse_threshold(text: str) -> Threshold:
             'as in "p99 < 100ms"'
         )
     metric = match[1].lower()
-    if metric not in METRICS and _percentile(metric) is None:
-        names = ["p50", "p90", "p99", "p99.9", *METRICS]
+    if metric not in REQUIRABLE and _percentile(metric) is None:
+        names = ["p50", "p90", "p99", "p99.9", *REQUIRABLE]
         close = nearest(metric, names)
         guess = f' Did you mean "{close}"?' if close else ""
         raise ValueError(f'there is no metric named "{match[1]}"\nMetrics: {", ".join(names)}.{guess}')
-    return Threshold(text.strip(), metric, sign, METRICS.get(metric, _TIME).parse(match[3]))
+    return Threshold(text.strip(), metric, sign, _PARSERS[_row(metric).unit](match[3]))
+
+
+def _row(metric: str) -> Metric:
+    """Every percentile is written and shown as the median is."""
+    return REQUIRABLE[metric if _percentile(metric) is None else "median"]
 
 
 def _percentile(metric: str) -> float | None:

@@ -13,10 +13,10 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from orchestra._base.units import format_size
 from orchestra._engine.context import Observer
 from orchestra._report.content import phrases
 from orchestra._report.screen import finding_text, make_console, plain
+from orchestra._result.metrics import SAMPLED
 from orchestra._result.soak import SoakResult
 from orchestra._stats.ledger import Ledger
 from orchestra._stats.tally import Tally
@@ -101,7 +101,9 @@ def _figures(tally: Tally) -> str:
         text += (
             f", {phrases.rate(tally.throughput_per_s)}/s, p50 {phrases.duration(tally.all.percentile(50))}"
         )
-    return text + f", {tally.errors.total():,} failed" * bool(tally.errors)
+    if tally.errors:
+        text += f", {tally.errors.total():,} failed"
+    return text
 
 
 def _trends(soak: SoakResult, drawn: bool) -> list[str]:
@@ -111,10 +113,10 @@ def _trends(soak: SoakResult, drawn: bool) -> list[str]:
         (f"{name} p50", [p.sessions[name].p50_s or 0 for p in series], phrases.duration(point.p50_s))
         for name, point in last.sessions.items()
     ]
-    for field, title in phrases.USAGE_TITLES.items():
-        if (value := getattr(last.usage, field)) is not None:
-            text = format_size(value) if field.endswith("_bytes") else str(value)
-            rows.append((title, [getattr(point.usage, field) or 0 for point in series], text))
+    for metric in SAMPLED:
+        if (value := metric.sample(last.usage)) is not None:
+            course = [metric.sample(point.usage) or 0 for point in series]
+            rows.append((metric.title, course, metric.format(value)))
     if not drawn:
         return [", ".join(f"{title} {text}" for title, _, text in rows)]
     return [f"{_sparkline(values):<{_TREND_WIDTH}} {title} {text}" for title, values, text in rows]

@@ -11,9 +11,9 @@ import click
 import orchestra
 from orchestra._cli.main import cli
 from orchestra._config.json_schema import json_schema
-from orchestra._judge.thresholds import METRICS
 from orchestra._providers.discovery import find_plugin
 from orchestra._providers.provider import Provider
+from orchestra._result.metrics import REQUIRABLE
 from orchestra._result.verdicts import EXIT_CODES
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -32,7 +32,7 @@ def current():
         *result_fields(orchestra.Result, "result"),
     }
     facts |= {f"exit {verdict} {code}" for verdict, code in EXIT_CODES.items()}
-    facts |= {f"threshold {name}" for name in METRICS}
+    facts |= {f"threshold {name}" for name in REQUIRABLE}
     for provider in BUNDLED:
         options = Provider(find_plugin(provider)).info.options
         facts |= {

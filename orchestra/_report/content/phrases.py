@@ -14,13 +14,6 @@ from orchestra.plugin import Finding
 
 NONE = "-"
 THIN = "*"
-USAGE_TITLES = {
-    "rss_bytes": "resident memory",
-    "heap_bytes": "native heap",
-    "device_bytes": "device memory",
-    "threads": "threads",
-    "descriptors": "descriptors",
-}
 
 
 def duration(seconds: float | None) -> str:

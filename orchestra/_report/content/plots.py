@@ -13,6 +13,7 @@ from orchestra._judge.thresholds import parse_threshold
 from orchestra._report.content import phrases
 from orchestra._report.content.labels import prefixed
 from orchestra._report.document import Axis, Chart, Series
+from orchestra._result.metrics import SAMPLED, Metric
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
 from orchestra._result.soak import Point, SoakResult
@@ -137,11 +138,8 @@ def soak(case: CaseResult, record: SoakResult) -> list[Chart]:
     def of_session(label: str, name: str, field: str) -> Series:
         return Series(label, _course(record.series, lambda p: getattr(p.sessions.get(name), field, None)))
 
-    def of_usage(points: Sequence[Point], *fields: str) -> list[Series]:
-        def one(field: str) -> Series:
-            return Series(phrases.USAGE_TITLES[field], _course(points, lambda p: getattr(p.usage, field)))
-
-        return [one(field) for field in fields]
+    def of_gauge(points: Sequence[Point], metric: Metric) -> Series:
+        return Series(metric.title, _course(points, lambda point: metric.sample(point.usage)))
 
     for name in case.sessions:
         add(f"{name}: latency", _LATENCY, [of_session(p, name, f"{p}_s") for p in ("p50", "p99")])
@@ -149,13 +147,18 @@ def soak(case: CaseResult, record: SoakResult) -> list[Chart]:
     add("Throughput", Axis(title="requests a second"), throughput)
     if failing := [name for name, session in case.sessions.items() if session.errors]:
         add("Failed requests", Axis(title="errors"), [of_session(name, name, "errors") for name in failing])
-    size, sizes = Axis(title="memory", unit="bytes"), ("rss_bytes", "heap_bytes", "device_bytes")
-    add("Memory", size, of_usage(record.series, *sizes))
-    # Beside all that a worker holds, a leak is too small to see.
-    since = "from teardown to teardown" if record.recreates else "since the first interval"
-    usage = of_usage(record.cycle_series if record.recreates else record.series, *sizes)
-    add(f"Memory growth {since}", size, [_growth(each) for each in usage])
-    add("Threads and descriptors", Axis(title="count"), of_usage(record.series, "threads", "descriptors"))
+    for unit in dict.fromkeys(metric.unit for metric in SAMPLED):
+        gauges = [metric for metric in SAMPLED if metric.unit == unit]
+        courses = [of_gauge(record.series, metric) for metric in gauges]
+        if unit != "bytes":
+            add(" and ".join(metric.title for metric in gauges).capitalize(), Axis(title=unit), courses)
+            continue
+        size = Axis(title="memory", unit="bytes")
+        add("Memory", size, courses)
+        # Beside all that a worker holds, a leak is too small to see.
+        since = "from teardown to teardown" if record.recreates else "since the first interval"
+        points = record.cycle_series if record.recreates else record.series
+        add(f"Memory growth {since}", size, [_growth(of_gauge(points, metric)) for metric in gauges])
     return charts
 
 

@@ -11,16 +11,9 @@ from prometheus_client.registry import Collector
 
 from orchestra._base.findings import refusal
 from orchestra._config.values import parse_address
-from orchestra._result.soak import Usage
+from orchestra._result.metrics import METRICS, SAMPLED
 from orchestra._stats.ledger import Ledger
-
-_USAGE = {
-    "rss_bytes": "Resident memory of the workers",
-    "heap_bytes": "Native heap in use in the workers",
-    "device_bytes": "Device memory in use",
-    "threads": "Threads in the workers",
-    "descriptors": "Open descriptors or handles in the workers",
-}
+from orchestra._stats.tally import Tally
 
 
 class _Figures(Collector):
@@ -35,29 +28,38 @@ class _Figures(Collector):
         assert soak is not None
         last = soak.series[-1] if soak.series else None
         labels = ["session", "provider", "device"]
-        requests = CounterMetricFamily("orchestra_requests", "Requests that succeeded", labels=labels)
-        errors = CounterMetricFamily("orchestra_errors", "Requests that failed", labels=labels)
-        dropped = CounterMetricFamily("orchestra_dropped", "Arrivals that were dropped", labels=labels)
+        counters = {
+            metric.name: CounterMetricFamily(metric.series, metric.title.capitalize(), labels=labels)
+            for metric in METRICS
+            if metric.kind == "counter" and metric.series
+        }
         wrong = GaugeMetricFamily("orchestra_outputs_wrong", "1 once an output has been wrong", labels=labels)
         latency = GaugeMetricFamily(
             "orchestra_latency_seconds", "Latency in the latest intervals", labels=[*labels, "percentile"]
         )
         for name, session in case.sessions.items():
             tally, values = ledger.tallies[name], [name, session.provider, session.device]
-            requests.add_metric(values, tally.all.count)
-            errors.add_metric(values, sum(tally.errors.copy().values()))
-            dropped.add_metric(values, tally.dropped)
+            for counter, count in _counts(tally).items():
+                counters[counter].add_metric(values, count)
             wrong.add_metric(values, session.verify.verdict == "fail")
             if last and (point := last.sessions.get(name)) and point.p50_s and point.p99_s:
                 latency.add_metric([*values, "50"], point.p50_s)
                 latency.add_metric([*values, "99"], point.p99_s)
-        yield from (requests, errors, dropped, wrong, latency)
+        yield from (*counters.values(), wrong, latency)
         yield CounterMetricFamily("orchestra_restarts", "Restarts after a crash or hang", value=case.restarts)
         yield GaugeMetricFamily("orchestra_elapsed_seconds", "Time soaked so far", value=soak.elapsed_s)
-        usage: Usage | None = last.usage if last else None
-        for field, text in _USAGE.items():
-            if (value := getattr(usage, field, None)) is not None:
-                yield GaugeMetricFamily(f"orchestra_worker_{field}", text, value=value)
+        for metric in SAMPLED:
+            if last and (value := metric.sample(last.usage)) is not None:
+                yield GaugeMetricFamily(metric.series, f"The workers' {metric.title}", value=value)
+
+
+def _counts(tally: Tally) -> dict[str, int]:
+    """Give the counters so far, by name. The result has them only once the case ends."""
+    return {
+        "requests": tally.all.count,
+        "errors": sum(tally.errors.copy().values()),
+        "dropped": tally.dropped,
+    }
 
 
 @contextlib.contextmanager

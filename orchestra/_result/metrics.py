@@ -1,0 +1,122 @@
+"""The table of metrics. Thresholds, leak verdicts, charts, the live view and Prometheus all read it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from orchestra._base.units import format_duration, format_size
+from orchestra._result.session import SessionResult
+from orchestra._result.soak import Usage
+
+Unit = Literal["s", "per_s", "count", "share", "bytes"]
+
+_FORMATS: dict[Unit, Callable[[float], str]] = {
+    "s": format_duration,
+    "per_s": lambda value: f"{value:.0f}/s" if value >= 100 else f"{value:.3g}/s",
+    "count": lambda value: f"{value:.0f}",
+    "share": lambda value: f"{value * 100:.3g}%",
+    "bytes": format_size,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    """What a threshold is judged on: a session, and the figures that it shares with the rest of its case."""
+
+    session: SessionResult
+    peak_rss_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leak:
+    """How a soak judges a gauge's growth. A count has a verdict of its own; sizes share one, `memory`."""
+
+    noise: int = 0
+    """The least growth in bytes that can be told from noise."""
+    on_host: bool = True
+    """Whether it uses up the host's memory, so that the time until that runs out can be given."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    """As `require` spells it. For a gauge that a soak samples, its field in `Usage`."""
+    kind: Literal["timing", "counter", "gauge"]
+    unit: Unit
+    title: str
+    read: Callable[[Figures], float | None] | None = None
+    """Gives its value at the end of a case, or None if it was not measured. `require` takes only these."""
+    sampled: bool = False
+    """Whether a soak samples it after each interval, and so charts it and shows it live."""
+    leak: Leak | None = None
+    series: str = ""
+    """Its name in Prometheus."""
+
+    def format(self, value: float) -> str:
+        return _FORMATS[self.unit](value)
+
+    def sample(self, usage: Usage) -> float | None:
+        value: float | None = getattr(usage, self.name)
+        return value
+
+
+def _latency(statistic: str) -> Callable[[Figures], float | None]:
+    return lambda figures: (figures.session.latency_s or {}).get(statistic)
+
+
+def _sent(session: SessionResult) -> int:
+    return session.requests + session.errors
+
+
+def _arrived(session: SessionResult) -> int:
+    return _sent(session) + session.dropped
+
+
+def _count(field: str, among: Callable[[SessionResult], int]) -> Callable[[Figures], float | None]:
+    """None out of none proves nothing, so it counts as not measured."""
+    return lambda figures: getattr(figures.session, field) if among(figures.session) else None
+
+
+def _share(field: str, among: Callable[[SessionResult], int]) -> Callable[[Figures], float | None]:
+    def read(figures: Figures) -> float | None:
+        total = among(figures.session)
+        return getattr(figures.session, field) / total if total else None
+
+    return read
+
+
+def _counter(name: str, title: str, among: Callable[[SessionResult], int]) -> Metric:
+    return Metric(name, "counter", "count", title, _count(name, among), series=f"orchestra_{name}")
+
+
+def _usage(name: str, unit: Unit, title: str, leak: Leak) -> Metric:
+    return Metric(name, "gauge", unit, title, sampled=True, leak=leak, series=f"orchestra_worker_{name}")
+
+
+METRICS = (
+    Metric("median", "timing", "s", "median latency", _latency("p50")),
+    Metric("min", "timing", "s", "least latency", _latency("min")),
+    Metric("mean", "timing", "s", "mean latency", _latency("mean")),
+    Metric("max", "timing", "s", "greatest latency", _latency("max")),
+    Metric("load", "timing", "s", "load time", lambda figures: figures.session.load_s),
+    Metric("first_request", "timing", "s", "first request", lambda figures: figures.session.first_request_s),
+    Metric("throughput", "gauge", "per_s", "throughput", lambda figures: figures.session.throughput_per_s),
+    _counter("errors", "requests that failed", _sent),
+    Metric("error_rate", "gauge", "share", "share of requests that failed", _share("errors", _sent)),
+    _counter("dropped", "arrivals that were dropped", _arrived),
+    Metric("drop_rate", "gauge", "share", "share of arrivals that were dropped", _share("dropped", _arrived)),
+    Metric("drift", "gauge", "share", "drift of the median", lambda figures: figures.session.drift),
+    _counter("requests", "requests that succeeded", _sent),
+    Metric("peak_memory", "gauge", "bytes", "peak memory", lambda figures: figures.peak_rss_bytes or None),
+    # The heap misses small Python objects, and the resident size misses small leaks, so both are judged.
+    _usage("rss_bytes", "bytes", "resident memory", Leak(noise=2**20)),
+    _usage("heap_bytes", "bytes", "native heap", Leak(noise=12 * 2**10)),
+    _usage("device_bytes", "bytes", "device memory", Leak(noise=4 * 2**20, on_host=False)),
+    _usage("threads", "count", "threads", Leak()),
+    _usage("descriptors", "count", "descriptors", Leak()),
+)
+BY_NAME = {metric.name: metric for metric in METRICS}
+REQUIRABLE = {metric.name: metric for metric in METRICS if metric.read}
+SAMPLED = tuple(metric for metric in METRICS if metric.sampled)
