@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import ast
+import inspect
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
+from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig, Table
 from orchestra._config.values import MAX_SESSIONS, MAX_STAND_INS
 
 
@@ -24,6 +27,24 @@ class _TomlSchema(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        generated = super().model_schema(schema)
+        for key, text in _descriptions(schema["cls"]).items():
+            generated["properties"][key]["description"] = text
+        return generated
+
+
+def _descriptions(table: type) -> dict[str, str]:
+    """Read the docstring under each key. Pydantic can, but would do so at the start of every command."""
+    found = {}
+    for base in reversed(table.__mro__[: table.__mro__.index(Table)]):
+        [definition] = ast.parse(inspect.getsource(base)).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                    found[key] = inspect.cleandoc(text)
+    return found
+
 
 def json_schema() -> dict[str, Any]:
     _, generated = models_json_schema(
@@ -34,7 +55,7 @@ def json_schema() -> dict[str, Any]:
     session, any_session = definitions["SessionConfig"], {"$ref": "#/$defs/SessionConfig"}
     del session["required"]  # The model may come from [defaults].
     session["properties"]["if_missing"] = {
-        "description": SessionConfig.model_fields["if_missing"].description,
+        "description": session["properties"]["if_missing"]["description"],
         "anyOf": [{"type": "array", "items": any_session, "maxItems": MAX_STAND_INS}, any_session],
     }
     definitions["RunConfig"]["not"] = {"required": ["duration", "requests"]}

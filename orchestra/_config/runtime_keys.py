@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WithJsonSchema
 
 from orchestra._base.findings import nearest
 from orchestra._config import values
@@ -43,7 +43,7 @@ _ATTRIBUTE_TYPES: dict[str, Any] = {
     "use_deterministic_compute": bool,
     "use_per_session_threads": Annotated[bool, AfterValidator(_own_threads)],
 }
-SESSION_OPTIONS = {name: TypeAdapter(kind) for name, kind in _ATTRIBUTE_TYPES.items()}
+SESSION_OPTIONS = {name: values.adapter(kind) for name, kind in _ATTRIBUTE_TYPES.items()}
 _NEEDS = {
     # attribute: (the attribute that it depends on, the value that this must have)
     "inter_op_num_threads": ("execution_mode", "parallel"),

@@ -13,7 +13,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    TypeAdapter,
     ValidationError,
     WithJsonSchema,
     model_validator,
@@ -28,9 +27,8 @@ from orchestra._result.soak import Allowance
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    # A table's validator is built on first use, since most commands meet only two kinds of table.
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def conflicts(cls, data: dict[str, Any]) -> Iterator[Problem]:
@@ -73,17 +71,15 @@ class _DimensionRange(Table):
     count: Annotated[int, Field(ge=2, le=values.MAX_SHAPES)] = 8
 
 
-_SIZE = TypeAdapter(values.Size)
-_SIZES: TypeAdapter[list[int]] = TypeAdapter(
-    Annotated[list[values.Size], Field(min_length=1, max_length=values.MAX_SHAPES)]
-)
+_SIZE = values.adapter(values.Size)
+_SIZES = values.adapter(Annotated[list[values.Size], Field(min_length=1, max_length=values.MAX_SHAPES)])
 
 
 def _dimension(value: Any) -> int | list[int]:
     if isinstance(value, list):
-        return _SIZES.validate_python(value, strict=True)
+        return list(_SIZES.validate_python(value, strict=True))
     if not isinstance(value, dict):
-        return _SIZE.validate_python(value, strict=True)
+        return int(_SIZE.validate_python(value, strict=True))
     span = _DimensionRange.model_validate(value)
     if span.min > span.max:
         raise ValueError(f"min, {span.min}, is above max, {span.max}")
@@ -134,20 +130,20 @@ _RunEntries = Annotated[
 _Dimension = Annotated[
     int | list[int],
     BeforeValidator(_dimension),
-    WithJsonSchema(
-        {"anyOf": [_SIZE.json_schema(), _SIZES.json_schema(), _DimensionRange.model_json_schema()]}
+    values.LateSchema(
+        lambda: {"anyOf": [_SIZE.json_schema(), _SIZES.json_schema(), _DimensionRange.model_json_schema()]}
     ),
 ]
 _Warmup = Annotated[
     float | RequestCount | Literal["auto"],
     BeforeValidator(_warmup),
-    WithJsonSchema({"anyOf": [values.DURATION_SCHEMA, RequestCount.model_json_schema()]}),
+    values.LateSchema(lambda: {"anyOf": [values.DURATION_SCHEMA, RequestCount.model_json_schema()]}),
 ]
 _SessionOptions = Annotated[
     dict[str, bool | int | str],
     BeforeValidator(parse_session_options),
-    WithJsonSchema(
-        {
+    values.LateSchema(
+        lambda: {
             "type": "object",
             "properties": {name: kind.json_schema() for name, kind in SESSION_OPTIONS.items()},
             "additionalProperties": False,

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, WithJsonSchema
 
 from orchestra._base.findings import suggest
 from orchestra._base.units import format_duration, parse_duration, parse_size
@@ -39,6 +39,21 @@ OPTIMIZATION_ALIASES: dict[str | int, str] = dict(zip((0, 1, 2, 3, 99), OPTIMIZA
 OPTIMIZATION_ALIASES |= {str(number): word for number, word in OPTIMIZATION_ALIASES.items()}
 OPTIMIZATION_ALIASES |= {f"ort_enable_{word}": word for word in OPTIMIZATIONS[1:]}
 OPTIMIZATION_ALIASES |= dict.fromkeys(("disable", "disabled", "disable_all", "ort_disable_all"), "none")
+
+
+class LateSchema:
+    """Annotates a type with a JSON Schema that is worked out only when it is asked for."""
+
+    def __init__(self, build: Callable[[], dict[str, Any]]) -> None:
+        self._build = build
+
+    def __get_pydantic_json_schema__(self, _schema: object, _handler: object) -> dict[str, Any]:
+        return self._build()
+
+
+def adapter(kind: Any) -> TypeAdapter[Any]:
+    """Give a validator of one type, which is built on first use."""
+    return TypeAdapter(kind, config=ConfigDict(defer_build=True))
 
 
 def word_parser(words: tuple[str, ...], aliases: dict[str | int, str] | None = None) -> Callable[[Any], str]:

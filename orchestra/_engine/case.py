@@ -153,6 +153,8 @@ class Case:
 
         for session in self.sessions:
             session.result.loop_cost_s = await session.worker.call(float, "loop_cost")
+            session.result.worker = self.workers.index(session.worker)
+            session.result.isolation = self.context.run.isolation
         if window := windows.warmup_window(self.context.run):
             await windows.drive(self.context, self.sessions, window, on_tick)
 

@@ -8,6 +8,7 @@ from orchestra._base.findings import errors, under
 from orchestra._base.units import format_duration
 from orchestra._judge import limits
 from orchestra._judge.diagnosis import diagnose
+from orchestra._judge.gil import gil_findings
 from orchestra._judge.thresholds import parse_threshold
 from orchestra._result.outputs import VerifyResult
 from orchestra._result.run import CaseResult
@@ -27,11 +28,10 @@ def conclude(case: CaseResult) -> None:
     for name, session in case.sessions.items():
         findings, verdict = _verification(session.verify)
         findings += judge_load(session, case.memory.peak_rss_bytes) + _overload(session) + _loop_cost(session)
-        verdicts = [
-            verdict,
-            *(judged.verdict for judged in session.thresholds),
-            *["fail"] * bool(errors(findings)),
-        ]
+        findings += gil_findings(session, case)
+        verdicts = [verdict, *(judged.verdict for judged in session.thresholds)]
+        if errors(findings):
+            verdicts.append("fail")
         case._note(under(f"sessions.{name}", findings), worst(verdicts))
 
 
@@ -81,9 +81,12 @@ def _loop_cost(session: SessionResult) -> list[Finding]:
     if not (session.loop_cost_s and session.latency_s):
         return []
     share = session.loop_cost_s / session.latency_s["p50"]
+    if share <= _NOTABLE_LOOP_SHARE:
+        return []
     cost = format_duration(session.loop_cost_s)
     message = f"the measuring loop costs {cost} a request, {share:.0%} of the median"
-    return [Finding(code="loop_cost", severity="warning", message=message)] * (share > _NOTABLE_LOOP_SHARE)
+    hint = "A caller in C would not pay that. It is not taken off any figure."
+    return [Finding(code="loop_cost", severity="warning", message=message, hint=hint)]
 
 
 def _verification(result: VerifyResult) -> tuple[list[Finding], str]:

@@ -150,7 +150,10 @@ class SessionResult:
     """95% intervals for the percentiles and `throughput`, where the run was long enough for one."""
     pacing: PacingResult | None = None
     loop_cost_s: float | None = None
-    """What the measuring loop itself spends on each request. About a third of it is inside the latency."""
+    """What Python adds to each request, over a C loop. Most of it is inside the latency."""
+    worker: int | None = None
+    """Sessions of a case with the same number ran in one process, and so shared its GIL."""
+    isolation: str | None = None
     drift: float | None = None
     too_few_samples: list[str] = field(default_factory=list)
     histogram: dict[str, Any] | None = None

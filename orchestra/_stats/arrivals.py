@@ -5,9 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 import random
+import sys
 from collections.abc import Iterator
 
 from orchestra._protocol.windows import Pace, Window
+
+SPIN_S = 0.002 if sys.platform == "win32" else 0.0004
+"""Sleeps end late, so a lane spins for this long before each arrival."""
 
 _LEAST_EXACT_COUNT = 100
 

@@ -8,7 +8,7 @@ import os
 import platform
 import sys
 from dataclasses import replace
-from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from orchestra._base.findings import refusal
@@ -105,12 +105,7 @@ def _agreed(setups: dict[str, ProviderSetup], table: str) -> dict[str, str]:
 
 def _runtime_package() -> str:
     """The distribution that owns `onnxruntime`. Two of them overwrite each other's files."""
-    owners = set()
-    for distribution in metadata.distributions():
-        if "\nonnxruntime/__init__.py," in "\n" + (distribution.read_text("RECORD") or ""):
-            owners.add((str(distribution.locate_file("")), distribution.name))
-    by_folder = {folder: sorted(name for at, name in owners if at == folder) for folder, _ in owners}
-    names = next((by_folder[folder] for folder in sys.path if folder in by_folder), ["onnxruntime"])
+    names = next(filter(None, map(_runtime_owners, sys.path)), ["onnxruntime"])
     if len(names) > 1:
         raise refusal(
             "two_runtimes",
@@ -119,6 +114,16 @@ def _runtime_package() -> str:
             'Keep a vendor\'s build in an environment of its own, and name it with python = "...".',
         )
     return names[0]
+
+
+def _runtime_owners(folder: str) -> list[str]:
+    """Read the installers' lists of files directly, since `importlib.metadata` is slow to import and use."""
+    names = set()
+    for record in Path(folder).glob("*.dist-info/RECORD"):
+        with contextlib.suppress(OSError):
+            if b"\nonnxruntime/__init__.py," in b"\n" + record.read_bytes():
+                names.add(record.parent.name.partition("-")[0].replace("_", "-"))
+    return sorted(names)
 
 
 def _device(ort: Any, index: int, registration: str) -> Device:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from time import perf_counter
+from types import SimpleNamespace
 from typing import TypeVar, cast
+
+import onnxruntime as ort
 
 from orchestra._runtime.values import error_text
 from orchestra._worker.load.pacing import Halt, Schedule
@@ -126,14 +129,27 @@ def drain(samples: array[float]) -> Iterator[array[float]]:
     del samples[:count]
 
 
-class _EmptySlot:
-    request: Callable[[], object] = partial(int)
-
-
 def loop_cost_s() -> float:
-    """What the hot loop spends on each request by itself: the best of a few rounds with nothing to call."""
+    """Measure what a request costs here and would not cost in a C loop.
+
+    That is the hot loop, the runtime's Python module converting a request's three objects, and letting go of
+    the GIL. No model is free to run, so these are timed on stand-ins that do nothing else.
+    `benchmarks/loop_cost.py` holds the figure against a real C loop.
+    """
+    options = ort.RunOptions()
+
+    def convert_three() -> object:
+        return options.terminate, options.terminate, options.terminate
+
+    idle = ("Py_IsInitialized", ctypes.pythonapi)
+    releasing, keeping = ctypes.CFUNCTYPE(None)(idle), ctypes.PYFUNCTYPE(None)(idle)
+    return _turn_s(convert_three) + max(0.0, _turn_s(releasing) - _turn_s(keeping))
+
+
+def _turn_s(request: Callable[[], object]) -> float:
+    """Time one turn of the hot loop around `request`, in the least disturbed of a few rounds."""
     lane, rounds = Lane("calibration"), []
-    lane.add("", cast(Slot, _EmptySlot))
+    lane.add("", cast(Slot, SimpleNamespace(request=request)))
     for _ in range(5):
         started = perf_counter()
         lane.send_back_to_back(range(_CALIBRATION_REQUESTS), Halt())

@@ -7,15 +7,12 @@ from __future__ import annotations
 
 import ctypes
 import math
-import sys
 import threading
 import time
 
 from orchestra._protocol.windows import Pace, Window
-from orchestra._stats.arrivals import arrival_times
+from orchestra._stats.arrivals import SPIN_S, arrival_times
 
-# Sleeps end late, so the last stretch is spent spinning.
-_SPIN_S = 0.002 if sys.platform == "win32" else 0.0004
 _LONGEST_SLEEP_S = 0.05
 
 
@@ -58,8 +55,8 @@ class Schedule:
             remaining_s = due - time.perf_counter()
             if remaining_s <= 0:
                 return True
-            if remaining_s > _SPIN_S:
-                time.sleep(min(remaining_s - _SPIN_S, _LONGEST_SLEEP_S))
+            if remaining_s > SPIN_S:
+                time.sleep(min(remaining_s - SPIN_S, _LONGEST_SLEEP_S))
             else:
                 ctypes.memmove(0, 0, 0)  # The cheapest portable way to let go of the GIL.
         return False
