@@ -61,7 +61,10 @@ def contest(native, title, model, rounds, lanes=1, dims=None):
         "native": partial(harness.run_json, [*native, model, lanes, SECONDS, *pairs]),
     }
     if lanes == 1:
-        for route in ["session.run"] + ["polygraphy"] * bool(util.find_spec("polygraphy")):
+        routes = ["session.run"]
+        if util.find_spec("polygraphy"):
+            routes.append("polygraphy")
+        for route in routes:
             command = [sys.executable, harness.HERE / "other_loops.py", route, model, SECONDS / 2, *pairs]
             contenders[route] = partial(harness.run_json, command)
     if os.environ.get("PERF_TEST"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -261,6 +262,11 @@ class VerifyConfig(ToleranceConfig):
         return Tolerance(**{key: given.get(key) for key in ToleranceConfig.model_fields})
 
 
+@functools.cache
+def _default_checks() -> VerifyConfig:
+    return VerifyConfig.model_construct()
+
+
 class SessionConfig(Table):
     """One model on one provider, with its inputs and load."""
 
@@ -321,7 +327,7 @@ class SessionConfig(Table):
 
     @property
     def checks(self) -> VerifyConfig:
-        return self.verify if isinstance(self.verify, VerifyConfig) else VerifyConfig()
+        return self.verify if isinstance(self.verify, VerifyConfig) else _default_checks()
 
     @classmethod
     def conflicts(cls, data: dict[str, Any]) -> Iterator[Problem]:

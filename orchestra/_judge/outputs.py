@@ -110,7 +110,7 @@ def _limits(
     elif whole:
         rtol, atol = 0.0, max(1.0, 0.05 * float(sizes.max(initial=0)))
     else:
-        typical = float(np.percentile(sizes[sizes > 0], _TYPICAL_PERCENTILE)) if sizes.any() else 0.0
+        typical = _typical(sizes[sizes > 0]) if sizes.any() else 0.0
         scale = min(default.tail * typical, float(sizes.max(initial=0)))
         rtol, atol = default.rtol, max(_LEAST_ATOL, default.atol_share * scale)
         cosine = default.cosine if typical > _LEAST_ATOL else None
@@ -121,6 +121,14 @@ def _limits(
         atol if tolerance.atol is None else tolerance.atol,
         tolerance.cosine,
     )
+
+
+def _typical(sizes: NDArray[Any]) -> float:
+    """Give what `np.percentile` would. Its first call imports `numpy.ma`, which takes 10 ms."""
+    below, share = divmod((sizes.size - 1) * _TYPICAL_PERCENTILE / 100, 1)
+    places = [int(below), min(int(below) + 1, sizes.size - 1)]
+    low, high = np.partition(sizes, places)[places]
+    return float(low + (high - low) * share)
 
 
 def _cosine(got: NDArray[Any], want: NDArray[Any]) -> float | None:

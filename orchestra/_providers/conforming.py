@@ -9,17 +9,23 @@ import typing
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
+_SCALARS = (str, int, bool, float, type(None))
 _hints = functools.cache(typing.get_type_hints)
+
+
+@functools.cache
+def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
+    return typing.get_origin(kind), typing.get_args(kind)
 
 
 def mismatches(kind: Any, value: object, path: str) -> Iterator[str]:
     """Name each part at fault. Text is quoted only where it is one of a set, since it may be a secret."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if kind is Any:
+    if kind is Any or (kind is type(value) and kind in _SCALARS):
         return
+    origin, arguments = _parts(kind)
     if origin in (typing.Union, types.UnionType):
-        found = [list(mismatches(member, value, path)) for member in arguments]
-        yield from found[0] if all(found) else ()
+        if all(any(mismatches(member, value, path)) for member in arguments):
+            yield from mismatches(arguments[0], value, path)
     elif origin is Literal:
         if not isinstance(value, str) or value not in arguments:
             yield f"{path} is {value!r}, not one of {', '.join(arguments)}"

@@ -88,3 +88,10 @@ def test_a_cosine_alone_judges_only_direction():
 def test_one_failure_decides_many_checks_in_any_order(values):
     check = combine(compare(np.array([value]), np.ones(1), Tolerance(), "fp32") for value in values)
     assert (check.verdict, check.max_abs_error) == ("fail", 1.0)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 1000])
+def test_the_default_limit_follows_the_upper_quartile_of_the_sizes(count):
+    expected = np.random.default_rng(count).lognormal(0, 3, count)
+    scale = min(5 * np.percentile(expected, 75), expected.max())
+    assert compare(expected, expected, Tolerance(), "fp32").atol == pytest.approx(max(1e-5, 1e-3 * scale))

@@ -103,7 +103,7 @@ def _separate_rows(rows: NDArray[Any], dtype: str, fill: Fill, random: np.random
     """Equal rows would hide a provider that computes one row and copies it."""
     for _ in range(_REDRAWS):
         first = {tuple(row): index for index, row in enumerate(rows.tolist())}
-        repeats = np.setdiff1d(np.arange(len(rows)), list(first.values()))
+        repeats = np.delete(np.arange(len(rows)), list(first.values()))
         if not repeats.size:
             return
         rows[repeats] = _draw(dtype, fill, (repeats.size, rows.shape[1]), random)

@@ -21,7 +21,8 @@ from orchestra._worker.session.slots import Slot
 T = TypeVar("T")
 
 _MOST_DISTINCT_ERRORS = 20
-_CALIBRATION_REQUESTS = 500
+_CALIBRATION_REQUESTS = 100
+_CALIBRATION_ROUNDS = 15
 _BATCH = 8192  # Small enough that counting a batch neither holds the GIL for long nor shows in memory.
 
 
@@ -150,7 +151,7 @@ def _turn_s(request: Callable[[], object]) -> float:
     """Time one turn of the hot loop around `request`, in the least disturbed of a few rounds."""
     lane, rounds = Lane("calibration"), []
     lane.add("", cast(Slot, SimpleNamespace(request=request)))
-    for _ in range(5):
+    for _ in range(_CALIBRATION_ROUNDS):
         started = perf_counter()
         lane.send_back_to_back(range(_CALIBRATION_REQUESTS), Halt())
         rounds.append((perf_counter() - started) / _CALIBRATION_REQUESTS)

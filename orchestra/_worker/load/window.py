@@ -33,7 +33,7 @@ class _Load:
     ) -> None:
         self.schedule = schedule = Schedule(window.paces[name], window) if name in window.paces else None
         # Lanes share one iterator, so the session sends exactly the number asked for.
-        tickets: Iterable[object] = itertools.repeat(None, *([window.requests] if window.requests else []))
+        tickets = itertools.repeat(None, window.requests) if window.requests else itertools.repeat(None)
 
         def run(lane: Lane) -> float:
             gate.wait()

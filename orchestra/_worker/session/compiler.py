@@ -38,8 +38,9 @@ def compile_model(job: SessionJob, path: str, embed: bool, channel: Channel) -> 
                 ort.ModelCompiler(options, plan.model.path, embed, flags=flags, **level).compile_to_file(path)
             else:
                 session = sessions.create_session(plan.model.path, *sessions.build_options(job, late))
-                for feed in job.feeds.timed if route.needs_request else ():
-                    run_unbound(session, tensors.load(feed.path))
+                if route.needs_request:
+                    for feed in job.feeds.timed:
+                        run_unbound(session, tensors.load(feed.path))
                 del session
         return time.perf_counter() - started
 
