@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from orchestra._base.findings import RefusedError, errors, nearest
@@ -15,16 +16,19 @@ from orchestra.plugin import Finding
 class Flag(NamedTuple):
     help: str
     value: str = ""
-    """What the usage calls its value. A switch has none."""
+    """The usage calls its value this. A switch has none."""
     parse: Callable[[str], Any] = g.switch
     default: Any = None
     needs: str = ""
-    """The option without which it does nothing."""
+    """It does nothing without this option."""
     yields_to: str = ""
-    """The option with which it does nothing."""
+    """It does nothing beside this option."""
     refused: bool = False
     """`help` is then the reason."""
 
+
+FOLLOWS = "1.30"
+"""This is the release of ONNX Runtime whose tool has these options, and prints the lines that we print."""
 
 _THREADS = g.integer(0, MAX_THREADS)
 _COMPILE = "compile_ep_context"
@@ -100,10 +104,12 @@ _ACCUMULATING = ("f", "F")
 @dataclass(frozen=True)
 class Command:
     given: Mapping[str, Any]
-    """The options that take effect, parsed."""
+    """These options take effect, and are parsed."""
     model: str = ""
     result_file: str | None = None
     warnings: tuple[Finding, ...] = ()
+    idle: Mapping[str, Any] = field(default_factory=dict)
+    """These options were given too, but have no effect."""
 
     def __getitem__(self, name: str) -> Any:
         return self.given.get(name, FLAGS[name].default)
@@ -117,7 +123,7 @@ def spelt(name: str) -> str:
 
 
 def mistake(name: str, text: str) -> Finding:
-    """`text` is the message, then any hint on further lines."""
+    """Make an error about an option. `text` is the message, then any hint on further lines."""
     message, _, hint = text.partition("\n")
     return Finding(code="usage", key=name and spelt(name), message=message, hint=hint)
 
@@ -128,17 +134,20 @@ def warning(name: str, message: str, code: str = "no_effect") -> Finding:
 
 def usage() -> str:
     lines = ["Usage: orchestra perf-test [OPTIONS] MODEL [RESULT_FILE]", ""]
-    lines += ["Take an onnxruntime_perf_test command line. Options have one dash or two.", ""]
+    lines += [
+        f"Take a command line of onnxruntime_perf_test, and print its lines, as of ONNX Runtime {FOLLOWS}.",
+        "Options have one dash or two. A value may be joined to its letter, as in older versions: -r10.",
+        "",
+    ]
     for name, flag in FLAGS.items():
         default = f" (default {flag.default})" if flag.default else ""
-        lines.append(
-            f"  {f'{spelt(name)} {flag.value}':<35} {'Refused: ' * flag.refused}{flag.help}{default}"
-        )
+        text = f"Refused: {flag.help}" if flag.refused else flag.help
+        lines.append(f"  {f'{spelt(name)} {flag.value}':<35} {text}{default}")
     return "\n".join(lines)
 
 
 def parse(arguments: Sequence[str]) -> Command:
-    """Raises `RefusedError` with every fault."""
+    """Read a command line, or raise `RefusedError` with every fault."""
     given: dict[str, Any] = {}
     findings: list[Finding] = []
     files: list[str] = []
@@ -160,14 +169,18 @@ def parse(arguments: Sequence[str]) -> Command:
         findings += _check_files(files)
     if errors(findings):
         raise RefusedError(*errors(findings))
+    written = dict(given)
     findings += _drop_idle(given)
-    return Command(given, next(iter(files), ""), next(iter(files[1:]), None), tuple(findings))
+    idle = {name: value for name, value in written.items() if name not in given}
+    return Command(given, next(iter(files), ""), next(iter(files[1:]), None), tuple(findings), idle)
 
 
 def _read_option(word: str, words: Iterator[str], given: dict[str, Any]) -> list[Finding]:
     written, equals, text = word.removeprefix("-").removeprefix("-").partition("=")
     name = _SAME_AS.get(written, written)
     if name not in FLAGS:
+        if _has_joined_value(word, name):
+            return _read_option(word[:2], iter([word[2:]]), given)
         return [_unknown(word.partition("=")[0], name)]
     flag = FLAGS[name]
     value = text if equals else next(words, None) if flag.value else "true"
@@ -182,14 +195,31 @@ def _read_option(word: str, words: Iterator[str], given: dict[str, Any]) -> list
     if name in _ACCUMULATING:
         changed = [key for key in parsed if earlier.get(key, parsed[key]) != parsed[key]]
         return [warning(name, f'"{key}" is given twice, and only the last counts') for key in changed]
-    return [warning(written, "is given twice, and only the last counts")] * (earlier != parsed)
+    if earlier != parsed:
+        return [warning(written, "is given twice, and only the last counts")]
+    return []
+
+
+def _has_joined_value(word: str, name: str) -> bool:
+    """Say whether `word` is a letter and its value, as `-r10` is, and not a misspelt long option."""
+    flag = FLAGS.get(word[1])
+    if not (flag and flag.value):
+        return False
+    if not re.fullmatch(r"[A-Za-z][A-Za-z_-]*", name):
+        return True
+    # Any word could be a path for -p or -u, and `-profile` must not write to "rofile".
+    return word[1] in "me" and not _nearest_long(name)
+
+
+def _nearest_long(name: str) -> str | None:
+    return nearest(name, [known for known in FLAGS if len(known) > 1], cutoff=0.75)
 
 
 def _unknown(word: str, name: str) -> Finding:
-    if match := nearest(name, [known for known in FLAGS if len(known) > 1], cutoff=0.75):
+    if match := _nearest_long(name):
         hint = f"Did you mean {spelt(match)}?"
     elif name[:1] in FLAGS and not word.startswith("--"):
-        hint = "Letters cannot be bundled or joined to a value: write -I -s, and -r 10."
+        hint = "Letters cannot be bundled, or joined to a plain word: write -I -s, and -p profile."
     else:
         hint = "`orchestra perf-test -h` lists the options."
     return mistake("", f"there is no option {word}\n{hint}")

@@ -94,7 +94,7 @@ def _fixed(command: Command, model: Signature) -> tuple[Part, _Axes]:
                 )
     announcements = [
         f"Overriding dimension with {by}, {name}, to {size}"
-        for flag, by in (("F", "denotation"), ("f", "name"))
+        for flag, by in (("f", "name"), ("F", "denotation"))
         for name, size in command[flag].items()
     ]
     return Part({"dims": dims}, tuple(findings), tuple(announcements)), axes

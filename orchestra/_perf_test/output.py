@@ -66,8 +66,9 @@ def report(command: Command, measured: Measured, *, filed: bool) -> Iterator[str
     """`filed` says whether the result file was written."""
     session, figures = measured.session, measured.statistics
     peak_bytes = measured.case.memory.peak_rss_bytes
-    for number, seconds in enumerate(measured.latencies_s() if command["v"] else (), 1):
-        yield f"iteration:{number},time_cost_submission:{seconds:g},time_cost_total:{seconds:g}"
+    if command["v"]:
+        for number, seconds in enumerate(measured.latencies_s(), 1):
+            yield f"iteration:{number},time_cost_submission:{seconds:g},time_cost_total:{seconds:g}"
     yield creation_line(session.load_s or 0.0)
     yield f"First inference time cost: {int(1000 * (session.first_request_s or 0.0))} ms"
     yield f"Total inference time cost: {figures.total_s:g} s"

@@ -60,8 +60,10 @@ def provider_part(command: Command, installed: Collection[str], known_options: C
 
 
 def on_cpu(command: Command) -> Part:
-    ignored = [warning("i", "has no effect: the CPU provider has no options")] * bool(command["i"].strip())
-    return Part({"provider": "cpu"}, tuple(ignored)) + memory_part(command, {}) + _cuda_flags(command, {}, ())
+    part = Part({"provider": "cpu"})
+    if command["i"].strip():
+        part += Part(findings=(warning("i", "has no effect: the CPU provider has no options"),))
+    return part + memory_part(command, {}) + _cuda_flags(command, {}, ())
 
 
 def unchecked(command: Command, runtime_name: str, options: dict[str, str], *, on_the_cpu: bool) -> Part:
@@ -69,9 +71,10 @@ def unchecked(command: Command, runtime_name: str, options: dict[str, str], *, o
     part = memory_part(command, options) + _cuda_flags(command, {}, ())
     # Nothing says what it computes in, and most accelerators default to half precision.
     precision = {} if on_the_cpu else {"precision": "fp16"}
-    message = f"{runtime_name} is given its options unchecked, and may ignore some: {', '.join(options)}"
-    findings = (warning("i", message, "unchecked_option"),) * bool(options)
-    return part + Part({"provider": "generic", "options": precision, "raw_options": options}, findings)
+    if options:
+        message = f"{runtime_name} is given its options unchecked, and may ignore some: {', '.join(options)}"
+        part += Part(findings=(warning("i", message, "unchecked_option"),))
+    return part + Part({"provider": "generic", "options": precision, "raw_options": options})
 
 
 def read_options(text: str) -> dict[str, str]:
@@ -131,6 +134,9 @@ def _without_plugin(command: Command, name: str, options: dict[str, str]) -> Par
     elif name == "qnn" and options.get("enable_htp_shared_memory_allocator") == "1":
         message = "inputs and outputs stay in host memory, not in the HTP's shared memory"
         part = Part(findings=(warning("i", message, "memory_unused"),))
+    elif name == "nvtensorrtrtx" and options:
+        lines = (f"\t{key}:{value}" for key, value in options.items())
+        part = Part(announcements=("Setting NV TensorRT RTX provider options to:", *lines))
     entries = {key: value for key, value in entries.items() if key not in command["C"]}
     part += Part({"options": {"name": runtime_name}, "session_config": entries})
     return part + unchecked(command, runtime_name, options, on_the_cpu=name in _ON_THE_CPU)

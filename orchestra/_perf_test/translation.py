@@ -9,12 +9,12 @@ from typing import Any
 
 from orchestra._base.findings import RefusedError
 from orchestra._config.tables import merge
+from orchestra._perf_test.announcements import MOST_BACKOFF, thread_announcements
 from orchestra._perf_test.flags import Command, mistake, spelt, warning
 from orchestra.plugin import Finding
 
 SESSION = "model"
 
-_MOST_BACKOFF = 64
 _FLAGS_BY_KEY = {
     "dims": "f",
     "inputs": "data_shape",
@@ -31,12 +31,12 @@ _FLAGS_BY_KEY = {
 
 @dataclass(frozen=True)
 class Part:
-    """Some of a session's keys, with what the user should hear of them."""
+    """A part holds some of a session's keys, with what the user should hear of them."""
 
     keys: dict[str, Any] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     announcements: tuple[str, ...] = ()
-    """Lines that the old tool prints on stdout before its figures."""
+    """The old tool prints these lines on stdout before its figures."""
 
     def __add__(self, other: Part) -> Part:
         return Part(
@@ -64,9 +64,7 @@ def session_part(command: Command) -> Part:
         "session_config": _session_config(command),
         "run_config": _set({"memory.enable_memory_arena_shrinkage": command["shrink_arena_between_runs"]}),
     }
-    threads = {"intra": command["x"], "inter": command["y"]}
-    announcements = [f"Setting {kind}_op_num_threads to {count}" for kind, count in threads.items() if count]
-    return Part(_set(keys), tuple(_entry_warnings(command["C"])), tuple(announcements))
+    return Part(_set(keys), tuple(_entry_warnings(command["C"])), tuple(thread_announcements(command)))
 
 
 def in_flag_terms(finding: Finding, command: Command) -> Finding:
@@ -108,7 +106,7 @@ def _session_config(command: Command) -> dict[str, str]:
         "D": ("session.intra_op.allow_spinning", 0),
         "Z": ("session.force_spinning_stop", 1),
         "spin_duration_us": ("session.intra_op.spin_duration_us", unless_negative("spin_duration_us")),
-        "spin_backoff_max": ("session.intra_op.spin_backoff_max", backoff and min(backoff, _MOST_BACKOFF)),
+        "spin_backoff_max": ("session.intra_op.spin_backoff_max", backoff and min(backoff, MOST_BACKOFF)),
         "opt_data": (f"{saved}_file_name", command["opt_data"]),
         "opt_weight_min_size": (f"{saved}_min_size_in_bytes", unless_negative("opt_weight_min_size")),
         "opt_save_prepacks": ("session.save_external_prepacked_constant_initializers", 1),

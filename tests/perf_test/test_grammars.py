@@ -61,6 +61,18 @@ def test_an_option_takes_one_dash_or_two_anywhere(line):
     assert (command["r"], command["m"], command.model) == (7, "times", "m.onnx")
 
 
+@pytest.mark.parametrize(
+    "joined", ["-r10", "-x1", "-S-1", "-mtimes", "-ecuda", "-fN:3", "-Ca|b=c", "-uo.onnx"]
+)
+def test_a_value_joined_to_its_letter_reads_as_one_apart(joined):
+    assert flags.parse(["-I", joined, "m.onnx"]) == flags.parse(["-I", joined[:2], joined[2:], "m.onnx"])
+
+
+def test_the_usage_names_the_version_that_it_follows():
+    assert "ONNX Runtime 1.30" in flags.usage()
+    assert f"ONNX Runtime {flags.FOLLOWS}" in (ROOT / "docs" / "perf-test.md").read_text(encoding="utf-8")
+
+
 def test_a_size_after_an_equals_sign_takes_effect():
     assert flags.parse(["-f=N:3", "m.onnx"])["f"] == {"N": 3}
 
@@ -69,7 +81,11 @@ def test_a_size_after_an_equals_sign_takes_effect():
     ("line", "said"),
     [
         ("-Is", "cannot be bundled"),
-        ("-r10", "cannot be bundled"),
+        ("-r1x", "not a whole number"),
+        ("--r10", "no option --r10"),
+        ("-profile", "no option -profile"),
+        ("-data_shapes=x:[1]", "Did you mean --data_shape?"),
+        ("-emit_confg", "Did you mean --emit-config?"),
         ("--json", "no option --json"),
         ("--data_shapes x:[1]", "Did you mean --data_shape?"),
         ("-t 0.5", "not a whole number"),
