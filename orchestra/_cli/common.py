@@ -27,7 +27,7 @@ out_option = click.option(
 
 
 def config_options(command: F) -> F:
-    """Flags that override the config. The command passes them on to `load`."""
+    """Add the flags that override the config. The command passes them on to `load`."""
     options = [
         click.option("--provider", metavar="NAME", help="The provider, for every session."),
         click.option("--device", metavar="NAME", help="Its device, for every session."),
@@ -101,11 +101,10 @@ def watch_and_show(start: Callable[[Observer, Interrupt], Awaitable[Result]], *,
 def show(result: Result, *, as_json: bool, shown: Collection[Finding] = ()) -> int:
     from orchestra._report import formats, screen
 
-    with contextlib.suppress(OSError, SystemExit):  # A closed terminal must not change the exit status.
-        if as_json:
-            print_json(result.to_dict())
-        console = screen.make_console(stderr=as_json or result.verdict == "refused")
-        console.print(formats.for_screen(result, shown if console.is_terminal else ()))
+    if as_json:
+        print_json(result.to_dict())
+    console = screen.make_console(stderr=as_json or result.verdict == "refused")
+    console.print(formats.for_screen(result, shown if console.is_terminal else ()))
     return result.exit_code
 
 

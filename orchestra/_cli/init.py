@@ -26,4 +26,5 @@ def command(model: str, **flags: Any) -> int:
     for finding in result.findings:
         if finding.severity != "info":
             screen.make_console(stderr=True).print(screen.finding_text(finding, model))
-    return result.exit_code
+    # Nothing is judged here, so a failure, such as a full temporary folder, must not read as a regression.
+    return 2 if result.verdict == "fail" else result.exit_code

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
-import io
-import os
 import sys
+from builtins import ExceptionGroup
+from typing import Any
 
 import click
 
@@ -14,6 +13,7 @@ from orchestra._cli import (
     common,
     compare,
     compile,
+    faults,
     init,
     perf_test,
     plan,
@@ -22,11 +22,21 @@ from orchestra._cli import (
     report,
     run,
     schema,
+    streams,
     verify,
 )
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (EOFError, BrokenPipeError) as error:
+            # Click would take the first for Ctrl-C, and exit 1 for the second. Neither comes from the user.
+            raise ExceptionGroup("a pipe or file ended early", [error]) from None
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="orchestra-ort")
 def cli() -> None:
     """Is this ONNX model fit to ship on this execution provider?
@@ -40,16 +50,18 @@ for module in (run, plan, init, verify, compare, compile, report, perf_test, pro
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    status = _status()
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except OSError:  # The terminal is gone. Python would try again at exit, and change the status.
-            with contextlib.suppress(OSError):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    stdout = streams.guard()
+    try:
+        status = _status()
+    except KeyboardInterrupt:
+        status = 130
+    except Exception as error:
+        sys.stdout.flush()
+        status = faults.report(error, as_json="--json" in sys.argv and not stdout.used)
+    sys.stdout.flush()
+    if stdout.failure:
+        print(f"error: cannot write to stdout: {stdout.failure.strerror}", file=sys.stderr)
+        status = 3 if status == 3 else 2
     gc.freeze()  # Or Python spends a tenth of a short run collecting what exit frees anyway.
     sys.exit(status)
 

@@ -49,9 +49,8 @@ def command(arguments: list[str]) -> int:
         test = PerfTest(parsed, Path(scratch))
         with contextlib.closing(Progress()) as progress:
             run_blocking(partial(test.run, progress if sys.stderr.isatty() else Observer()))
-        with contextlib.suppress(OSError):  # A closed pipe must not change the exit status.
-            sys.stdout.writelines(f"{line}\n" for line in test.lines())
-            sys.stdout.flush()
+        sys.stdout.writelines(f"{line}\n" for line in test.lines())
+        sys.stdout.flush()
         _tell(test.log(), test.findings())
     return test.result.exit_code
 
@@ -60,8 +59,7 @@ def _tell(log: Iterable[str], findings: Iterable[Finding]) -> None:
     from orchestra._report import screen
 
     console = screen.make_console(stderr=True)
-    with contextlib.suppress(OSError, SystemExit):
-        for line in log:
-            console.print(screen.plain(line))
-        for finding in sorted(dict.fromkeys(findings), key=lambda each: each.severity == "error"):
-            console.print(screen.finding_text(finding))
+    for line in log:
+        console.print(screen.plain(line))
+    for finding in sorted(dict.fromkeys(findings), key=lambda each: each.severity == "error"):
+        console.print(screen.finding_text(finding))

@@ -58,18 +58,12 @@ def _guess(out: Path | None) -> str:
 
 
 def _print(result: Result, name: str) -> None:
-    from orchestra._base.findings import refusal
     from orchestra._report.screen import make_console
 
-    try:
-        if name == "terminal":
-            make_console().print(formats.for_screen(result))
-        else:  # As bytes, since a redirected stream on Windows is not UTF-8.
-            click.echo(formats.render(result, name), nl=False)
-    except BrokenPipeError:
-        pass
-    except OSError as error:
-        raise refusal("out_unwritable", f"cannot write to stdout: {error.strerror}") from None
+    if name == "terminal":
+        make_console().print(formats.for_screen(result))
+    else:  # As bytes, since a redirected stream on Windows is not UTF-8.
+        click.echo(formats.render(result, name), nl=False)
 
 
 def _write(report: bytes, out: Path, run: Path) -> None:
@@ -87,12 +81,13 @@ def _write(report: bytes, out: Path, run: Path) -> None:
 
 
 def _belongs_to_a_run(out: Path, run: Path) -> bool:
-    """A report may be kept in a run folder, and be written there again."""
+    """Say whether `out` is one of a run's own files. An earlier report in a run folder is not."""
     from orchestra._store.folder import CHECKPOINT, EVENTS, LOCK, RESULT
 
     target = Path(os.path.realpath(out))
     reserved = ("config.toml", "log.jsonl", CHECKPOINT, EVENTS, LOCK, RESULT)
-    for own in (run / name for name in reserved) if run.is_dir() else [run]:
+    own_files = [run / name for name in reserved] if run.is_dir() else [run]
+    for own in own_files:
         with contextlib.suppress(OSError):
             if own.samefile(target):
                 return True

@@ -95,7 +95,7 @@ def _verify(
 
 
 def _check_writable(path: Path) -> None:
-    """Before the run, and making nothing, since the file may lie in the run folder."""
+    """Refuse an unwritable path before the run. Make nothing, since the file may lie in the run folder."""
     nearest = next(each for each in (path.absolute(), *path.absolute().parents) if os.path.lexists(each))
     if not os.access(nearest, os.W_OK) or not (nearest == path.absolute() or nearest.is_dir()):
         raise click.BadParameter(f"cannot write {path}", param_hint="--junit")
@@ -109,4 +109,5 @@ def _write_junit(result: Result, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(junit.render(result), encoding="utf-8")
     except OSError as error:
-        result._note([Finding(code="write_failed", message=f"cannot write {path}: {error.strerror}")], "fail")
+        message = f"cannot write {path}: {error.strerror}"
+        result._note([Finding(code="write_failed", message=message)], "refused")
