@@ -1,12 +1,13 @@
-"""What a provider plugin imports: `hookimpl`, and the data that hooks take and give.
+"""What a provider plugin imports: `hookimpl`, the data that hooks take and give, and two helpers.
 
 The hooks themselves are in `orchestra.hookspecs`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import pluggy
@@ -33,6 +34,8 @@ __all__ = [
     "Tensor",
     "Translation",
     "hookimpl",
+    "library_stamp",
+    "nearest",
 ]
 
 hookimpl = pluggy.HookimplMarker("orchestra")
@@ -46,7 +49,7 @@ Precision = Literal["fp32", "tf32", "fp16", "bf16", "quantised"]
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """Something to tell the user. An error from a plugin refuses the session."""
+    """A finding is something to tell the user. An error from a plugin refuses the session."""
 
     code: str
     message: str
@@ -59,7 +62,7 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class Option:
-    """One row of a provider's option table. Orchestra checks and converts values before any hook runs."""
+    """This is a row of a provider's option table. Values are checked and converted before any hook runs."""
 
     name: str
     type: Literal["bool", "int", "size", "string", "path", "list", "any"]
@@ -81,7 +84,7 @@ class Option:
 
 @dataclass(frozen=True, kw_only=True)
 class ProviderInfo:
-    """What a plugin drives."""
+    """This describes the provider that a plugin drives."""
 
     runtime_name: str
     """ONNX Runtime's name for the provider, such as `CPUExecutionProvider`."""
@@ -98,7 +101,7 @@ class ProviderInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """One session's part of the config."""
+    """These are one session's part of the config."""
 
     name: str = "model"
     purpose: Literal["run", "compile"] = "run"
@@ -126,7 +129,7 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class Tensor:
-    """An input or output of a model."""
+    """This is an input or an output of a model."""
 
     name: str
     role: Literal["input", "output"]
@@ -139,19 +142,19 @@ class Tensor:
 
     @property
     def bindable(self) -> bool:
-        """Whether this is a plain tensor of numbers. A model with any other kind runs without a binding."""
+        """Say whether this is a plain tensor of numbers. A model with any other kind runs unbound."""
         return self.kind == "tensor" and not self.optional and self.dtype != "string"
 
     @property
     def static(self) -> bool:
-        """Whether it is bindable and its every dimension is known."""
+        """Say whether it is bindable and its every dimension is known."""
         known = self.shape is not None and all(isinstance(size, int) and size >= 0 for size in self.shape)
         return self.bindable and known
 
 
 @dataclass(frozen=True, kw_only=True)
 class ContextNode:
-    """An EPContext node: a part of the model that a provider has already compiled."""
+    """An EPContext node is a part of the model that a provider has already compiled."""
 
     source: str
     binary: str | None = None
@@ -160,7 +163,7 @@ class ContextNode:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
-    """What the model file says of itself, and the shapes that it will be given."""
+    """This holds what the model file says of itself, and the shapes that it will be given."""
 
     path: str = ""
     inputs: tuple[Tensor, ...] = ()
@@ -175,7 +178,7 @@ class ModelInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class Device:
-    """A device that the runtime lists for a provider."""
+    """This is a device that the runtime lists for a provider."""
 
     provider: str
     type: str
@@ -192,7 +195,7 @@ class Device:
 
 @dataclass(frozen=True, kw_only=True)
 class Host:
-    """The machine and runtime that a session would run on."""
+    """A host is the machine and runtime that a session would run on."""
 
     system: str = "Linux"
     machine: str = "x86_64"
@@ -209,7 +212,7 @@ class Host:
 
 @dataclass(frozen=True, kw_only=True)
 class ProviderSetup:
-    """What Orchestra must do before it imports the runtime, or why the provider is absent."""
+    """This says what Orchestra must do before it imports the runtime, or why the provider is absent."""
 
     environment: Mapping[str, str] = field(default_factory=dict)
     libraries: Mapping[str, str] = field(default_factory=dict)
@@ -223,7 +226,7 @@ class ProviderSetup:
 
 @dataclass(frozen=True, kw_only=True)
 class ChainEntry:
-    """One provider of a session, with the exact strings that it is given."""
+    """This is one provider of a session, with the exact strings that it is given."""
 
     name: str
     options: Mapping[str, str] = field(default_factory=dict)
@@ -238,7 +241,7 @@ class ChainEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class CompileRoute:
-    """How a provider writes an EPContext model."""
+    """This says how a provider writes an EPContext model."""
 
     method: Literal["model_compiler", "session"] = "model_compiler"
     """Through the runtime's `ModelCompiler`, or as a side effect of creating a session."""
@@ -248,7 +251,7 @@ class CompileRoute:
 
 @dataclass(frozen=True, kw_only=True)
 class Translation:
-    """What reaches the runtime."""
+    """A translation is what reaches the runtime."""
 
     chain: tuple[ChainEntry, ...]
     """In priority order. The runtime itself puts the CPU provider last."""
@@ -269,7 +272,7 @@ class Translation:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Everything decided about a session before it is created."""
+    """A plan is everything that is decided about a session before it is created."""
 
     settings: Settings
     model: ModelInfo
@@ -279,7 +282,7 @@ class Plan:
 
 @dataclass(frozen=True, kw_only=True)
 class SessionResources:
-    """What a plugin holds open for as long as a session lives."""
+    """These are what a plugin holds open for as long as a session lives."""
 
     options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Late options, such as a stream's address, by provider name."""
@@ -290,7 +293,7 @@ class SessionResources:
 
 @dataclass(frozen=True, kw_only=True)
 class SessionFacts:
-    """What the live session says of itself."""
+    """These are what the live session says of itself."""
 
     providers: tuple[str, ...] = ()
     options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
@@ -303,7 +306,7 @@ class SessionFacts:
 
 @dataclass(frozen=True, kw_only=True)
 class Placement:
-    """Where one tensor lives."""
+    """A placement says where one tensor lives."""
 
     memory: Memory = "host"
     preallocate: bool = False
@@ -320,7 +323,7 @@ class Placement:
 
 @dataclass(frozen=True, kw_only=True)
 class Allocation:
-    """A placement for each tensor, by name."""
+    """An allocation gives each tensor a placement, by name."""
 
     inputs: Mapping[str, Placement]
     outputs: Mapping[str, Placement]
@@ -372,7 +375,22 @@ class Allocation:
 
 @dataclass(frozen=True, kw_only=True)
 class Buffer:
-    """Memory that a plugin allocated for one tensor."""
+    """A buffer is memory that a plugin allocated for one tensor."""
 
     value: object
     """An `onnxruntime.OrtValue` of the tensor's shape and type."""
+
+
+def nearest(name: str, valid: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """Give the valid name that `name` may be a misspelling of. A `cutoff` nearer to 1 is stricter."""
+    import difflib  # Only a mistake needs it.
+
+    by_lower = {candidate.lower(): candidate for candidate in valid}
+    matches = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[matches[0]] if matches else None
+
+
+def library_stamp(path: Path) -> str:
+    """Give text that changes whenever a library is rebuilt, to stand for its version in `facts`."""
+    built = path.stat()
+    return f"{path.name} ({built.st_size} bytes, modified {built.st_mtime_ns})"

@@ -20,7 +20,7 @@ A plugin is a module, named by an entry point in the group `orchestra.providers`
 
 
 def reference() -> str:
-    return "\n\n".join([_LEAD, *_hooks(), *_data()]) + "\n"
+    return "\n\n".join([_LEAD, *_hooks(), *_data(), *_helpers()]) + "\n"
 
 
 def _hooks() -> Iterator[str]:
@@ -55,6 +55,13 @@ def _data() -> Iterator[str]:
                     is_property = "property" in map(ast.unparse, member.decorator_list)
                     name = member.name if is_property else _signature(member).replace("cls, ", "")
                     yield f"`{name}`: {ast.get_docstring(member)}"
+
+
+def _helpers() -> Iterator[str]:
+    yield "## Helpers\n\nThese are in `orchestra.plugin` too."
+    for node in ast.parse(inspect.getsource(plugin)).body:
+        if isinstance(node, ast.FunctionDef):
+            yield f"`{_signature(node)}`: {ast.get_docstring(node)}"
 
 
 def _fields(owner: ast.ClassDef) -> Iterator[tuple[str, ...]]:

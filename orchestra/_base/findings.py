@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import errno
 from collections.abc import Iterable
 from dataclasses import replace
 
 from orchestra.plugin import Finding
+from orchestra.plugin import nearest as nearest
 
 _MOST_NAMES_LISTED = 12
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -64,12 +64,6 @@ def under(prefix: str, findings: Iterable[Finding]) -> list[Finding]:
 def describe(finding: Finding, source: str = "") -> str:
     text = ": ".join(part for part in (source, finding.key, finding.message) if part)
     return "\n  ".join([text, *finding.hint.splitlines()])
-
-
-def nearest(name: str, valid: Iterable[str], cutoff: float = 0.6) -> str | None:
-    by_lower = {candidate.lower(): candidate for candidate in valid}
-    matches = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=cutoff)
-    return by_lower[matches[0]] if matches else None
 
 
 def suggest(name: str, valid: Iterable[str], lead: str = "It has") -> str:

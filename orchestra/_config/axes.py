@@ -32,7 +32,7 @@ class Axis:
 
     @property
     def paths(self) -> set[Keys]:
-        """Every key that some value sets."""
+        """Give every key that some value sets."""
         return {path for table in self.tables for path, _ in leaves(table)}
 
 
@@ -55,7 +55,7 @@ def leaves(table: dict[str, Any]) -> Iterator[tuple[Keys, Any]]:
 def read_axes(
     written: dict[str, Any], over: dict[str, Any], names: Collection[str], base: Path, problems: list[Problem]
 ) -> list[Axis]:
-    """`over` is from the command line, and replaces the lists that it names."""
+    """Read the matrix's lists. `over` is from the command line, and replaces those that it names."""
     axes: dict[tuple[str | None, Keys], Axis] = {}
     for table, folder in ((written, base), (over, Path.cwd())):
         seen = set()
@@ -114,7 +114,7 @@ def _scope(key: str, names: Collection[str]) -> tuple[str | None, str]:
 
 
 def _path(key: str) -> Keys:
-    """The names of entries, dimensions and inputs may hold dots themselves."""
+    """Split a key into its parts. The names of entries, dimensions and inputs may hold dots."""
     head, dot, tail = key.partition(".")
     if dot and head in (*ENTRY_TABLES, "dims"):
         return head, tail
@@ -127,15 +127,16 @@ def _path(key: str) -> Keys:
 def without_overridden(
     axes: list[Axis], over: Overrides, names: Collection[str], errors: list[Problem], warnings: list[Problem]
 ) -> list[Axis]:
-    """An override of all that an axis varies takes its place. One of only a part is refused."""
+    """Drop each axis that an override sets in full, and refuse one that it sets in part."""
     everywhere = {path for path, _ in leaves(over.every_session)}
     given = {name: everywhere | {path for path, _ in leaves(over.sessions.get(name, {}))} for name in names}
     kept = []
     for axis in axes:
         paths = axis.paths
+        varied = [axis.session] if axis.session else names
         settled = [
             any(path[: len(other)] == other[: len(path)] for other in given[name])
-            for name in ([axis.session] if axis.session else names)
+            for name in varied
             for path in paths
         ]
         if settled and all(settled):

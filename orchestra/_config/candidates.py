@@ -9,7 +9,7 @@ from orchestra._config.tables import PROVIDER_KEYS, changes_provider, merge
 
 
 def candidates(session: SessionConfig) -> list[SessionConfig]:
-    """The session, then each `if_missing` entry applied to it, in the order to try them."""
+    """Give the session, then each `if_missing` entry applied to it, in the order to try them."""
     stand_ins = [stand_in(session, entry) for entry in session.if_missing]
     return [session.model_copy(update={"if_missing": []}), *stand_ins]
 

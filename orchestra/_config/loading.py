@@ -30,7 +30,7 @@ _LENGTH_KEYS = {"duration", "requests"}
 
 @dataclass(frozen=True)
 class Config:
-    """What was asked for. Two configs are equal when they ask for the same, wherever they came from."""
+    """A config is what was asked for. Two that ask for the same are equal, wherever they came from."""
 
     source: str = field(compare=False)
     """The name to show in errors."""
@@ -68,7 +68,7 @@ def from_dict(
     name: str,
     overrides: Sequence[Override] = (),
 ) -> Config:
-    """Check data laid out as the file is. Raises `RefusedError` with every fault."""
+    """Check data laid out as the file is, and raise `RefusedError` with every fault."""
     base = Path(base_dir).absolute()
     problems = [_misplaced(str(key)) for key in data if key not in _TABLES]
     try:

@@ -52,7 +52,7 @@ def spelt(value: Any) -> str:
 def expand(
     axes: Sequence[Axis], layers: Mapping[str, Layers], errors: list[Problem], warnings: list[Problem]
 ) -> Matrix:
-    """With no axis there is one case."""
+    """Make a case for each combination of the axes' values. With no axis there is one case."""
     shared = {name: overridden(*each)[0] for name, each in layers.items()}
     if (count := math.prod(len(axis.values) for axis in axes)) > MAX_CASES:
         message = f"these lists cross to {count:,} cases, and the limit is {MAX_CASES}"

@@ -21,7 +21,7 @@ Override = tuple[tuple[str, ...], Any]
 
 @dataclass
 class Overrides:
-    """Overrides, sorted by what they apply to."""
+    """This holds the overrides, sorted by what they apply to."""
 
     run: dict[str, Any] = field(default_factory=dict)
     soak: dict[str, Any] = field(default_factory=dict)

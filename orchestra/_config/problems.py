@@ -26,7 +26,7 @@ class Problem(NamedTuple):
 
 
 class ProblemsError(ValueError):
-    """Carries several problems out of one validator."""
+    """This carries several problems out of one validator."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(problems)

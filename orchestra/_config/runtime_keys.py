@@ -108,7 +108,7 @@ def parse_session_options(table: Any) -> Any:
 
 
 def doubtful_entries(session: Mapping[str, Any]) -> Iterator[Problem]:
-    """What the runtime would take without a word, and then not do. `session` may be only some of its keys."""
+    """Find what the runtime would take without a word, and not do. `session` may lack some keys."""
     for table in ("session_config", "run_config"):
         if isinstance(entries := session.get(table), dict):
             yield from misspelt(table, entries)
@@ -132,7 +132,7 @@ def idle_options(options: Mapping[str, Any]) -> Iterator[Problem]:
 
 
 def misspelt(table: Literal["session_config", "run_config"], keys: Iterable[str]) -> Iterator[Problem]:
-    """The runtime ignores an entry that it does not know. A provider's own are left to its plugin."""
+    """Find entries that the runtime would not know, and ignore. A provider's own are left to its plugin."""
     known = _KNOWN[table]
     other = "run_config" if table == "session_config" else "session_config"
     for key in keys:

@@ -55,7 +55,10 @@ def build(
     overriding: Sequence[Layer],
     varied: Sequence[Layer] = (),
 ) -> Built:
-    """Later layers win; `varied` are the matrix's. Each problem gets the key of the layer that caused it."""
+    """Merge a session's layers, of which later ones win. `varied` are the matrix's.
+
+    Each problem gets the key of the layer that caused it.
+    """
     table, dropped = overridden(written, overriding)
     table, unused = _vary(table, _merged(varied))
     errors = list(_against_problems(table, name, names))
@@ -69,7 +72,9 @@ def build(
         warnings += [*doubtful_entries(table), *idle_options(session.session_options)]
 
     entries = table.get("if_missing")
-    for index, entry in enumerate(entries if isinstance(entries, list) else []):
+    if not isinstance(entries, list):  # There are none, or validation has reported them.
+        entries = []
+    for index, entry in enumerate(entries):
         if isinstance(entry, dict) and entry:
             found = [*_stand_in_problems(session, entry), *_against_problems(entry, name, names)]
             errors.extend(problem.under("if_missing", index) for problem in found)
@@ -88,7 +93,7 @@ def build(
 
 
 def partial_problems(table: dict[str, Any]) -> list[Problem]:
-    """Faults in a table that is only a part of a session."""
+    """Find the faults in a table that is only a part of a session."""
     try:
         SessionConfig.model_validate(table)
     except ValidationError as error:
@@ -128,7 +133,7 @@ def overridden(written: Sequence[Layer], overriding: Sequence[Layer]) -> tuple[d
 
 
 def _reset(table: dict[str, Any], over: dict[str, Any], why: str) -> tuple[dict[str, Any], list[Problem]]:
-    """Without the keys of a provider that `over` replaces, and with a warning for each that is lost."""
+    """Drop the keys of a provider that `over` replaces, with a warning for each that is lost."""
     reset = PROVIDER_KEYS if changes_provider(table, over) else ()
     lost = [
         Problem((key,), f"{why} {over['provider']}", code="override_dropped")
@@ -139,7 +144,7 @@ def _reset(table: dict[str, Any], over: dict[str, Any], why: str) -> tuple[dict[
 
 
 def _beaten(entry: Any, over: dict[str, Any]) -> Any:
-    """A stand-in's values come from the file too, so an override beats them."""
+    """Let overrides beat a stand-in's values, since those come from the file too."""
     if not isinstance(entry, dict):
         return entry
     own = PROVIDER_KEYS if "provider" in entry else ()

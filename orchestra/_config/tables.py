@@ -31,7 +31,7 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def is_table(value: Any) -> bool:
-    """`{ env = "NAME" }` is a single value, though TOML writes it as a table."""
+    """Say whether this is a table. `{ env = "NAME" }` is one value, though TOML writes it as a table."""
     return isinstance(value, dict) and set(value) != {"env"}
 
 

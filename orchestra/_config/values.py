@@ -99,7 +99,7 @@ def as_list(value: Any) -> Any:
 
 
 def entry_text(value: Any) -> str:
-    """The runtime takes every entry as text, and a switch as "1" or "0"."""
+    """Write an entry as the runtime takes it: as text, with "1" or "0" for a switch."""
     if isinstance(value, bool):
         return str(int(value))
     if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
@@ -114,7 +114,7 @@ def entry_keys(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _portable(value: Any) -> Any:
-    """A config travels as JSON and is saved as TOML, so a value must exist in both."""
+    """Refuse a value that JSON or TOML lacks, since a config travels as one and is saved as the other."""
     if isinstance(value, dict):
         return {key: _portable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

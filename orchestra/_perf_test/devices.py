@@ -27,7 +27,7 @@ def uses_devices(command: Command) -> bool:
 
 
 def libraries(command: Command) -> dict[str, str]:
-    """A relative path is looked for beside the runtime's own library, as the old tool does, and then here."""
+    """Find each library. A relative path is tried beside the runtime's, as in the old tool, then here."""
     runtime = Path(package_folder("onnxruntime"), "onnxruntime", "capi")
     return {
         name: str(runtime / path if (runtime / path).is_file() else Path(path).absolute())
@@ -136,7 +136,7 @@ def _option_list(text: str, names: list[str], provider: str) -> str:
 
 
 def _selector(device: Device, devices: Sequence[Device], flag: str) -> str:
-    """A value for the generic plugin's `device`, which takes the first device that matches."""
+    """Make a value for the generic plugin's `device`, which takes the first device that matches."""
     parts = [device.provider, device.type]
     kind = (device.registration, device.provider, device.type)
     for earlier in devices[: device.index]:

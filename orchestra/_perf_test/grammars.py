@@ -55,7 +55,7 @@ def optimization(text: str) -> int:
 
 
 def pairs(text: str) -> list[tuple[str, str]]:
-    """`key|value` entries between spaces. A value may be empty, or hold more bars."""
+    """Read `key|value` entries between spaces. A value may be empty, or hold more bars."""
     found = []
     for word in text.split():
         key, bar, value = word.partition("|")
@@ -83,7 +83,7 @@ def indices(text: str) -> list[int]:
 
 
 def sizes(text: str) -> dict[str, int]:
-    """`NAME:N` entries between spaces. A later size for a name wins."""
+    """Read `NAME:N` entries between spaces. A later size for a name wins."""
     found = {}
     for word in filled(text).split():
         name, colon, size = word.partition(":")
@@ -94,7 +94,7 @@ def sizes(text: str) -> dict[str, int]:
 
 
 def shapes(text: str) -> Shapes:
-    """`a:[1,16][1,32] b:[1,16][1,32]`: for each input, its shape in each group."""
+    """Read `a:[1,16][1,32] b:[1,16][1,32]`, which gives each input its shape in each group."""
     found: Shapes = {}
     rest = filled(text).strip()
     while rest:

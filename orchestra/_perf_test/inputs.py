@@ -20,7 +20,7 @@ _Axes = dict[tuple[str, int], int]
 
 
 def data_folders(command: Command) -> list[str]:
-    """The test data beside the model, when the command needs it."""
+    """Find the test data beside the model, when the command needs it."""
     found: list[Path] = []
     if not (command["I"] or _sends_no_input(command)):
         with contextlib.suppress(OSError):
@@ -36,7 +36,7 @@ def group_titles(shapes: Shapes) -> list[str]:
 
 
 def input_part(command: Command, model: Signature, reshaped: Collection[str]) -> Part:
-    """`reshaped` are the inputs whose shapes the provider's options decide."""
+    """Give the keys for the inputs. The provider's options decide the shapes of those in `reshaped`."""
     part, axes = _fixed(command, model)
     names = [tensor.name for tensor in model.inputs]
     for name in command["data_shape"]:

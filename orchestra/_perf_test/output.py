@@ -38,7 +38,7 @@ class Measured:
         return int(100 * self.case.cpu_cores / cores)
 
     def latencies_s(self) -> Iterator[float]:
-        """The spool keeps shapes apart, so they take turns here as they did when they were sent."""
+        """Give every latency. The spool keeps shapes apart, so they take turns as when they were sent."""
         labels: list[str | None] = [*self.groups] or [None]
         streams = [
             itertools.chain.from_iterable(batch.tolist() for batch in spool.read(self.spool, label))
@@ -63,7 +63,7 @@ def compile_lines(seconds: float, path: str) -> list[str]:
 
 
 def report(command: Command, measured: Measured, *, filed: bool) -> Iterator[str]:
-    """`filed` says whether the result file was written."""
+    """Give the lines of figures. `filed` says whether the result file was written."""
     session, figures = measured.session, measured.statistics
     peak_bytes = measured.case.memory.peak_rss_bytes
     if command["v"]:

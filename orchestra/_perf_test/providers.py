@@ -31,7 +31,7 @@ _OPEN_ENDED = ("tensorrt", "vitisai")
 
 
 def provider_part(command: Command, installed: Collection[str], known_options: Collection[str]) -> Part:
-    """`known_options` are those in the table of the plugin that `-e` names, if it is installed."""
+    """Give the provider's keys. `known_options` are those of the plugin that `-e` names, if any."""
     name = command["e"]
     if name not in installed and name not in _WITHOUT_PLUGIN:
         choices = sorted({*installed, *_WITHOUT_PLUGIN} - {"generic"})
@@ -85,7 +85,7 @@ def read_options(text: str) -> dict[str, str]:
 
 
 def memory_part(command: Command, options: dict[str, str]) -> Part:
-    """Takes `device_memory_name` out of `options`: it is the old tool's, and no provider's."""
+    """Give `memory`, and take out `device_memory_name`: it is the old tool's option, not a provider's."""
     pinned = options.pop("device_memory_name", None) is not None
     if pinned and command["g"]:
         raise RefusedError(
@@ -95,7 +95,7 @@ def memory_part(command: Command, options: dict[str, str]) -> Part:
 
 
 def reshaped_inputs(part: Part) -> list[str]:
-    """The inputs whose shapes the provider's options decide."""
+    """Name the inputs whose shapes the provider's options decide."""
     text = part.keys.get("options", {}).get("reshape_input", "")
     return re.findall(r"(?:^|,)([^\[\],]+)\[", text)
 

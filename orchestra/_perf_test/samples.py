@@ -50,6 +50,6 @@ def statistics(batches: Batches) -> Statistics | None:
 
 
 def _locate(counts: NDArray[np.int64], rank: int) -> tuple[int, int]:
-    """The bin that holds the sample of this rank, and its rank within the bin."""
+    """Find the bin that holds the sample of this rank, and its rank within the bin."""
     index = int(np.searchsorted(counts.cumsum(), rank, side="right"))
     return index, rank - int(counts[:index].sum())

@@ -30,13 +30,13 @@ def index(settings: Settings) -> int:
 
 
 def listed(name: str, settings: Settings, host: Host) -> Device | None:
-    """The session's device among those of a library registered under `name`."""
+    """Find the session's device among those of a library registered under `name`."""
     found = [device for device in host.devices if device.registration == name]
     return found[index(settings)] if index(settings) < len(found) else None
 
 
 def capability(settings: Settings, host: Host) -> int | None:
-    """The compute capability, as 86 for 8.6. None where it is not known."""
+    """Give the compute capability, as 86 for 8.6, or None where it is not known."""
     match = re.search(r"\(sm([0-9]+)\)$", host.facts.get(f"GPU.{index(settings)}", ""))
     return int(match[1]) if match and not host.assumed else None
 

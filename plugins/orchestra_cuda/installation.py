@@ -16,7 +16,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from orchestra.plugin import ProviderSetup
+from orchestra.plugin import ProviderSetup, library_stamp
 from orchestra_cuda import driver
 
 Problem = tuple[str, str]
@@ -32,12 +32,11 @@ _CURAND_MAJOR = 10
 
 
 def find_plugin(name: str, library: str) -> ProviderSetup:
-    """A plugin build brings its own libraries, and reports a missing one when it is registered."""
+    """Set up a plugin build. It brings its own libraries, and reports a missing one on registering."""
     path = Path(library)
     if not os.path.isfile(path):  # noqa: PTH113 - never raises
         return ProviderSetup(absent=f"there is no library at {path}", hint="Correct library, or remove it.")
-    built = path.stat()
-    facts = {"library": f"{path.name} ({built.st_size} bytes, modified {built.st_mtime_ns})"}
+    facts = {"library": library_stamp(path)}
     return ProviderSetup(
         libraries={name: str(path)},
         facts=facts | driver.probe().facts | _bindings(),
@@ -85,7 +84,7 @@ def provider_library(name: str) -> Path | None:
 
 @functools.cache
 def cuda_major() -> int | None:
-    """The CUDA release that the runtime was built for. A build from source may not say."""
+    """Give the CUDA release that the runtime was built for. A build from source may not say."""
     info = _runtime_file("build_and_package_info.py")
     match = re.search(r"cuda_version\s*=\s*['\"]([0-9]+)", info.read_text(encoding="utf-8") if info else "")
     return int(match[1]) if match else None

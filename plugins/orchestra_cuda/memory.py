@@ -46,7 +46,7 @@ def plan(settings: Settings, tensors: tuple[Tensor, ...]) -> Allocation:
 
 @contextmanager
 def open_pinned(tensor: Tensor, placement: Placement) -> Iterator[Buffer]:
-    """The runtime's own pinned memory, which it knows that the GPU can read without a copy."""
+    """Allocate the runtime's own pinned memory, which it knows that the GPU can read without a copy."""
     import onnxruntime as ort
 
     yield Buffer(

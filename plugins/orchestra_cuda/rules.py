@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from orchestra.plugin import Finding, Host, ModelInfo, Option, Settings
@@ -20,9 +20,9 @@ _ADDRESSES = {
     "trt_external_data_bytestream": "Use options.trt_onnx_model_folder_path.",
 }
 _NEEDS = {
-    "tunable_op_tuning_enable": "tunable_op_enable",
-    "tunable_op_max_tuning_duration_ms": "tunable_op_tuning_enable",
-    "min_num_runs_before_cuda_graph_capture": "enable_cuda_graph",
+    "tunable_op_tuning_enable": ("tunable_op_enable",),
+    "tunable_op_max_tuning_duration_ms": ("tunable_op_tuning_enable",),
+    "min_num_runs_before_cuda_graph_capture": ("enable_cuda_graph",),
 }
 _AFTER_1_30 = ("min_num_runs_before_cuda_graph_capture", "external_data_loader_")
 _CONTROL_FLOW = ("If", "Loop", "Scan")
@@ -33,20 +33,28 @@ def is_older(host: Host, release: tuple[int, int]) -> bool:
     return match is not None and not host.assumed and (int(match[1]), int(match[2])) < release
 
 
-def no_effect(name: str, *switches: str) -> Finding:
-    return Finding(
-        code="ignored_option",
-        key=f"options.{name}",
-        message=f"{name} has no effect without {' or '.join(switches)}",
-        hint=f"Set {switches[0]} = true, or remove {name}.",
-    )
+def check_needs(
+    needs: Mapping[str, Sequence[str]],
+    given: Mapping[str, Any],
+    in_force: Mapping[str, Any],
+    prefix: str = "",
+) -> Iterator[Finding]:
+    """Refuse each option that the user has `given` while none of the switches that it needs is in force."""
+    for name, switches in needs.items():
+        if given.get(name) and not any(in_force.get(switch) for switch in switches):
+            spelt = [prefix + switch for switch in switches]
+            yield Finding(
+                code="ignored_option",
+                key=f"options.{prefix}{name}",
+                message=f"{prefix}{name} has no effect without {' or '.join(spelt)}",
+                hint=f"Set {spelt[0]} = true, or remove {prefix}{name}.",
+            )
 
 
 def check_options(options: Mapping[str, Any], host: Host, prefix: str = "") -> Iterator[Finding]:
     """Check the CUDA provider's options, which the config spells with `prefix`."""
-    for name, value in options.items():
-        if value and name in _NEEDS and not options.get(_NEEDS[name]):
-            yield no_effect(prefix + name, prefix + _NEEDS[name])
+    yield from check_needs(_NEEDS, options, options, prefix)
+    for name in options:
         if name.startswith(_AFTER_1_30) and is_older(host, (1, 31)):
             yield Finding(
                 code="unsupported_option",
@@ -59,7 +67,7 @@ def check_options(options: Mapping[str, Any], host: Host, prefix: str = "") -> I
 def check_raw_options(
     provider: str, settings: Settings, table: Collection[Option], decisive: Collection[str]
 ) -> Iterator[Finding]:
-    """`decisive` names the options from which tolerances, shapes or buffers follow."""
+    """Check options that go round the table. Tolerances, shapes or buffers follow from `decisive` ones."""
     names = {f"raw_options.{name}": name for name in settings.raw_options}
     for entry in settings.session_config:
         # The runtime hands these entries to a plugin build as its options.
@@ -82,7 +90,7 @@ def check_raw_options(
 
 
 def check_graph_capture(option: str, settings: Settings, model: ModelInfo) -> Iterator[Finding]:
-    """A replayed graph ignores the buffers that it is given, and works on those that it was captured with."""
+    """Check that buffers stay put, since a replayed graph works on those that it was captured with."""
     if not settings.options.get(option):
         return
     needs = []

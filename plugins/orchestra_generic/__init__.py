@@ -24,6 +24,7 @@ from orchestra.plugin import (
     Tensor,
     Translation,
     hookimpl,
+    library_stamp,
 )
 
 OPTIONS = (
@@ -69,8 +70,7 @@ def orchestra_open_provider(settings: Settings) -> Iterator[ProviderSetup]:
     elif not os.path.isfile(path := Path(settings.library)):  # noqa: PTH113 - never raises
         yield ProviderSetup(absent=f"there is no library at {path}")
     else:
-        built = path.stat()
-        facts = {"library": f"{path.name} ({built.st_size} bytes, modified {built.st_mtime_ns})"}
+        facts = {"library": library_stamp(path)}
         yield ProviderSetup(libraries={_registered_name(settings): str(path)}, facts=facts)
 
 
@@ -175,7 +175,7 @@ def _listed(settings: Settings, host: Host) -> list[Device]:
 
 
 def _chosen(settings: Settings, host: Host) -> Device | None:
-    """The first device that matches every comma-separated part of `device`."""
+    """Find the first device that matches every comma-separated part of `device`."""
     wanted = {re.sub(r"\s*=\s*", "=", part.strip().lower()) for part in settings.device.split(",")} - {""}
     for device in _listed(settings, host):
         metadata = [text for key, value in device.metadata.items() for text in (value, f"{key}={value}")]
@@ -185,7 +185,7 @@ def _chosen(settings: Settings, host: Host) -> Device | None:
 
 
 def _identifying(device: Device, listed: list[Device]) -> list[str]:
-    """The metadata keys that name the device, or tell it from the library's others."""
+    """Give the metadata keys that name the device, or tell it from the library's others."""
     return [
         key
         for key, value in device.metadata.items()

@@ -23,7 +23,7 @@ _DRIVERS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """What a session's `device` comes to on one host."""
+    """A target is what a session's `device` comes to on one host."""
 
     built_in: bool
     mode: str
@@ -42,7 +42,7 @@ class Target:
 
     @property
     def sections(self) -> tuple[str, ...]:
-        """The parts of `load_config` that are read. The built-in skips a mode that has one member."""
+        """Name the parts of `load_config` that are read. The built-in skips a mode with one member."""
         mode_is_read = self.mode and not (self.built_in and len(self.members) == 1)
         return (*self.kinds, self.mode) if mode_is_read else self.kinds
 
@@ -51,7 +51,7 @@ class Target:
         return f"{RUNTIME_NAME}.AUTO" if self.mode and not self.built_in else RUNTIME_NAME
 
     def capabilities(self, kind: str) -> list[str] | None:
-        """What OpenVINO says that the device can compute in, where the runtime passes it on."""
+        """Give what OpenVINO says that the device can compute in, where the runtime passes it on."""
         for device in self.listed:
             if _kind(_name(device)) == kind and "OPTIMIZATION_CAPABILITIES" in device.metadata:
                 return device.metadata["OPTIMIZATION_CAPABILITIES"].split()

@@ -100,5 +100,5 @@ REFUSED = {
 
 
 def as_text(value: object) -> str:
-    """The built-in flavour reads only `true` and `false` as booleans."""
+    """Write a value as text. The built-in flavour reads only `true` and `false` as booleans."""
     return str(value).lower() if isinstance(value, bool) else str(value)

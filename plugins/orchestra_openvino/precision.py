@@ -21,7 +21,7 @@ def implied(target: Target, config: Config) -> Precision:
 
 
 def with_default(target: Target, config: Config) -> Config:
-    """The built-in flavour asks the CPU for fp32. The plugin flavour would take bf16 where the CPU has it."""
+    """Ask the CPU for fp32, as the built-in flavour does. The plugin would take bf16 where it can."""
     if not _falls_to_bf16(target, config):
         return config
     return {**config, "CPU": {**config.get("CPU", {}), "INFERENCE_PRECISION_HINT": "f32"}}

@@ -15,7 +15,7 @@ _PRECISION_HINTS = {"FP32": "f32", "FP16": "f16", "BF16": "bf16"}
 
 
 def gather(settings: Settings, target: Target) -> tuple[Config, list[Finding]]:
-    """Every property that the session asks for, by device, however it was written."""
+    """Gather every property that the session asks for, by device, however it was written."""
     config, findings = _users_config(settings, target)
     threads = settings.options.get("num_of_threads", settings.threads)
     if settings.threads not in (None, threads):
@@ -43,7 +43,7 @@ def gather(settings: Settings, target: Target) -> tuple[Config, list[Finding]]:
 
 
 def provider_options(settings: Settings, target: Target, config: Config) -> dict[str, str]:
-    """The strings that carry `config` to the target's flavour."""
+    """Give the strings that carry `config` to the target's flavour."""
     options = {}
     rest = {device: dict(section) for device, section in config.items()}
     if target.built_in and not target.mode:
@@ -88,7 +88,7 @@ def _users_config(settings: Settings, target: Target) -> tuple[Config, list[Find
 
 
 def _asked(settings: Settings, target: Target) -> dict[str, Any]:
-    """The options that stand for a property, less those that only restate its default."""
+    """Give the options that stand for a property, less those that only restate its default."""
     asked = {name: value for name, value in settings.options.items() if name in PROPERTIES}
     if settings.threads is not None and "CPU" in target.kinds:
         asked.setdefault("num_of_threads", settings.threads)

@@ -5,11 +5,10 @@ The runtime checks little of it: the built-in flavour answers a wrong size with 
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Iterator, Mapping
 
-from orchestra.plugin import Finding, ModelInfo, Settings, Tensor
+from orchestra.plugin import Finding, ModelInfo, Settings, Tensor, nearest
 
 Bounds = tuple[int, int]
 Shapes = dict[str, tuple[Bounds, ...]]
@@ -40,7 +39,7 @@ def parse(value: object) -> Shapes:
 
 
 def write(shapes: Shapes) -> str:
-    """Scalars are left out: they have nothing to reshape, and the plugin flavour rejects `x[]`."""
+    """Write the runtime's syntax. Scalars are left out, since the plugin flavour rejects `x[]`."""
     return ",".join(f"{name}[{','.join(map(_text, shape))}]" for name, shape in shapes.items() if shape)
 
 
@@ -73,7 +72,7 @@ def check(settings: Settings, model: ModelInfo) -> list[Finding]:
 def _check_input(
     tensor: Tensor, shape: tuple[Bounds, ...], settings: Settings, symbols: dict[str, Bounds]
 ) -> Iterator[Finding]:
-    """`symbols` gathers the sizes still open to each named dimension, across inputs."""
+    """Check one input. `symbols` gathers the sizes still open to each named dimension, across inputs."""
     if tensor.shape is None:
         if not shape:
             yield _error(f'"{tensor.name}[]" means a scalar, and the model does not say it is one', _SYNTAX)
@@ -137,7 +136,7 @@ def _text(bounds: Bounds) -> str:
 
 
 def _unknown_input(name: str, names: list[str]) -> Finding:
-    guess = "".join(f' Did you mean "{match}"?' for match in difflib.get_close_matches(name, names, n=1))
+    guess = f' Did you mean "{match}"?' if (match := nearest(name, names)) else ""
     return _error(f'the model has no tensor input named "{name}"', f"It has: {', '.join(names)}.{guess}")
 
 

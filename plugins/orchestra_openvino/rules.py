@@ -53,7 +53,7 @@ def check_raw_options(settings: Settings, target: Target) -> Iterator[Finding]:
 
 
 def check_cache(settings: Settings, config: Config) -> Iterator[Finding]:
-    """OpenVINO runs without its cache, and says nothing, when it cannot write there."""
+    """Refuse a cache that cannot be written, since OpenVINO would run without it and say nothing."""
     key = "options.cache_dir" if "cache_dir" in settings.options else "options.load_config"
     for folder in dict.fromkeys(Path(s["CACHE_DIR"]) for s in config.values() if s.get("CACHE_DIR")):
         nearest = next((path for path in (folder, *folder.parents) if os.path.lexists(path)), folder)

@@ -23,7 +23,7 @@ _ENTRIES = {DUMP: "ep.context_enable", _CONTEXT: "ep.context_file_path", EMBED: 
 
 
 def context_options(settings: Settings) -> dict[str, Any]:
-    """From Python, the `ep.context_*` entries never reach this provider, so they go as its options."""
+    """Turn `ep.context_*` entries into options, since from Python they never reach this provider."""
     given = {name: settings.session_config.get(entry) for name, entry in _ENTRIES.items()}
     if given[DUMP] != "1":
         return {}
@@ -36,7 +36,7 @@ def context_options(settings: Settings) -> dict[str, Any]:
 
 
 def resolve(settings: Settings, model: ModelInfo) -> dict[str, Any]:
-    """The options, with each path as the runtime wants it."""
+    """Give the options, with each path as the runtime wants it."""
     options = {**settings.options, **context_options(settings)}
     if _PLUGINS in options:
         options[_PLUGINS] = ";".join(map(str, _plugins(settings)))
@@ -56,7 +56,7 @@ def resolve(settings: Settings, model: ModelInfo) -> dict[str, Any]:
 
 
 def make_folders(options: Mapping[str, str]) -> None:
-    """The runtime creates one level only."""
+    """Make the folders that the options name, since the runtime creates one level only."""
     folders = [Path(options[name]) for name in (CACHE, _TIMINGS) if name in options]
     if DUMP in options and _CONTEXT in options:
         context = _context_folder(options)
@@ -122,7 +122,7 @@ def _context_folder(options: Mapping[str, Any]) -> Path:
 
 
 def _inside_context_folder(options: Mapping[str, Any]) -> str | None:
-    """The cache path relative to the context's folder, which is how the runtime reads it when it dumps."""
+    """Give the cache path relative to the context's folder, as the runtime reads it when it dumps."""
     cache, folder = Path(options[CACHE]).resolve(), _context_folder(options).resolve()
     return str(cache.relative_to(folder)) if cache.is_relative_to(folder) else None
 

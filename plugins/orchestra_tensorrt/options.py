@@ -99,7 +99,7 @@ OPTIONS = (
 
 
 def cuda_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options of the CUDA provider behind TensorRT, under that provider's names."""
+    """Give the options of the CUDA provider behind TensorRT, under that provider's names."""
     return {
         name.removeprefix(CUDA_PREFIX): value
         for name, value in options.items()

@@ -5,12 +5,11 @@ The runtime drops a partial or misspelt profile with at most a line in its log.
 
 from __future__ import annotations
 
-import difflib
 import re
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
-from orchestra.plugin import Finding, ModelInfo, Settings, Tensor
+from orchestra.plugin import Finding, ModelInfo, Settings, Tensor, nearest
 from orchestra_tensorrt.options import PROFILES
 
 Shape = tuple[int, ...]
@@ -53,7 +52,7 @@ def write(shapes: Shapes) -> str:
 
 
 def strings(settings: Settings, model: ModelInfo) -> dict[str, str]:
-    """Empty for a compiled model, whose engine already holds its profile."""
+    """Write the profile's options. A compiled model gets none, since its engine holds its profile."""
     profile = _given(settings) or _derived(settings, model)
     return {option: "" if model.contexts else write(shapes) for option, shapes in profile.items()}
 
@@ -68,7 +67,7 @@ def bounds(settings: Settings) -> dict[str, tuple[tuple[int, int], ...]]:
 
 
 def builds_late(settings: Settings, model: ModelInfo) -> bool:
-    """Whether the engine is built in the first request, and again whenever a shape outgrows it."""
+    """Say whether the engine is built in the first request, and again whenever a shape outgrows it."""
     has_profile = _given(settings) or _derived(settings, model)
     return bool(_dynamic(settings, model)) and not has_profile and not model.contexts
 
@@ -120,7 +119,7 @@ def _dynamic(settings: Settings, model: ModelInfo) -> list[str]:
 
 
 def _derived(settings: Settings, model: ModelInfo) -> dict[str, Shapes]:
-    """The profile that just covers the shapes to be fed, when `dims` keeps some dimension dynamic."""
+    """Make the profile that just covers the shapes to be fed, when `dims` keeps some dimension dynamic."""
     if not settings.options.get("derive_profiles", True) or set(settings.dims) <= set(settings.fixed_dims):
         return {}
     fed = {name: [feed[name] for feed in model.feeds if name in feed] for name in _dynamic(settings, model)}
@@ -170,7 +169,7 @@ def _check_names(given: Mapping[str, Shapes], settings: Settings, model: ModelIn
         ranks = {len(shapes[name]) for shapes in given.values() if name in shapes}
         option = next(option for option in PROFILES if option not in lacking or name not in named)
         if name not in inputs and name not in settings.options.get("inner_tensors", ()):
-            guess = "".join(f' Did you mean "{m}"?' for m in difflib.get_close_matches(name, inputs, n=1))
+            guess = f' Did you mean "{match}"?' if (match := nearest(name, inputs)) else ""
             hint = f"It has: {', '.join(inputs)}.{guess} List a tensor inside the graph in inner_tensors."
             yield _error(option, f'the model has no input named "{name}"', hint)
         elif lacking:

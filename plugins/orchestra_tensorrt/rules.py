@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterator
 
-from orchestra.plugin import ABSENT, Finding, Host, ModelInfo, Precision, SessionFacts, Settings
+from orchestra.plugin import ABSENT, Finding, Host, ModelInfo, Precision, SessionFacts, Settings, nearest
 from orchestra_cuda import devices
 from orchestra_cuda.options import RUNTIME_NAME as CUDA
-from orchestra_cuda.rules import no_effect
+from orchestra_cuda.rules import check_needs
 from orchestra_tensorrt import files
 from orchestra_tensorrt.options import CUDA_PREFIX, PRECISIONS, RUNTIME_NAME, cuda_options
 
@@ -47,9 +46,7 @@ def precision(settings: Settings, host: Host) -> Precision:
 
 def check(settings: Settings, model: ModelInfo, host: Host) -> Iterator[Finding]:
     options = {**settings.options, **files.context_options(settings)}
-    for name, switches in _NEEDS.items():
-        if settings.options.get(name) and not any(options.get(switch) for switch in switches):
-            yield no_effect(name, *switches)
+    yield from check_needs(_NEEDS, settings.options, options)
     if int(host.facts.get("tensorrt", "0").partition(".")[0]) >= 11:
         for name in filter(options.get, _GONE_IN_11):
             hint = "Remove it, and convert the model to the types that you want; or use TensorRT 10."
@@ -103,16 +100,15 @@ def _check_model(settings: Settings, model: ModelInfo) -> Iterator[Finding]:
             yield Finding(code="built_precision", severity="info", key=f"options.{name}", message=message)
         return
     # Optimisation may add operators, so only a name that is nearly one of the model's is doubted.
-    by_lower = {operator.lower(): operator for operator in model.operators}
     for name in settings.options.get(_EXCLUDED, ()):
-        close = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0.9)
+        close = nearest(name, model.operators, cutoff=0.9)
         if close and name not in model.operators:
             yield Finding(
                 code="ignored_option",
                 severity="warning",
                 key=f"options.{_EXCLUDED}",
                 message=f"the model has no {name} node",
-                hint=f'Did you mean "{by_lower[close[0]]}"?',
+                hint=f'Did you mean "{close}"?',
             )
 
 

@@ -67,9 +67,12 @@ def _check_config(given: Given, content: bytes, options: Mapping[str, Given]) ->
 
 
 def _members(config: dict[str, object]) -> Iterator[tuple[str, object]]:
-    """Those of `vaiml_config`, which stands at the top or in a pass."""
+    """Give the members of `vaiml_config`, which stands at the top or in a pass."""
     passes = config.get("passes")
-    for holder in (config, *(passes if isinstance(passes, list) else ())):
+    holders: list[object] = [config]
+    if isinstance(passes, list):
+        holders += passes
+    for holder in holders:
         if isinstance(holder, dict) and isinstance(section := holder.get("vaiml_config"), dict):
             yield from section.items()
 

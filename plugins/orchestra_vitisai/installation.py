@@ -9,7 +9,7 @@ import platform
 import sys
 from pathlib import Path
 
-from orchestra.plugin import ABSENT, Device, Finding, Host, ProviderSetup, Settings
+from orchestra.plugin import ABSENT, Device, Finding, Host, ProviderSetup, Settings, library_stamp
 from orchestra_vitisai.options import RUNTIME_NAME
 
 PHOENIX = "Phoenix or Hawk Point"
@@ -23,12 +23,12 @@ _STAND_IN = "Or name a stand-in with if_missing."
 
 
 def find(library: str | None) -> ProviderSetup:
-    """A fact that cannot be found out is left out, and is never a reason for absence."""
+    """Look for the provider. A fact that cannot be found out is left out, and never makes it absent."""
     if library:
         path = Path(library)
         if not os.path.isfile(path):  # noqa: PTH113 - never raises
             return ProviderSetup(absent=f"there is no library at {path}", hint="Correct or remove `library`.")
-        facts = {"library": _stamp(path), **_hardware()}
+        facts = {"library": library_stamp(path), **_hardware()}
         return ProviderSetup(libraries={RUNTIME_NAME: library}, facts=facts)
     if platform.system() not in _BACKENDS:
         return ProviderSetup(
@@ -39,7 +39,7 @@ def find(library: str | None) -> ProviderSetup:
 
 
 def listed_device(host: Host) -> Device | None:
-    """A plugin build's device, the NPU for choice."""
+    """Find a plugin build's device, the NPU for choice."""
     devices = [device for device in host.devices if device.registration == RUNTIME_NAME]
     return min(devices, key=lambda device: device.type != "NPU", default=None)
 
@@ -87,14 +87,8 @@ def _backend() -> str:
     folders += [Path(folder) for folder in search_path.split(os.pathsep) if folder]
     for folder in folders:
         with contextlib.suppress(OSError):
-            return _stamp(folder / _BACKENDS[platform.system()])
+            return library_stamp(folder / _BACKENDS[platform.system()])
     return NONE
-
-
-def _stamp(path: Path) -> str:
-    """It stands for a version, since nothing compiled may outlive the library that compiled it."""
-    built = path.stat()
-    return f"{path.name} ({built.st_size} bytes, modified {built.st_mtime_ns})"
 
 
 def _hardware() -> dict[str, str]:

@@ -77,7 +77,7 @@ _MAIN_NAMES = {alias: option.name for option in OPTIONS for alias in option.alia
 
 @dataclass(frozen=True, kw_only=True)
 class Given:
-    """One option, however the user gave it."""
+    """This is one option, however the user gave it."""
 
     name: str
     text: str
@@ -85,7 +85,7 @@ class Given:
 
 
 def gather(settings: Settings) -> list[Given]:
-    """The runtime checks no option, so the rules cover raw options and session entries too."""
+    """Gather options, raw options and session entries for the rules, since the runtime checks none."""
     found = [(name, as_text(name, value), f"options.{name}") for name, value in settings.options.items()]
     found += [(name, text, f"raw_options.{name}") for name, text in settings.raw_options.items()]
     found += [
@@ -100,13 +100,13 @@ def own_entries(settings: Settings) -> dict[str, str]:
 
 
 def forwarded_entries(settings: Settings) -> dict[str, str]:
-    """The runtime does this itself only from 1.25 on, and never for a plugin build."""
+    """Turn session entries into options. The runtime does so only from 1.25, and never for a plugin."""
     entries = settings.session_config.items()
     return {FORWARDED_PREFIX + key: text for key, text in entries if not key.startswith(OWN_PREFIX)}
 
 
 def disk_cache(settings: Settings) -> dict[str, str]:
-    """By default the provider takes a cache folder and writes nothing to it."""
+    """Turn on the disk cache, since by default the provider takes a folder and writes nothing to it."""
     names = {given.name for given in gather(settings)}
     return {IN_MEMORY: "0"} if names & {"cache_dir", "cache_key"} and IN_MEMORY not in names else {}
 
