@@ -20,10 +20,8 @@ def diagnose(case: CaseResult, soak: SoakResult) -> None:
     soak.diagnoses = judge_leaks(soak)
     case.memory.verdict = soak.diagnoses["memory"].verdict
     for name, diagnosis in soak.diagnoses.items():
-        failed = (
-            [Finding(code=f"{name}_leak", message=diagnosis.message)] if diagnosis.verdict == "fail" else []
-        )
-        case._note(failed, diagnosis.verdict)
+        leak = Finding(code=f"{name}_leak", message=diagnosis.message)
+        case._note([leak] if diagnosis.verdict == "fail" else [], diagnosis.verdict)
 
     if not (soak.recreates or case.restarts) and case.window_s < _LEAST_LOADED_SHARE * soak.elapsed_s:
         message = f"the sessions were under load for only {case.window_s / soak.elapsed_s:.0%} of the soak"

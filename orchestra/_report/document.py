@@ -15,8 +15,12 @@ class Verdict:
 
     name: str
 
+    def __str__(self) -> str:
+        return self.name
 
-Row = Sequence[str | Verdict]
+
+Cell = str | Verdict
+Row = Sequence[Cell]
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Remark:
     """A verdict, or a finding's severity."""
     text: str
     hint: str = ""
+    label: str = ""
+    """The word to show in place of the verdict, which still gives the colour."""
 
 
 @dataclass(frozen=True)
@@ -99,12 +105,26 @@ class Section:
 
 @dataclass(frozen=True, kw_only=True)
 class Document:
+    """What the terminal, Markdown and HTML show. A format chooses only the order and the look."""
+
     title: str
     verdict: str
     meaning: str
+    folder: str | None
     stand_ins: Sequence[str]
+    errors: Remarks
+    warnings: Remarks
+    judgements: Remarks
+    conclusions: Notes
+    """What a study found, such as the best case of a matrix."""
     summary: Sequence[Block]
     sections: Sequence[Section]
+
+    @property
+    def head(self) -> list[Block]:
+        """What a page shows under its verdict and before its sections."""
+        blocks = [self.conclusions, self.errors, self.judgements, self.warnings, *self.summary]
+        return [block for block in blocks if block]
 
 
 def section(title: str, *blocks: Block) -> Section:

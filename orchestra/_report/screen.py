@@ -9,12 +9,20 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from orchestra._base.findings import describe
+from orchestra._report.content.findings import remarks
+from orchestra._report.document import Remark
+from orchestra._result.run import Result
 from orchestra.plugin import Finding
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MARKS = {"error": ("error: ", "bold red"), "warning": ("! ", "bold yellow"), "info": ("- ", "dim")}
-VERDICT_STYLES = {"pass": "green", "inconclusive": "yellow", "interrupted": "yellow", "warn": "yellow"}
+VERDICT_STYLES = {
+    "pass": "green",
+    "inconclusive": "yellow",
+    "interrupted": "yellow",
+    "warn": "yellow",
+    "planned": "default",
+}
 
 
 def make_console(*, stderr: bool = False) -> Console:
@@ -25,15 +33,33 @@ def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style)
 
 
+def remark_text(remark: Remark, label_width: int = 0) -> Text:
+    word = (remark.label or remark.verdict).ljust(label_width)
+    mark = (f"{word}  ", VERDICT_STYLES.get(remark.verdict, "red"))
+    body = "\n  ".join([remark.text, *remark.hint.splitlines()])
+    return Text.assemble(
+        _MARKS.get(remark.verdict, mark), plain(body, "dim" if remark.verdict == "info" else "")
+    )
+
+
+def findings_text(findings: Iterable[Finding], source: str = "") -> Text:
+    """Give findings as a report does, with the errors last, for a command that prints no report."""
+    found = remarks(Result(findings=list(findings), source=source))
+    return Text("\n").join(map(remark_text, sorted(found, key=lambda remark: remark.verdict == "error")))
+
+
 def finding_text(finding: Finding, source: str = "") -> Text:
-    mark, style = _MARKS[finding.severity]
-    body = describe(finding, source if finding.severity == "error" and finding.key else "")
-    return Text.assemble((mark, style), plain(body, "dim" if finding.severity == "info" else ""))
+    return findings_text([finding], source)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Text:
-    """Aligned columns that are never cut short, however narrow the terminal is."""
-    lines = [[plain(cell.replace("\n", " ")).plain for cell in row] for row in (header, *rows)]
+    """Align columns and never cut them short. Only a row's last cell may take several lines."""
+    lines = []
+    for *cells, last in (header, *rows):
+        lead = [cell.replace("\n", " ") for cell in cells]
+        for part in last.split("\n"):
+            lines.append([plain(cell).plain for cell in (*lead, part)])
+            lead = [""] * len(lead)
     widths = [max(cell_len(line[column]) for line in lines) for column in range(len(header))]
     texts = [
         "  ".join(

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from orchestra._report.content import phrases
+from orchestra._report.document import Row, Verdict
 from orchestra._result.comparison import Comparison, SessionComparison
 
 HEADER = ("session", "A p50", "B p50", "B/A", "95% interval", "verdict")
 
 
-def rows(comparison: Comparison) -> list[list[str]]:
+def rows(comparison: Comparison) -> list[Row]:
     return [
         [
             name(session),
@@ -16,7 +17,7 @@ def rows(comparison: Comparison) -> list[list[str]]:
             phrases.duration(session.b_p50_s),
             phrases.NONE if session.ratio is None else f"{session.ratio:.3f}",
             " to ".join(f"{bound:.3f}" for bound in session.interval or ()) or phrases.NONE,
-            session.verdict,
+            Verdict(session.verdict),
         ]
         for session in comparison.sessions
     ]
@@ -29,7 +30,7 @@ def name(session: SessionComparison) -> str:
 def notes(comparison: Comparison) -> list[str]:
     """What the sides are, and how they were measured."""
     found = [
-        f"{side} is {source}" + " (a stored run)" * (side in comparison.stored)
+        f"{side} is {source} (a stored run)" if side in comparison.stored else f"{side} is {source}"
         for side, source in (("A", comparison.a), ("B", comparison.b))
     ]
     if rounds := comparison.rounds:
@@ -37,16 +38,11 @@ def notes(comparison: Comparison) -> list[str]:
         if not (how or comparison.stored):
             how = ", one side loaded at a time"
         took = phrases.duration(comparison.elapsed_s)
-        found.append(f"{rounds} round{'s' * (rounds > 1)} in fresh workers{how}; {took} in all")
+        found.append(f"{phrases.counted(rounds, 'round')} in fresh workers{how}; {took} in all")
     return found
 
 
-def judgements(comparison: Comparison) -> list[tuple[str, str]]:
-    """The verdict and the evidence for each session."""
-    return [(s.verdict, f"{name(s)}: {_evidence(s, comparison)}") for s in comparison.sessions]
-
-
-def _evidence(session: SessionComparison, comparison: Comparison) -> str:
+def evidence(session: SessionComparison, comparison: Comparison) -> str:
     if session.ratio is None or session.interval is None:
         return session.reason
     low, high = (f"{bound - 1:+.1%}" for bound in session.interval)

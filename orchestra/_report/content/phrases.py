@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 from orchestra._base.units import format_duration, format_size
 from orchestra._result.outputs import VerifyResult
 from orchestra._result.run import CaseResult, Result
-from orchestra._result.session import SessionResult, ShapeResult, place
+from orchestra._result.session import SessionResult, place
 from orchestra._stats.histogram import PERCENTILES, samples_needed
 from orchestra.plugin import Finding
 
 NONE = "-"
 THIN = "*"
+THIN_NOTE = f"{THIN} too few samples for this percentile; run for longer"
+_MOST_LISTED = 6
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(names: Sequence[str], separator: str = ", ", limit: int = _MOST_LISTED) -> str:
+    text = separator.join(names[:limit])
+    return f"{text} and {len(names) - limit:,} more" if len(names) > limit else text
 
 
 def duration(seconds: float | None) -> str:
@@ -27,16 +37,23 @@ def rate(per_s: float | None) -> str:
 
 
 def latency(session: SessionResult, name: str) -> str:
-    return duration((session.latency_s or {}).get(name)) + THIN * (name in session.too_few_samples)
+    text = duration((session.latency_s or {}).get(name))
+    return text + THIN if name in session.too_few_samples else text
 
 
-def shape_latency(shape: ShapeResult, name: str) -> str:
-    thin = 0 < shape.requests < samples_needed(PERCENTILES[name])
-    return duration((shape.latency_s or {}).get(name)) + THIN * thin
+def is_thin(name: str, requests: int) -> bool:
+    """Tell whether so few requests leave this statistic unsure."""
+    return name in PERCENTILES and 0 < requests < samples_needed(PERCENTILES[name])
+
+
+def statistic(figures: Mapping[str, float] | None, name: str, requests: int) -> str:
+    text = duration((figures or {}).get(name))
+    return text + THIN if is_thin(name, requests) else text
 
 
 def ran_on(session: SessionResult) -> str:
-    return place(session.provider, session.device) + " (stand-in)" * session.stand_in
+    text = place(session.provider, session.device)
+    return f"{text} (stand-in)" if session.stand_in else text
 
 
 def nodes(session: SessionResult) -> str:
@@ -69,10 +86,9 @@ def session_notes(session: SessionResult) -> list[str]:
     if session.first_request_s is not None:
         notes.append(f"first request {duration(session.first_request_s)}")
     if session.requests or session.errors:
-        lanes = f" on {session.concurrency} lanes" * (session.concurrency > 1)
-        notes.append(
-            f"{session.requests:,} requests{lanes}" + f", {session.errors:,} failed" * bool(session.errors)
-        )
+        lanes = f" on {session.concurrency} lanes" if session.concurrency > 1 else ""
+        failed = f", {session.errors:,} failed" if session.errors else ""
+        notes.append(f"{counted(session.requests, 'request')}{lanes}{failed}")
     if session.copies_in_request is not None:
         memory = " and ".join(dict.fromkeys(tensor.memory for tensor in session.tensors.values()))
         inside = "transfers inside the timing" if session.copies_in_request else "no transfer timed"
@@ -108,29 +124,5 @@ def case_notes(case: CaseResult) -> list[str]:
     return notes
 
 
-def judgements(case: CaseResult) -> list[tuple[str, str]]:
-    """The verdict and the evidence of each threshold, search and soak diagnosis."""
-    found = []
-    for name, session in case.sessions.items():
-        if session.pacing and (highest := session.pacing.highest_rate_per_s):
-            found.append(("pass", f"{name}: the highest rate that holds is {rate(highest)}/s"))
-        found += [(judged.verdict, f"{name}: {judged.message}") for judged in session.thresholds]
-    for name, diagnosis in case.soak.diagnoses.items() if case.soak else ():
-        verdict = "warn" if (name, diagnosis.verdict) == ("drift", "fail") else diagnosis.verdict
-        found.append((verdict, f"{name}: {diagnosis.message}"))
-    return found
-
-
 def all_findings(result: Result) -> list[Finding]:
     return [*result.findings, *(finding for case in result.cases for finding in case.findings)]
-
-
-def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """One finding for what several sessions share, with their keys joined."""
-    keys: dict[Finding, dict[str, None]] = {}
-    for finding in findings:
-        key = finding.key if finding.severity == "error" else finding.key.removeprefix("sessions.")
-        if finding.severity == "info":
-            key = key.partition(".")[0]  # A note names its own subject.
-        keys.setdefault(replace(finding, key=""), {})[key] = None
-    return [replace(finding, key=", ".join(filter(None, names))) for finding, names in keys.items()]

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from orchestra._config.matrix import spelt
 from orchestra._report.content import phrases
+from orchestra._report.document import Cell, Notes, Table, Verdict
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import Profile, SessionResult
 
@@ -16,11 +15,6 @@ METRIC_TITLES = {
 }
 
 
-class Table(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
-
-
 def matrix_cases(result: Result) -> list[CaseResult]:
     """Best first; those with no rank follow in the order they ran. Empty without a matrix."""
     scores = result.ranking.scores if result.ranking else {}
@@ -29,11 +23,14 @@ def matrix_cases(result: Result) -> list[CaseResult]:
     return sorted(cases, key=lambda case: (case.rank is None, sign * scores.get(case.id, 0.0)))
 
 
-def rank(result: Result, case: CaseResult) -> str:
+def _tied(result: Result, case: CaseResult) -> bool:
+    return case.rank is not None and sum(other.rank == case.rank for other in result.cases) > 1
+
+
+def _rank(result: Result, case: CaseResult) -> str:
     if case.rank is None:
         return phrases.NONE
-    tied = sum(other.rank == case.rank for other in result.cases) > 1
-    return f"{case.rank}{'=' * tied}"
+    return f"{case.rank}=" if _tied(result, case) else str(case.rank)
 
 
 def matrix_table(result: Result) -> Table:
@@ -42,11 +39,11 @@ def matrix_table(result: Result) -> Table:
     keys = list(dict.fromkeys(key for case in cases for key in case.settings))
     unranked = result.ranking.unranked if result.ranking else {}
     header = ["rank", *keys, "session", "ran on", "outputs", "p50", "p99", "requests/s", "holds/s", "verdict"]
-    rows = []
+    rows: list[list[Cell]] = []
     for case in cases:
-        lead = [rank(result, case), *(spelt(case.settings.get(key, "")) for key in keys)]
+        lead = [_rank(result, case), *(spelt(case.settings.get(key, "")) for key in keys)]
         reason = unranked.get(case.id, "") if case.verdict == "pass" else ""
-        verdict = f"{case.verdict}, {reason}" if reason else case.verdict
+        verdict: Cell = f"{case.verdict}, {reason}" if reason else Verdict(case.verdict)
         for cells in [_cells(*item) for item in case.sessions.items()] or [[phrases.NONE] * 7]:
             rows.append([*lead, *cells, verdict])
             lead, verdict = [""] * len(lead), ""
@@ -59,8 +56,18 @@ def matrix_table(result: Result) -> Table:
     return Table([header[i] for i in columns], [[row[i] for i in columns] for row in rows])
 
 
-def _says_something(title: str, cells: set[str]) -> bool:
-    return len(cells) > (title == "session")
+def matrix_legend(result: Result) -> Notes:
+    cases = matrix_cases(result)
+    lines = []
+    if any(_tied(result, case) for case in cases):
+        lines.append("= tied")
+    if any({"p50", "p99"} & set(each.too_few_samples) for case in cases for each in case.sessions.values()):
+        lines.append(phrases.THIN_NOTE)
+    return Notes(lines)
+
+
+def _says_something(title: str, cells: set[Cell]) -> bool:
+    return len(cells) > 1 if title == "session" else bool(cells)
 
 
 def _cells(name: str, session: SessionResult) -> list[str]:
@@ -104,7 +111,9 @@ def interference_table(case: CaseResult) -> Table:
         for name, session in case.sessions.items()
         if (found := session.interference)
     ]
-    return Table(["session", "p50 alone", "p50 together", "slowdown", "interval", "throughput"], rows)
+    return Table(
+        ["session", "p50 alone", "p50 together", "slowdown", "interval", "throughput"], rows, case.id
+    )
 
 
 def interference_sentences(case: CaseResult) -> list[str]:
@@ -130,7 +139,7 @@ def _times(ratio: float | None) -> str:
     return phrases.NONE if ratio is None else f"{ratio:.2f}x"
 
 
-def profile_table(profile: Profile, limit: int | None = None) -> Table:
+def profile_table(name: str, profile: Profile, limit: int) -> Table:
     rows = [
         [
             cost.operator,
@@ -141,14 +150,13 @@ def profile_table(profile: Profile, limit: int | None = None) -> Table:
         ]
         for cost in profile.operators[:limit]
     ]
-    return Table(["operator", "provider", "time/request", "share", "calls/request"], rows)
+    return Table(["operator", "provider", "time/request", "share", "calls/request"], rows, name)
 
 
 def profile_sentences(name: str, profile: Profile, limit: int = 8) -> list[str]:
     sentences = [f"{name}: profiled over {profile.requests:,} requests; the trace is {profile.trace}."]
     if nodes := profile.cpu_nodes:
-        listed = ", ".join(f"{node.name} ({node.operator})" for node in nodes[:limit])
-        more = f" and {len(nodes) - limit:,} more" * (len(nodes) > limit)
+        listed = phrases.listed([f"{node.name} ({node.operator})" for node in nodes], limit=limit)
         share = sum(node.share for node in nodes)
-        sentences.append(f"Left on the CPU, with {share:.1%} of the time: {listed}{more}.")
+        sentences.append(f"Left on the CPU, with {share:.1%} of the time: {listed}.")
     return sentences

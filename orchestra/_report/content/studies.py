@@ -10,26 +10,20 @@ from orchestra._report.document import (
     Chart,
     Charts,
     Notes,
-    Row,
     Section,
     Series,
     Table,
-    Verdict,
     section,
 )
 from orchestra._result.run import Result
-from orchestra._result.verdicts import EXIT_CODES
 
 _MOST_OPERATORS = 20
+_MOST_OPERATORS_IN_BRIEF = 10
 
 
-def conclusions(result: Result) -> Notes:
+def conclusions(result: Result) -> list[str]:
     found = [prefixed(case.id, s) for case in result.cases for s in shipping.interference_sentences(case)]
-    return Notes([*shipping.ranking_sentences(result), *found])
-
-
-def judgements(result: Result) -> list[tuple[str, str]]:
-    return comparison.judgements(result.comparison) if result.comparison else []
+    return [*shipping.ranking_sentences(result), *found]
 
 
 def compared(result: Result) -> Section:
@@ -46,30 +40,25 @@ def compared(result: Result) -> Section:
         limit = Series("allowed", [(x, 1 + found.max_slowdown) for x in ends], "limit")
         x, y = Axis(title="round"), Axis(title="B/A", log=True)
         charts.append(Chart(title="B's median over A's, in each round", x=x, y=y, series=[*rounds, limit]))
-    table = Table(comparison.HEADER, _with_verdicts(comparison.rows(found)))
+    table = Table(comparison.HEADER, comparison.rows(found))
     return section("Comparison", table, Notes(comparison.notes(found)), Charts(charts))
 
 
-def _with_verdicts(rows: list[list[str]]) -> list[Row]:
-    return [[*row[:-1], Verdict(row[-1]) if row[-1] in EXIT_CODES else row[-1]] for row in rows]
-
-
 def matrix(result: Result) -> Section:
-    header, rows = shipping.matrix_table(result)
-    return section("Matrix", Table(header, _with_verdicts(rows)), Notes(shipping.ranking_sentences(result)))
+    return section("Matrix", shipping.matrix_table(result), shipping.matrix_legend(result))
 
 
 def interference(result: Result) -> Section:
-    tables = (Table(*shipping.interference_table(case), caption=case.id) for case in result.cases)
-    return section("Interference", *tables)
+    return section("Interference", *map(shipping.interference_table, result.cases))
 
 
-def profile(result: Result) -> Section:
+def profile(result: Result, *, brief: bool = False) -> Section:
+    limit = _MOST_OPERATORS_IN_BRIEF if brief else _MOST_OPERATORS
     blocks: list[Block] = []
     for label, _, session in sessions(result):
         if found := session.profile:
-            more = len(found.operators) - _MOST_OPERATORS
-            notes = [f"{more:,} cheaper operators are in the JSON report."] * (more > 0)
-            blocks.append(Table(*shipping.profile_table(found, _MOST_OPERATORS), caption=label))
-            blocks.append(Notes([*shipping.profile_sentences(label, found), *notes]))
+            notes = shipping.profile_sentences(label, found)
+            if len(found.operators) > limit:
+                notes.append(f"The JSON result has all {len(found.operators):,} operators.")
+            blocks += [shipping.profile_table(label, found, limit), Notes(notes)]
     return section("Profile", *blocks)

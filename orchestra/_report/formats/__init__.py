@@ -27,9 +27,7 @@ BY_EXTENSION = {
 
 
 def render(result: Result, name: str) -> bytes:
-    if name == "terminal":
-        text = for_screen(result).plain + "\n"
-    elif name == "json":
+    if name == "json":
         text = json.dumps(result.to_dict(), indent=2) + "\n"
     else:
         text = importlib.import_module(f"{__package__}.{name}").render(result)
@@ -37,10 +35,7 @@ def render(result: Result, name: str) -> bytes:
 
 
 def for_screen(result: Result, shown: Collection[Finding] = ()) -> Text:
-    """`shown` are findings that are on the screen already."""
-    from orchestra._report.content import conformance
+    """Give the terminal's report in colour. `shown` are findings that are on the screen already."""
     from orchestra._report.formats import terminal
 
-    return (
-        conformance.render(result, shown) if conformance.is_suite(result) else terminal.render(result, shown)
-    )
+    return terminal.styled(result, shown)

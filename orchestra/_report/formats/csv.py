@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 from orchestra._base.findings import errors
 from orchestra._config.matrix import spelt
-from orchestra._report.content import labels, phrases, studies
+from orchestra._report.content import judgements, labels, phrases
 from orchestra._report.document import printable
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
-from orchestra._stats.histogram import PERCENTILES, samples_needed
+from orchestra._stats.histogram import PERCENTILES
 
 _STATISTICS = ("min", "mean", *PERCENTILES, "max")
 _COLUMNS = (
@@ -43,8 +43,8 @@ def render(result: Result) -> str:
 
 def _rows(result: Result, case: CaseResult) -> Iterator[Cells]:
     problems = [finding.message for finding in errors([*result.findings, *case.findings])]
-    judged = [*phrases.judgements(case), *studies.judgements(result)]
-    problems += [text for verdict, text in judged if verdict in ("fail", "inconclusive")]
+    judged = [*judgements.of_case(case), *judgements.of_comparison(result)]
+    problems += [each.text for each in judged if each.verdict in ("fail", "inconclusive")]
     common: Cells = {
         "run_verdict": result.verdict,
         "case": case.id,
@@ -69,7 +69,9 @@ def _setting(value: object) -> object:
 
 
 def _compared(result: Result, case: CaseResult, name: str) -> Cells:
-    for each in result.comparison.sessions if result.comparison and case.id == "B" else ():
+    if not result.comparison or case.id != "B":
+        return {}
+    for each in result.comparison.sessions:
         if each.b == name:
             low, high = each.interval or (None, None)
             return {"b_over_a": each.ratio, "b_over_a_low": low, "b_over_a_high": high}
@@ -112,7 +114,7 @@ def _figures(session: SessionResult) -> Cells:
 
 
 def _latency(figures: dict[str, float] | None, requests: int) -> Cells:
-    thin = [name for name, percentile in PERCENTILES.items() if 0 < requests < samples_needed(percentile)]
+    thin = [name for name in PERCENTILES if phrases.is_thin(name, requests)]
     cells = {f"{name}_s": value for name, value in (figures or {}).items()}
     return {"requests": requests, "too_few_samples": " ".join(thin), **cells}
 

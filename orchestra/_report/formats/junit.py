@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from xml.etree import ElementTree
 
 from orchestra._base.findings import describe, errors
-from orchestra._report.content import conformance, labels, phrases, shipping, studies
+from orchestra._report.content import conformance, judgements, labels, phrases, shipping, studies
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
 from orchestra.plugin import Finding
@@ -48,10 +48,10 @@ def render(result: Result) -> str:
         suites = [_Suite(title, tests, _properties(result.cases[0]))]
     else:
         suites = [_Suite(case.id or title, _checks(case), _properties(case)) for case in result.cases]
-    if compared := studies.judgements(result):
-        suites.append(_Suite("comparison", [_judged("comparison", *each) for each in compared]))
+    if compared := judgements.of_comparison(result):
+        suites.append(_Suite("comparison", [_judged("comparison", each, each.verdict) for each in compared]))
     whole = _overall("run", result.verdict, result.findings, [t for each in suites for t in each.tests])
-    whole = replace(whole, details="\n".join([whole.details, *studies.conclusions(result).lines]).strip())
+    whole = replace(whole, details="\n".join([whole.details, *studies.conclusions(result)]).strip())
     if whole.tag or whole.details or not suites:
         suites.append(_Suite("orchestra", [whole]))
     root = _element(None, "testsuites", name=title, **_totals([t for each in suites for t in each.tests]))
@@ -77,21 +77,20 @@ def _test_case(case: CaseResult) -> _Test:
 
 def _checks(case: CaseResult) -> list[_Test]:
     tests = [test for name, session in case.sessions.items() for test in _session(case, name, session)]
-    # Thresholds have their tests already, under names that hold no figure.
-    sessions = {name: replace(session, thresholds=[]) for name, session in case.sessions.items()}
+    judged = judgements.of_case(case)
     tests += [
-        _judged(case.id or "case", _as_counted(verdict, case), text)
-        for verdict, text in phrases.judgements(replace(case, sessions=sessions))
+        _judged(case.id or "case", each, _as_counted(each.verdict, case))
+        for each in judged
+        if each.kind != "threshold"  # These are among their session's tests.
     ]
-    leaks = [f"{name}_leak" for name in (case.soak.diagnoses if case.soak else ())]
+    leaks = [f"{each.subject}_leak" for each in judged if each.kind == "diagnosis"]
     keys = [f"sessions.{name}" for name in case.sessions]
     rest = [f for f in case.findings if f.code not in leaks and not any(_is_under(f, key) for key in keys)]
     return [*tests, _overall(case.id or "case", case.verdict, rest, tests)]
 
 
-def _judged(group: str, verdict: str, text: str) -> _Test:
-    """A judgement starts with its subject."""
-    return _Test(group=group, name=text.partition(": ")[0], verdict=verdict, message=text)
+def _judged(group: str, judged: judgements.Judgement, verdict: str) -> _Test:
+    return _Test(group=group, name=judged.subject, verdict=verdict, message=judged.text)
 
 
 def _session(case: CaseResult, name: str, session: SessionResult) -> Iterator[_Test]:
@@ -107,7 +106,8 @@ def _session(case: CaseResult, name: str, session: SessionResult) -> Iterator[_T
     elif case.verdict in ("crashed", "interrupted"):
         verdict, message = "skipped", f"the case ended early: {case.verdict}"
     notes = [*phrases.session_notes(session), *phrases.load_notes(session)]
-    notes += shipping.profile_sentences(name, session.profile) if session.profile else []
+    if session.profile:
+        notes += shipping.profile_sentences(name, session.profile)
     yield _Test(
         group=group,
         name=f"runs on {phrases.ran_on(session)}",

@@ -16,7 +16,7 @@ def render(result: Result) -> str:
     document = outline(result)
     parts = [f"# {document.verdict.upper()}: {_text(document.title)}", document.meaning]
     parts += [f"> **Stand-in:** {_text(text)}" for text in document.stand_ins]
-    parts += map(_block, document.summary)
+    parts += map(_block, document.head)
     for section in document.sections:
         if blocks := list(filter(None, map(_block, section.blocks))):
             parts += [f"## {section.title}", *blocks]
@@ -27,7 +27,8 @@ def _block(block: Block) -> str:
     """Charts are left out: their figures are in the tables."""
     if isinstance(block, Table):
         lines = [_row(block.header), "|" + "---|" * len(block.header), *map(_row, block.rows)]
-        return "\n".join([f"### {_text(block.caption)}\n"] * bool(block.caption) + lines)
+        caption = f"### {_text(block.caption)}\n\n" if block.caption else ""
+        return caption + "\n".join(lines)
     if isinstance(block, Remarks):
         return "\n".join(map(_remark, block.items))
     if isinstance(block, Notes):
@@ -36,7 +37,7 @@ def _block(block: Block) -> str:
 
 
 def _remark(remark: Remark) -> str:
-    return f"- **{_text(remark.verdict)}** " + "<br>".join(
+    return f"- **{_text(remark.label or remark.verdict)}** " + "<br>".join(
         map(_text, filter(None, [remark.text, remark.hint]))
     )
 

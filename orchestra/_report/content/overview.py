@@ -1,0 +1,58 @@
+"""The table that a report leads with: where each session ran, whether it was right, and how fast."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from orchestra._report.content import phrases
+from orchestra._report.content.labels import prefixed
+from orchestra._report.document import Block, Cell, Notes, Table, Verdict
+from orchestra._result.run import CaseResult
+
+_SHOWN = ("p50", "p99")
+
+
+def overview(cases: Sequence[CaseResult]) -> list[Block]:
+    timed = any(session.latency_s for case in cases for session in case.sessions.values())
+    rows: list[dict[str, Cell]] = []
+    thin = False
+    for case in cases:
+        for name, session in case.sessions.items():
+            rows.append(
+                {
+                    "session": prefixed(case.id, name),
+                    "case": Verdict(case.verdict),
+                    "ran on": phrases.ran_on(session),
+                    "nodes": phrases.nodes(session),
+                    "outputs": phrases.outputs(session.verify),
+                    **{each: phrases.latency(session, each) for each in _SHOWN},
+                    "requests/s": phrases.rate(session.throughput_per_s),
+                }
+            )
+            thin |= any(each in session.too_few_samples for each in _SHOWN)
+            for shape in session.by_shape:
+                figures = {each: phrases.statistic(shape.latency_s, each, shape.requests) for each in _SHOWN}
+                rows.append({"session": f"  {shape.label}", **figures})
+                thin |= any(phrases.is_thin(each, shape.requests) for each in _SHOWN)
+    header = ["session", "ran on", "nodes", "outputs"]
+    if len({case.verdict for case in cases}) > 1:
+        header.insert(1, "case")
+    if timed:
+        header += [*_SHOWN, "requests/s"]
+    lines = conditions(cases)
+    if thin:
+        lines.append(phrases.THIN_NOTE)
+    return [Table(header, [[row.get(title, "") for title in header] for row in rows]), Notes(lines)]
+
+
+def conditions(cases: Sequence[CaseResult]) -> list[str]:
+    """Say what the figures of these cases are figures of."""
+    lines = []
+    for case in cases:
+        for name, session in case.sessions.items():
+            for found in (phrases.session_notes(session), phrases.load_notes(session)):
+                if found:
+                    lines.append(prefixed(case.id, name, "; ".join(found)))
+        if found := phrases.case_notes(case):
+            lines.append(prefixed(case.id, "; ".join(found)))
+    return lines
