@@ -23,8 +23,7 @@ def command(model: str, **flags: Any) -> int:
     result, text = run_blocking(partial(draft, common.load(model, flags)))
     if result.verdict == "pass":
         click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the console is.
-    for finding in result.findings:
-        if finding.severity != "info":
-            screen.make_console(stderr=True).print(screen.finding_text(finding, model))
+    if told := [finding for finding in result.findings if finding.severity != "info"]:
+        screen.make_console(stderr=True).print(screen.findings_text(told, result))
     # Nothing is judged here, so a failure, such as a full temporary folder, must not read as a regression.
     return 2 if result.verdict == "fail" else result.exit_code

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
+    from orchestra._result.run import Result
     from orchestra.plugin import Finding
 
 
@@ -51,15 +52,16 @@ def command(arguments: list[str]) -> int:
             run_blocking(partial(test.run, progress if sys.stderr.isatty() else Observer()))
         sys.stdout.writelines(f"{line}\n" for line in test.lines())
         sys.stdout.flush()
-        _tell(test.log(), test.findings())
+        _tell(test.log(), test.findings(), test.result)
     return test.result.exit_code
 
 
-def _tell(log: Iterable[str], findings: Iterable[Finding]) -> None:
+def _tell(log: Iterable[str], findings: Iterable[Finding], about: Result | None = None) -> None:
     from orchestra._report import screen
+    from orchestra._result.run import Result
 
     console = screen.make_console(stderr=True)
     for line in log:
         console.print(screen.plain(line))
-    for finding in sorted(dict.fromkeys(findings), key=lambda each: each.severity == "error"):
-        console.print(screen.finding_text(finding))
+    if text := screen.findings_text(findings, about or Result()):
+        console.print(text)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from orchestra._base.findings import errors, under
 from orchestra._base.units import format_duration
 from orchestra._judge import limits
@@ -17,6 +15,7 @@ from orchestra._result.verdicts import worst
 from orchestra.plugin import Finding
 
 _NOTABLE_LOOP_SHARE = 0.05
+_MOST_NAMES = 6
 
 
 def conclude(case: CaseResult) -> None:
@@ -117,5 +116,6 @@ def _verification(result: VerifyResult) -> tuple[list[Finding], str]:
     return findings, result.verdict if result.required or result.verdict == "fail" else "pass"
 
 
-def _quoted(names: Iterable[str]) -> str:
-    return ", ".join(f'"{name}"' for name in names)
+def _quoted(names: list[str]) -> str:
+    text = ", ".join(f'"{name}"' for name in names[:_MOST_NAMES])
+    return f"{text} and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else text

@@ -111,7 +111,7 @@ class Document:
     verdict: str
     meaning: str
     folder: str | None
-    stand_ins: Sequence[str]
+    stand_ins: Sequence[Remark]
     errors: Remarks
     warnings: Remarks
     judgements: Remarks

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -42,14 +43,15 @@ def remark_text(remark: Remark, label_width: int = 0) -> Text:
     )
 
 
-def findings_text(findings: Iterable[Finding], source: str = "") -> Text:
-    """Give findings as a report does, with the errors last, for a command that prints no report."""
-    found = remarks(Result(findings=list(findings), source=source))
+def findings_text(findings: Iterable[Finding], about: Result) -> Text:
+    """Give these findings of a run as its report would, with the errors last."""
+    cases = [replace(case, findings=[]) for case in about.cases]
+    found = remarks(replace(about, findings=list(findings), cases=cases))
     return Text("\n").join(map(remark_text, sorted(found, key=lambda remark: remark.verdict == "error")))
 
 
 def finding_text(finding: Finding, source: str = "") -> Text:
-    return findings_text([finding], source)
+    return findings_text([finding], Result(source=source))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Text:

@@ -103,6 +103,13 @@ def test_tests_that_fail_for_one_reason_are_all_named_under_it(name):
     assert ", ".join(case.id for case in cases) in text
 
 
+@HUMAN
+def test_a_stand_in_is_announced_once_with_the_reason(name):
+    found = Finding(code="stand_in", severity="warning", message="the NPU is absent", hint="no driver")
+    text = report(Result(cases=[case_with([found], stand_in=True)]), name)
+    assert text.count("is absent") == text.count("no driver") == 1
+
+
 def test_junit_names_a_test_for_the_whole_of_its_subject():
     pacing = PacingResult(rate_per_s=5, arrivals="poisson", highest_rate_per_s=5)
     result = Result(cases=[CaseResult(sessions={"a: b": SessionResult(pacing=pacing)})])

@@ -86,15 +86,16 @@ def _remark(alike: Sequence[_Seen], result: Result) -> Remark:
     keys = phrases.listed([key for key in first.keys if key])
     source = result.source if finding.severity == "error" and keys else ""
     text, lines = prefixed(source, keys, finding.message), [finding.hint]
-    if "" not in first.cases:
+    # A comparison's findings name their side themselves.
+    if "" not in first.cases and not result.comparison:
         if first.cases.keys() != {case.id for case in result.cases if not case.alone}:
             lines.append(f"In {phrases.listed(list(first.cases), '; ')}")
         elif len(first.cases) > 1:
-            text += f" (all {len(first.cases):,} cases)"
+            text += " (both cases)" if len(first.cases) == 2 else f" (all {len(first.cases):,} cases)"
     if others:
         elsewhere = {key: None for seen in others for key in seen.keys if key and key not in first.keys}
         cases = {case_id: None for seen in others for case_id in seen.cases if case_id not in first.cases}
         places = [phrases.listed(list(elsewhere)), phrases.listed(list(filter(None, cases)), "; ")]
         where = f" ({'; '.join(filter(None, places))})" if any(places) else ""
-        lines.append(f"{len(others):,} more like this{where}: the JSON result has all {len(alike):,}.")
+        lines.append(f"{len(others):,} more like this{where}, {len(alike):,} in all.")
     return Remark(finding.severity, text, "\n".join(filter(None, lines)))

@@ -7,11 +7,10 @@ from dataclasses import replace
 from pathlib import PureWindowsPath
 
 from orchestra._report.content import conformance, findings, judgements, phrases, sections, shipping, studies
-from orchestra._report.content.labels import prefixed, requested
+from orchestra._report.content.labels import prefixed, stand_in
 from orchestra._report.content.overview import overview
 from orchestra._report.document import Block, Document, Notes, Remark, Remarks, Section, section
 from orchestra._result.run import CaseResult, Result
-from orchestra._result.session import place
 from orchestra.plugin import Finding
 
 _MEANINGS = {
@@ -33,13 +32,9 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
     suite = conformance.is_suite(result)
     planned = result.command == "plan"
     leading = _leading(result)
-    stand_ins = _stand_ins(result)
-    if stand_ins:
-        announced = any(finding.code == "stand_in" for finding in shown)
-        shown = {*shown, *(f for f in phrases.all_findings(result) if f.code == "stand_in")}
-        stand_ins = [] if announced else stand_ins
+    announcements = {finding for finding in phrases.all_findings(result) if finding.code == "stand_in"}
     # A test's findings are the reason for its outcome, and are given with that.
-    remarks = findings.remarks(replace(result, cases=[]) if suite else result, shown)
+    remarks = findings.remarks(replace(result, cases=[]) if suite else result, {*shown, *announcements})
     errors, warnings, notes = (
         Remarks([remark for remark in remarks if remark.verdict == severity])
         for severity in ("error", "warning", "info")
@@ -63,7 +58,7 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
         verdict=verdict,
         meaning=_MEANINGS[verdict],
         folder=result.folder,
-        stand_ins=stand_ins,
+        stand_ins=_stand_ins(result, announcements, shown),
         errors=errors,
         warnings=warnings,
         judgements=_judgements(result, leading if brief else result.cases),
@@ -107,19 +102,18 @@ def _title(result: Result) -> str:
     return " against ".join(PureWindowsPath(source).name or source for source in sources) or "Orchestra"
 
 
-def _stand_ins(result: Result) -> list[str]:
-    names: dict[tuple[str, str], dict[str, None]] = {}
-    genuine = {name for case in result.cases for name, each in case.sessions.items() if not each.stand_in}
-    for case in result.cases:
-        for name, session in case.sessions.items():
-            if session.stand_in:
-                swap = (requested(session), place(session.provider, session.device))
-                names.setdefault(swap, {})[prefixed(case.id, name) if name in genuine else name] = None
-    return [
-        f"{phrases.listed(list(group))}: {asked} is absent: running on {used} instead (if_missing). "
-        "--strict refuses stand-ins."
-        for (asked, used), group in names.items()
-    ]
+def _stand_ins(result: Result, announcements: set[Finding], shown: Collection[Finding]) -> list[Remark]:
+    """A stand-in's finding says why the device is absent. A result that lacks it still names the stand-in."""
+    if announcements:
+        others = set(phrases.all_findings(result)) - announcements
+        return findings.remarks(result, {*shown, *others})
+    texts = (
+        f"{name} {stand_in(session)}"
+        for case in result.cases
+        for name, session in case.sessions.items()
+        if session.stand_in
+    )
+    return [Remark("warning", text) for text in dict.fromkeys(texts)]
 
 
 def _judgements(result: Result, with_passes: Sequence[CaseResult]) -> Remarks:

@@ -15,7 +15,7 @@ _LIST_MARKER = re.compile(r"^(\d*)([-+.)])(?=\s|-|$)")
 def render(result: Result) -> str:
     document = outline(result)
     parts = [f"# {document.verdict.upper()}: {_text(document.title)}", document.meaning]
-    parts += [f"> **Stand-in:** {_text(text)}" for text in document.stand_ins]
+    parts += [f"> **Stand-in:** {_said(remark)}" for remark in document.stand_ins]
     parts += map(_block, document.head)
     for section in document.sections:
         if blocks := list(filter(None, map(_block, section.blocks))):
@@ -37,9 +37,11 @@ def _block(block: Block) -> str:
 
 
 def _remark(remark: Remark) -> str:
-    return f"- **{_text(remark.label or remark.verdict)}** " + "<br>".join(
-        map(_text, filter(None, [remark.text, remark.hint]))
-    )
+    return f"- **{_text(remark.label or remark.verdict)}** {_said(remark)}"
+
+
+def _said(remark: Remark) -> str:
+    return "<br>".join(map(_text, filter(None, [remark.text, remark.hint])))
 
 
 def _row(cells: Row) -> str:

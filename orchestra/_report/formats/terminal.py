@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.text import Text
 
 from orchestra._report.content.outline import outline
-from orchestra._report.document import Block, Document, Notes, Remark, Remarks, Table
+from orchestra._report.document import Block, Document, Notes, Remarks, Table
 from orchestra._report.screen import VERDICT_STYLES, plain, remark_text, table
 from orchestra._result.run import Result
 from orchestra.plugin import Finding
@@ -22,9 +22,8 @@ def render(result: Result) -> str:
 def styled(result: Result, shown: Collection[Finding] = ()) -> Text:
     """Give the result in colour. `shown` are findings that are on the screen already."""
     document = outline(result, brief=True, shown=shown)
-    stand_ins = [Remark("warning", text) for text in document.stand_ins]
     paragraphs = [
-        _lines(Remarks([*stand_ins, *document.warnings.items])),
+        _lines(Remarks([*document.stand_ins, *document.warnings.items])),
         *map(_lines, document.summary),
         [plain(line) for line in document.conclusions.lines],
         *(_lines(block) for section in document.sections for block in section.blocks),
