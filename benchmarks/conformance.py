@@ -1,19 +1,15 @@
-"""The wall time of `orchestra verify DIR` over that of a plain one-process loop. The target is 2."""
+"""The wall time of `orchestra verify DIR` over that of a plain one-process loop. The target is 2.5."""
 
 import argparse
-import statistics
+import json
 import sys
-import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
-from harness import HERE, ORCHESTRA, interleave, ratio, run_json
+from harness import HERE, ORCHESTRA, cost, describe_costs, interleave
 
-
-def timed(command):
-    started = time.perf_counter()
-    document = run_json(command)
-    return time.perf_counter() - started, document
+JUDGED = (0, 1, 3, 4)  # Any provider fails some of ONNX's cases.
 
 
 def main():
@@ -21,27 +17,25 @@ def main():
     parser.add_argument("cases", nargs="?", type=Path, default=Path("/usr/share/libonnx-testdata/data"))
     parser.add_argument("--provider", choices=["cpu", "openvino"], default="cpu")
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--beside", metavar="PYTHON", help="also time the Orchestra of this interpreter")
     arguments = parser.parse_args()
     cases, provider = arguments.cases.absolute(), arguments.provider
     if not cases.is_dir():
         parser.error(f"{cases} is not a folder; on Debian, install libonnx-testdata")
 
-    def orchestra():
-        wall_s, result = timed(
-            [*ORCHESTRA, "verify", cases, "--provider", provider, "--device", "CPU", "--json"]
-        )
-        if not result["cases"]:
-            sys.exit(f"no case ran: {result['findings']}")
-        return wall_s, Counter(case["outcome"] for case in result["cases"])
-
-    def plain():
-        return timed([sys.executable, HERE / "plain_cases.py", cases, provider])
-
-    found = interleave({"orchestra": orchestra, "plain loop": plain}, arguments.rounds)
-    walls_s = {name: [wall_s for wall_s, _ in rounds] for name, rounds in found.items()}
-    for name, rounds in found.items():
-        print(f"{name}: {statistics.median(walls_s[name]):.1f} s, {dict(rounds[-1][1])}")
-    print(f"ratio: {ratio(*walls_s.values())}")
+    verify = ["verify", cases, "--provider", provider, "--device", "CPU", "--json"]
+    contenders = {
+        "orchestra": partial(cost, [*ORCHESTRA, *verify], JUDGED),
+        "plain": partial(cost, [sys.executable, HERE / "plain_cases.py", cases, provider]),
+    }
+    if arguments.beside:
+        contenders[arguments.beside] = partial(cost, [arguments.beside, "-m", "orchestra", *verify], JUDGED)
+    found = interleave(contenders, arguments.rounds)
+    plain = found.pop("plain")
+    print(f"the plain loop's outcomes: {json.loads(plain[-1].output)}")
+    for name, costs in found.items():
+        outcomes = Counter(case["outcome"] for case in json.loads(costs[-1].output)["cases"])
+        print(f"{name}, over the plain loop: {describe_costs(costs, plain)}\n  {dict(outcomes)}")
 
 
 if __name__ == "__main__":

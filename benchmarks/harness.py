@@ -10,7 +10,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from typing import NamedTuple
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -71,6 +73,32 @@ def run_json(command):
     if not done.stdout.strip():
         raise RuntimeError(done.stderr.decode())
     return json.loads(done.stdout)
+
+
+class Cost(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    """Of the command and its children. On a busy host it is much steadier than the wall time."""
+    output: bytes
+
+
+def cost(command, statuses=(0,)):
+    before, started = os.times(), time.perf_counter()
+    done = subprocess.run(list(map(str, command)), cwd=WORK, capture_output=True, check=False)
+    wall_s, after = time.perf_counter() - started, os.times()
+    if done.returncode not in statuses:
+        raise RuntimeError(done.stdout.decode()[-2000:] + done.stderr.decode())
+    cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
+    return Cost(wall_s, cpu_s, done.stdout)
+
+
+def describe_costs(ours, theirs):
+    """Give the ratio of the wall times, and both sides' median wall and CPU times."""
+    sides = []
+    for costs in (ours, theirs):
+        wall_s, cpu_s = statistics.median(c.wall_s for c in costs), statistics.median(c.cpu_s for c in costs)
+        sides.append(f"{wall_s:.3f} s ({cpu_s:.2f} s of CPU)")
+    return f"{ratio([c.wall_s for c in ours], [c.wall_s for c in theirs])}: {' against '.join(sides)}"
 
 
 def orchestra_session(model, *flags):

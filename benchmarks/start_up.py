@@ -1,20 +1,12 @@
-"""The whole command's time, and how it grows: `start_up.py [ROUNDS]`."""
+"""The whole command's time over a bare script's, and how it grows. The target is 5."""
 
-import statistics
-import subprocess
+import argparse
 import sys
-import time
 from functools import partial
 
 import tomli_w
 
 import harness
-
-
-def seconds(command):
-    started = time.perf_counter()
-    subprocess.run(command, cwd=harness.WORK, capture_output=True, check=True)
-    return time.perf_counter() - started
 
 
 def config(sessions=1, shapes=1, cases=1):
@@ -24,24 +16,32 @@ def config(sessions=1, shapes=1, cases=1):
         tables["matrix"] = {"threads": list(range(1, cases + 1))}
     path = harness.WORK / f"{sessions}-{shapes}-{cases}.toml"
     path.write_text(tomli_w.dumps(tables), encoding="utf-8")
-    return [*harness.ORCHESTRA, "run", path]
+    return path
 
 
-def main(rounds=9):
-    model = harness.tiny_model()
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rounds", nargs="?", type=int, default=9)
+    parser.add_argument("--beside", metavar="PYTHON", help="also time the Orchestra of this interpreter")
+    parser.add_argument("--no-growth", action="store_true", help="time only the smallest command")
+    arguments = parser.parse_args()
+    kinds = [] if arguments.no_growth else ["sessions", "shapes", "cases"]
     commands = {
-        "bare": [sys.executable, harness.HERE / "other_loops.py", "session.run", model, "0"],
-        "one": config(),
-        **{kind: config(**{kind: 10}) for kind in ("sessions", "shapes", "cases")},
+        "bare": [sys.executable, harness.HERE / "other_loops.py", "session.run", harness.tiny_model(), "0"],
+        "one": [*harness.ORCHESTRA, "run", config()],
+        **{kind: [*harness.ORCHESTRA, "run", config(**{kind: 10})] for kind in kinds},
     }
-    found = harness.interleave(
-        {name: partial(seconds, command) for name, command in commands.items()}, rounds
-    )
-    bare, one = found.pop("bare"), found.pop("one")
-    print(f"ten requests: {harness.ratio(one, bare)} times a bare script's {statistics.median(bare):.2f} s")
-    for kind, times in found.items():
-        print(f"ten times the {kind}: {harness.ratio(times, one)} times as long")
+    if arguments.beside:
+        commands["beside"] = [arguments.beside, "-m", "orchestra", "run", config()]
+    contenders = {name: partial(harness.cost, command) for name, command in commands.items()}
+    harness.interleave(contenders, 1)  # The first start may have bytecode to write.
+    found = harness.interleave(contenders, arguments.rounds)
+    print(f"ten requests, over a bare script: {harness.describe_costs(found['one'], found['bare'])}")
+    if arguments.beside:
+        print(f"the same with {arguments.beside}: {harness.describe_costs(found['beside'], found['bare'])}")
+    for kind in kinds:
+        print(f"ten times the {kind}: {harness.describe_costs(found[kind], found['one'])}")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()
