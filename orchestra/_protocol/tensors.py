@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,7 +82,7 @@ def to_bytes(value: NDArray[Any] | Packed) -> bytes:
 
 
 def save(path: str | Path, values: Mapping[str, Value]) -> None:
-    with Path(path).open("wb") as file:
+    with open(path, "wb") as file:  # noqa: PTH123 - making a Path costs as much as opening it.
         file.writelines(_chunks(values))
 
 
@@ -104,8 +106,14 @@ def _chunks(values: Mapping[str, Value]) -> Iterator[bytes | memoryview]:
 
 
 def load(path: str | Path) -> dict[str, Value]:
-    with Path(path).open("rb") as file:
+    with open(path, "rb") as file:  # noqa: PTH123
         return {name: _read(entry, file) for name, entry in json.loads(file.readline()).items()}
+
+
+def names(path: str | Path) -> tuple[str, ...]:
+    """Give the names in a file, without reading their values."""
+    with open(path, "rb") as file:  # noqa: PTH123
+        return tuple(json.loads(file.readline()))
 
 
 def _describe(value: Value, blobs: list[bytes | NDArray[Any]]) -> Any:
@@ -124,10 +132,15 @@ def _describe(value: Value, blobs: list[bytes | NDArray[Any]]) -> Any:
     # The runtime silently misreads an array in another byte order or memory layout.
     native = value.astype(value.dtype.newbyteorder("="), order="C", copy=False)
     blobs.append(native)
-    return {"array": native.dtype.name, "shape": native.shape}
+    return {"array": _type_name(native.dtype), "shape": native.shape}
 
 
-def _read(entry: Any, file: BinaryIO) -> Value:
+@functools.cache
+def _type_name(dtype: np.dtype[Any]) -> str:
+    return dtype.name  # numpy works it out anew each time, in Python.
+
+
+def _read(entry: Any, file: BufferedReader) -> Value:
     if entry is None:
         return None
     if "sequence" in entry:
@@ -139,4 +152,7 @@ def _read(entry: Any, file: BinaryIO) -> Value:
         return Packed(entry["packed"], shape, file.read(size_bytes(entry["packed"], shape)))
     if "strings" in entry:
         return np.array(entry["strings"], dtype=object).reshape(shape)
-    return np.fromfile(file, entry["array"], math.prod(shape)).reshape(shape)
+    array = np.empty(shape, entry["array"])
+    if file.readinto(array.reshape(-1).view(np.uint8).data) != array.nbytes:
+        raise ValueError(f"{file.name} is cut short")
+    return array

@@ -37,11 +37,13 @@ def make_references(
     session = None
     references = []
     for feed in feeds:
-        recorded = tensors.load(feed.recorded) if feed.recorded else {}
-        as_recorded = Reference(path=feed.recorded, recorded=tuple(recorded))
-        if recorded.keys() >= names and not model.random_ops:
+        as_recorded = Reference(
+            path=feed.recorded, recorded=tensors.names(feed.recorded) if feed.recorded else ()
+        )
+        if names.issubset(as_recorded.recorded) and not model.random_ops:
             references.append(as_recorded)
             continue
+        recorded = tensors.load(feed.recorded) if feed.recorded else {}
         try:
             if model.info.contexts:
                 raise ValueError("a compiled model runs only on the provider that compiled it")
