@@ -41,7 +41,7 @@ __all__ = [
 hookimpl = pluggy.HookimplMarker("orchestra")
 
 ABSENT = "absent"
-"""The code of an error that means "this provider or device is not here". It lets `if_missing` act."""
+"""An error with this code means "this provider or device is not here". It lets `if_missing` act."""
 
 Memory = Literal["host", "pinned", "device"]
 Precision = Literal["fp32", "tf32", "fp16", "bf16", "quantised"]
@@ -55,9 +55,9 @@ class Finding:
     message: str
     severity: Literal["error", "warning", "info"] = "error"
     key: str = ""
-    """The config key at fault. Plugins give it relative to the session: `options.precision`."""
+    """It names the config key at fault. Plugins give it relative to the session: `options.precision`."""
     hint: str = ""
-    """What to do about it."""
+    """It says what to do."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,14 +72,14 @@ class Option:
     """
     help: str = ""
     default: str = ""
-    """The provider's default, for the docs. An option that the user left out stays out."""
+    """The docs show this as the provider's default. An option that the user left out stays out."""
     choices: tuple[str, ...] = ()
-    """Matched in any letter case; the value arrives spelt as it is here."""
+    """They match in any letter case; the value arrives spelt as it is here."""
     minimum: int | None = None
     maximum: int | None = None
     aliases: tuple[str, ...] = ()
     secret: bool = False
-    """Masked in everything that Orchestra prints or stores."""
+    """A secret is masked in everything that Orchestra prints or stores."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,16 +87,16 @@ class ProviderInfo:
     """This describes the provider that a plugin drives."""
 
     runtime_name: str
-    """ONNX Runtime's name for the provider, such as `CPUExecutionProvider`."""
+    """This is ONNX Runtime's name for the provider, such as `CPUExecutionProvider`."""
     summary: str = ""
     devices: tuple[str, ...] = ()
-    """Kinds of device, the default first. A kind may carry a suffix after `.` or `:`, as in `GPU.1`.
+    """These are kinds of device, the default first. One may have a suffix after `.` or `:`, as in `GPU.1`.
 
     With none listed, `device` reaches the plugin unchecked.
     """
     options: tuple[Option, ...] = ()
     takes_library: bool = False
-    """Whether the plugin reads `Settings.library`."""
+    """Set it if the plugin reads `Settings.library`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +108,7 @@ class Settings:
     provider: str = ""
     device: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)
-    """Checked against the option table, under their main names."""
+    """They have been checked against the option table, and stand under their main names."""
     raw_options: Mapping[str, str] = field(default_factory=dict)
     """Orchestra adds these to the first provider of the chain."""
     session_config: Mapping[str, str] = field(default_factory=dict)
@@ -117,14 +117,14 @@ class Settings:
     threads: int | None = None
     """Orchestra limits the runtime's own pool to this. A provider with a pool of its own must too."""
     dims: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-    """The values that each dimension named in the config takes."""
+    """Each dimension that the config names takes these values."""
     fixed_dims: Mapping[str, int] = field(default_factory=dict)
-    """Those of `dims` that are fixed in the session."""
+    """These of `dims` are fixed in the session."""
     memory: Memory = "host"
     concurrency: int = 1
     library: str | None = None
     base_dir: str = "."
-    """The folder that paths in the config are relative to."""
+    """Paths in the config are relative to this folder."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,9 +134,9 @@ class Tensor:
     name: str
     role: Literal["input", "output"]
     dtype: str
-    """ONNX's name for the element type, in lower case: `float`, `int64`, `string`, `bfloat16`."""
+    """This is ONNX's name for the element type, in lower case: `float`, `int64`, `string`, `bfloat16`."""
     shape: tuple[int | str | None, ...] | None
-    """Each dimension is a size, a name, or None when it has neither. None when the rank is unknown."""
+    """Each dimension is a size, a name, or None when it has neither. An unknown rank is None."""
     kind: Literal["tensor", "sequence", "map", "sparse"] = "tensor"
     optional: bool = False
 
@@ -158,7 +158,7 @@ class ContextNode:
 
     source: str
     binary: str | None = None
-    """The file that holds the compiled code, or None when it is embedded or held by another node."""
+    """This file holds the compiled code. It is None when the code is embedded or held by another node."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,11 +169,11 @@ class ModelInfo:
     inputs: tuple[Tensor, ...] = ()
     outputs: tuple[Tensor, ...] = ()
     operators: Mapping[str, int] = field(default_factory=dict)
-    """How many nodes there are of each operator, subgraphs included."""
+    """It counts the nodes of each operator, subgraphs included."""
     opset: int | None = None
     contexts: tuple[ContextNode, ...] = ()
     feeds: tuple[Mapping[str, tuple[int, ...]], ...] = ()
-    """The shape of each tensor input, for each set of inputs that requests rotate through."""
+    """It holds the shape of each tensor input, for each set of inputs that requests rotate through."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,15 +182,15 @@ class Device:
 
     provider: str
     type: str
-    """`CPU`, `GPU` or `NPU`."""
+    """It is `CPU`, `GPU` or `NPU`."""
     index: int = 0
-    """Its place in the runtime's list."""
+    """This is its place in the runtime's list."""
     vendor: str = ""
     registration: str = ""
-    """The name in `ProviderSetup.libraries` of the library that lists it; empty when it is built in."""
+    """It names the one of `ProviderSetup.libraries` that lists the device, and is empty for a built-in."""
     metadata: Mapping[str, str] = field(default_factory=dict)
     memory: tuple[Memory, ...] = ()
-    """The kinds of memory, other than host memory, that it can allocate."""
+    """It can allocate these kinds of memory, besides host memory."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -202,10 +202,10 @@ class Host:
     runtime_version: str = ""
     runtime_package: str = "onnxruntime"
     providers: tuple[str, ...] = ()
-    """Providers built into the runtime or registered with it. Being listed does not mean that one loads."""
+    """These are built into the runtime or registered with it. Being listed does not mean that one loads."""
     devices: tuple[Device, ...] = ()
     facts: Mapping[str, str] = field(default_factory=dict)
-    """What this plugin's `orchestra_open_provider` found."""
+    """This plugin's `orchestra_open_provider` found these."""
     assumed: bool = False
     """Plan as if the provider and device were here, whatever the other fields say."""
 
@@ -216,12 +216,12 @@ class ProviderSetup:
 
     environment: Mapping[str, str] = field(default_factory=dict)
     libraries: Mapping[str, str] = field(default_factory=dict)
-    """Plugin provider libraries to register: path by registration name."""
+    """Orchestra registers these plugin provider libraries. Give each path under its registration name."""
     facts: Mapping[str, str] = field(default_factory=dict)
-    """Versions and the like. They reach the pure hooks as `Host.facts` and key the compile cache."""
+    """Versions and the like go here. They reach the pure hooks as `Host.facts` and key the compile cache."""
     absent: str = ""
     hint: str = ""
-    """How to get an absent provider."""
+    """It says how to get an absent provider."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -231,9 +231,9 @@ class ChainEntry:
     name: str
     options: Mapping[str, str] = field(default_factory=dict)
     devices: tuple[Device, ...] = ()
-    """Some of `Host.devices`. With none given, Orchestra takes the first that is listed under `name`."""
+    """Give some of `Host.devices`. With none given, Orchestra takes the first that is listed under `name`."""
     route: Literal["session_options", "providers"] = "session_options"
-    """How a built-in provider is added: `SessionOptions.add_provider`, or the `providers` argument.
+    """A built-in provider is added by `SessionOptions.add_provider`, or by the `providers` argument.
 
     The first entry decides for the chain. A provider with a listed device is always added by that device.
     """
@@ -244,9 +244,9 @@ class CompileRoute:
     """This says how a provider writes an EPContext model."""
 
     method: Literal["model_compiler", "session"] = "model_compiler"
-    """Through the runtime's `ModelCompiler`, or as a side effect of creating a session."""
+    """The model is written by the runtime's `ModelCompiler`, or as a side effect of creating a session."""
     needs_request: bool = False
-    """With `session`: the context exists only after one request of each shape."""
+    """Set it if, with `session`, the context exists only after one request of each shape."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -254,20 +254,20 @@ class Translation:
     """A translation is what reaches the runtime."""
 
     chain: tuple[ChainEntry, ...]
-    """In priority order. The runtime itself puts the CPU provider last."""
+    """The providers stand in order of priority. The runtime itself puts the CPU provider last."""
     session_config: Mapping[str, str] = field(default_factory=dict)
-    """Entries to add to the user's own."""
+    """These entries are added to the user's own."""
     run_config: Mapping[str, str] = field(default_factory=dict)
     input_shapes: Mapping[str, tuple[tuple[int, int], ...]] = field(default_factory=dict)
-    """The least and greatest size of each dimension, for inputs whose shape the options restrict."""
+    """It bounds each dimension, from least to greatest, for inputs whose shape the options restrict."""
     precision: Precision = "fp32"
-    """The lowest precision that the provider may compute in. It sets the default tolerances."""
+    """This is the lowest precision that the provider may compute in. It sets the default tolerances."""
     replays_buffers: bool = False
-    """Whether the session replays its first request's buffers, as a captured graph does."""
+    """Set it if the session replays its first request's buffers, as a captured graph does."""
     compile: CompileRoute | None = None
-    """None when the provider cannot compile."""
+    """It is None when the provider cannot compile."""
     context_sources: tuple[str, ...] = ()
-    """The `source` names of the EPContext nodes that it loads, besides its own name."""
+    """The provider loads EPContext nodes whose `source` is one of these, or its own name."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -285,9 +285,9 @@ class SessionResources:
     """These are what a plugin holds open for as long as a session lives."""
 
     options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """Late options, such as a stream's address, by provider name."""
+    """Late options, such as a stream's address, go here by provider name."""
     wait: Callable[[], object] | None = None
-    """Blocks until the device is idle. It is called inside every timed request, from any lane."""
+    """It blocks until the device is idle. It is called inside every timed request, from any lane."""
     memory_used_bytes: Callable[[], int] | None = None
 
 
@@ -297,11 +297,11 @@ class SessionFacts:
 
     providers: tuple[str, ...] = ()
     options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """Read back from the session, by provider name."""
+    """They are read back from the session, by provider name."""
     late_options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """What `orchestra_open_session` gave."""
+    """`orchestra_open_session` gave these."""
     nodes: Mapping[str, int] | None = None
-    """Nodes by provider, or None when the runtime cannot tell."""
+    """It counts nodes by provider, and is None when the runtime cannot tell."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -310,9 +310,9 @@ class Placement:
 
     memory: Memory = "host"
     preallocate: bool = False
-    """For an output: use one fixed buffer. Only a `static` tensor may have one."""
+    """Give an output one fixed buffer. Only a `static` tensor may have one."""
     device_type: str = "cpu"
-    """The runtime's name for the device to bind to, such as `cuda`.
+    """This is the runtime's name for the device to bind to, such as `cuda`.
 
     Left at `cpu`, pinned and device memory come from the first provider's listed device.
     """
@@ -328,11 +328,11 @@ class Allocation:
     inputs: Mapping[str, Placement]
     outputs: Mapping[str, Placement]
     reads_host_memory: bool = False
-    """Whether the provider works on host memory in place, so that nothing is re-bound or synchronised."""
+    """Set it if the provider works on host memory in place, so that nothing is re-bound or synchronised."""
     read_back: bool = False
     """End each request by copying its smallest output in device memory to the host.
 
-    For a provider whose runs return before the work ends, and that has no call for `SessionResources.wait`.
+    Use it if runs return before the work ends, and the provider has no call for `SessionResources.wait`.
     """
 
     @classmethod
@@ -378,7 +378,7 @@ class Buffer:
     """A buffer is memory that a plugin allocated for one tensor."""
 
     value: object
-    """An `onnxruntime.OrtValue` of the tensor's shape and type."""
+    """It is an `onnxruntime.OrtValue` of the tensor's shape and type."""
 
 
 def nearest(name: str, valid: Iterable[str], cutoff: float = 0.6) -> str | None:

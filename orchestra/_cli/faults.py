@@ -11,6 +11,7 @@ from builtins import BaseExceptionGroup
 _DETAIL = "ORCHESTRA_TRACEBACK"
 _LONGEST_CAUSE = 300
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NO_TEMPORARY_FOLDER = "No usable temporary directory"  # `tempfile` keeps the real errno to itself.
 _LIMITS: dict[int | None, str] = {
     errno.EMFILE: "Raise the limit on open files, as with `ulimit -n 1024`.",
     errno.ENFILE: "The whole machine has too many files open. Close some programs.",
@@ -46,6 +47,9 @@ def _explain(error: BaseException) -> tuple[int, str, str, str]:
     if isinstance(error, OSError) and error.errno in _NO_ROOM:
         message = f"cannot write {error.filename or 'a working file'}: {error.strerror}"
         return 2, "write_failed", message, "Make room there. TMPDIR moves the working files."
+    if isinstance(error, FileNotFoundError) and str(error.strerror).startswith(_NO_TEMPORARY_FOLDER):
+        message = "no temporary folder can be written to: the disk is full, or read-only"
+        return 2, "write_failed", message, "Make room, or set TMPDIR to a folder that has some."
     if isinstance(error, OSError) and error.errno in _LIMITS:
         return 3, "system_limit", f"cannot go on: {error.strerror}", _LIMITS[error.errno]
     cause = "".join(each if each.isprintable() else " " for each in str(error)[:_LONGEST_CAUSE])

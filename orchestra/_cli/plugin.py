@@ -49,7 +49,9 @@ def check(name: str, device: str | None, sets: tuple[str, ...], no_models: bool,
     from orchestra._report import screen
     from orchestra._result.verdicts import EXIT_CODES
 
-    overrides = [*map(parse_override, sets), *([(("device",), device)] if device else [])]
+    overrides = [*map(parse_override, sets)]
+    if device:
+        overrides.append((("device",), device))
     checked = run_blocking(partial(checking.check, name, overrides, not no_models))
     if as_json:
         common.print_json(encode(checked))

@@ -19,12 +19,12 @@ Keys = tuple[str, ...]
 class Axis:
     key: str
     session: str | None
-    """None for every session."""
+    """It is None when the axis is for every session."""
     path: Keys
-    """Within a session. Empty when each value is a table of session keys."""
+    """It lies within a session, and is empty when each value is a table of session keys."""
     written: tuple[Any, ...]
     values: tuple[Any, ...]
-    """As written, with absolute paths."""
+    """They are as written, but with absolute paths."""
 
     @property
     def tables(self) -> list[dict[str, Any]]:

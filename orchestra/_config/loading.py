@@ -33,13 +33,13 @@ class Config:
     """A config is what was asked for. Two that ask for the same are equal, wherever they came from."""
 
     source: str = field(compare=False)
-    """The name to show in errors."""
+    """Errors show this name."""
     name: str = field(compare=False)
-    """For the run folder."""
+    """The run folder is named after this."""
     base_dir: str = field(compare=False)
     run: RunConfig
     sessions: dict[str, SessionConfig]
-    """With a matrix, those of its first case."""
+    """With a matrix, these belong to its first case."""
     warnings: tuple[Finding, ...] = field(default=(), compare=False)
     soak: SoakConfig | None = None
     matrix: Matrix | None = None

@@ -16,13 +16,13 @@ from orchestra._config.sessions import Layer, build, overridden
 from orchestra._config.values import MAX_CASES
 
 Layers = tuple[Sequence[Layer], Sequence[Layer]]
-"""A session's layers from the file, and from the command line."""
+"""A session has layers from the file, and layers from the command line."""
 
 
 @dataclass(frozen=True)
 class Combination:
     positions: tuple[int, ...]
-    """Of its value in each axis."""
+    """These are the positions of its value in each axis."""
     sessions: dict[str, SessionConfig]
 
 
@@ -30,7 +30,7 @@ class Combination:
 class Matrix:
     axes: tuple[Axis, ...] = field(compare=False)
     shared: dict[str, dict[str, Any]] = field(compare=False)
-    """Each session's keys before the matrix sets any. They need not make a whole session."""
+    """These are each session's keys before the matrix sets any. They need not make a whole session."""
     cases: tuple[Combination, ...]
 
     def settings(self, case: Combination) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Layer(NamedTuple):
     prefix: KeyPath
     table: dict[str, Any]
     named: int = 0
-    """How many of the table's outer keys the prefix already names."""
+    """The prefix already names this many of the table's outer keys."""
 
 
 class Built(NamedTuple):
@@ -106,7 +106,7 @@ def _merged(layers: Sequence[Layer]) -> dict[str, Any]:
 
 
 def _vary(table: dict[str, Any], over: dict[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
-    """Keys written beside a named provider are that provider's. With none named, they are for all."""
+    """Apply a matrix's values. Keys beside a named provider are its own; with none, they are for all."""
     unused: list[Problem] = []
     if "provider" in table:
         table, unused = _reset(table, over, "is not used in the cases whose provider is")

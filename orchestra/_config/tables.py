@@ -13,10 +13,10 @@ from orchestra._config.problems import Problem, ProblemsError
 MAX_DEPTH = 32
 ENTRY_TABLES = ("raw_options", "session_config", "run_config")
 PROVIDER_KEYS = ("device", "options", "raw_options", "memory", "library")
-"""The keys that mean something to one provider only."""
+"""These keys mean something to one provider only."""
 MODEL_SCHEMES = ("builtin:", "hf:")
 WRITTEN_FILES = ("optimized_model_filepath", "profile_file_prefix")
-"""The `session_options` that are paths."""
+"""These `session_options` are paths."""
 
 
 def plain(value: Any, depth: int = 0) -> Any:

@@ -6,6 +6,7 @@ import contextlib
 import ipaddress
 import json
 import math
+import os
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -132,6 +133,13 @@ def _path(text: str) -> str:
             f"a backslash in this path became the control character {json.dumps(control[0])}\n"
             "Write a Windows path with forward slashes, or in single quotes: 'C:\\models\\new.onnx'."
         )
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"this path has a letter that the locale's encoding, {error.encoding}, lacks\n"
+            "Use a UTF-8 locale, or set PYTHONUTF8=1."
+        ) from None
     return text
 
 

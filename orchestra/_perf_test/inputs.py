@@ -16,7 +16,7 @@ from orchestra._protocol.sessions import Signature
 from orchestra.plugin import Finding, Tensor
 
 _Axes = dict[tuple[str, int], int]
-"""Sizes for dimensions that have no name, by input and axis."""
+"""It holds sizes for dimensions that have no name, by input and axis."""
 
 
 def data_folders(command: Command) -> list[str]:

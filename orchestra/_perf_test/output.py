@@ -28,7 +28,7 @@ class Measured:
     spool: Path
     statistics: Statistics
     groups: Mapping[str, str]
-    """The title of each `--data_shape` group, by its label in the spool."""
+    """It holds the title of each `--data_shape` group, by its label in the spool."""
 
     @property
     def cpu_percent(self) -> int:

@@ -21,7 +21,7 @@ class Statistics:
     count: int
     total_s: float
     latency_s: dict[str, float]
-    """`Min`, `Max` and each of `PER_MILLE`."""
+    """It holds `Min`, `Max` and each of `PER_MILLE`."""
 
 
 def statistics(batches: Batches) -> Statistics | None:

@@ -15,7 +15,7 @@ _NAME_BYTES = 256
 @dataclass(frozen=True, kw_only=True)
 class Driver:
     cuda_version: tuple[int, int] | None = None
-    """The newest CUDA that it supports."""
+    """The driver supports no CUDA newer than this."""
     gpus: tuple[str, ...] = ()
     problem: str = ""
     hint: str = ""

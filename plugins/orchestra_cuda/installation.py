@@ -20,7 +20,7 @@ from orchestra.plugin import ProviderSetup, library_stamp
 from orchestra_cuda import driver
 
 Problem = tuple[str, str]
-"""What is missing, and how to get it."""
+"""A problem says what is missing, and how to get it."""
 
 BINDINGS = "cuda-bindings"
 WINDOWS = platform.system() == "Windows"

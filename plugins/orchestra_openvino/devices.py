@@ -27,10 +27,10 @@ class Target:
 
     built_in: bool
     mode: str
-    """AUTO, HETERO or MULTI; empty for a single device."""
+    """It is AUTO, HETERO or MULTI, or empty for a single device."""
     members: tuple[str, ...]
     listed: tuple[Device, ...]
-    """The members as the runtime lists them. Only the plugin flavour lists any."""
+    """These are the members as the runtime lists them. Only the plugin flavour lists any."""
 
     @property
     def text(self) -> str:

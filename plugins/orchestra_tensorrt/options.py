@@ -13,7 +13,7 @@ RUNTIME_NAME = "TensorrtExecutionProvider"
 CUDA_PREFIX = "cuda_"
 PROFILES = ("trt_profile_min_shapes", "trt_profile_opt_shapes", "trt_profile_max_shapes")
 PRECISIONS = ("trt_int8_enable", "trt_bf16_enable", "trt_fp16_enable")
-"""Coarsest first."""
+"""The coarsest comes first."""
 DECISIVE = (*PROFILES, *PRECISIONS, "trt_cuda_graph_enable")
 
 _TACTICS = ("CUBLAS", "CUBLAS_LT", "CUDNN", "EDGE_MASK_CONVOLUTIONS")

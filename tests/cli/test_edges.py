@@ -78,6 +78,10 @@ def test_stderr_on_a_full_disk_changes_no_status(project):
     shell(project, '"$@" 2> /dev/full', "run --no-such-flag").expect(2)
 
 
+def test_no_room_for_a_temporary_folder_is_named(project):
+    assert "TMPDIR" in shell(project, 'ulimit -f 0; exec "$@"', "init model.onnx").expect(2).stderr
+
+
 @pytest.mark.parametrize("limit", [5, 12])
 def test_too_few_open_files_is_named(project, limit):
     done = shell(project, f'ulimit -n {limit}; exec "$@"', f"{RUN} --json")
@@ -105,3 +109,10 @@ def test_an_unexpected_exception_gives_json_and_its_detail_on_request():
     done = raising("KeyError('x')", "--json", ORCHESTRA_TRACEBACK="1")
     assert (done.status, json.loads(done.stdout)["verdict"]) == (3, "crashed")
     assert "in fail" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, file names do not follow the locale")
+def test_a_path_that_the_locale_cannot_spell_is_not_called_missing(project):
+    config = project.config(sessions={"s": {"model": project.model(name="café.onnx")}})
+    done = shell(project, 'LC_ALL=C PYTHONUTF8=0 PYTHONCOERCECLOCALE=0 "$@"', f"run {config}").expect(2)
+    assert "PYTHONUTF8=1" in done.stderr
