@@ -57,9 +57,8 @@ def judge_memory(
     *,
     by_cycle: bool = False,
 ) -> Diagnosis:
-    allowances = [
-        a for a in ([allowance] if allowance else _DEFAULT_ALLOWANCES) if (a.per == "cycle") == by_cycle
-    ]
+    given = (allowance,) if allowance else _DEFAULT_ALLOWANCES
+    allowances = [each for each in given if (each.per == "cycle") == by_cycle]
     return _worst_life(series, by_cycle, lambda life: _memory(life, allowances, limit_bytes, by_cycle))
 
 
