@@ -129,11 +129,12 @@ def week():
         size = events.stat().st_size / 1e6
         print(f"{title} ({size:.0f} MB of events): {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
 
+    (out / "checkpoint.json").unlink()
     append(range(WEEK_S // 10))
     report("a tenth of a week, no checkpoint")
     append(range(WEEK_S // 10, WEEK_S - 60))
     report("a week, no checkpoint")
-    checkpoint = {"events_offset": events.stat().st_size, "result": restore(out).to_dict()}
+    checkpoint = {"events_offset": events.stat().st_size, "result": restore(out).snapshot().to_dict()}
     (out / "checkpoint.json").write_text(json.dumps(checkpoint), encoding="utf-8")
     append(range(WEEK_S - 60, WEEK_S))
     report("a week, as a run leaves it")

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from orchestra._base.findings import RefusedError
-from orchestra._commands.run import Request, execute
+from orchestra._commands.request import Request
+from orchestra._commands.run import execute
 from orchestra._config import loading
 from orchestra._config.loading import Config
-from orchestra._engine.context import Interrupt
-from orchestra._engine.run import run_blocking
+from orchestra._engine.signals import Interrupt, run_blocking
 from orchestra._result.run import Result
 from orchestra._store.journal import read_run
 
@@ -54,4 +54,4 @@ async def _run(
             config = load_config(config)
         except RefusedError as error:
             return Result(verdict=error.verdict, findings=list(error.findings), source=str(config))
-    return await execute(config, Request(out=Path(out) if out else None, strict=strict), interrupt=interrupt)
+    return await execute(Request(config, interrupt=interrupt, strict=strict), out=Path(out) if out else None)

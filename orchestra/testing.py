@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from orchestra._config.loading import parse_override
-from orchestra._engine.run import run_blocking
+from orchestra._engine.signals import run_blocking
 from orchestra._kit.checking import check
 from orchestra._kit.hosts import assumed_hosts
 from orchestra._kit.verdicts import render

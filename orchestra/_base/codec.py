@@ -7,7 +7,7 @@ import functools
 import math
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ def decode(kind: type[T], data: Any) -> T:
     return cast(T, _decode(kind, data))
 
 
-_hints = functools.cache(typing.get_type_hints)
+hints: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def _decode(kind: Any, data: Any) -> Any:
@@ -54,8 +54,8 @@ def _decode(kind: Any, data: Any) -> Any:
     if isinstance(data, list):
         return origin(_decode(arguments[0], item) for item in data) if origin in (tuple, list) else data
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        hints = _hints(kind)
-        return kind(**{name: _decode(hints[name], item) for name, item in data.items() if name in hints})
+        kinds = hints(kind)
+        return kind(**{name: _decode(kinds[name], item) for name, item in data.items() if name in kinds})
     if origin in (dict, Mapping):
         return {key: _decode(arguments[1], item) for key, item in data.items()}
     return data

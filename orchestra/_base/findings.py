@@ -5,9 +5,12 @@ from __future__ import annotations
 import errno
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Literal
 
 from orchestra.plugin import Finding
 from orchestra.plugin import nearest as nearest
+
+Verdict = Literal["pass", "fail", "inconclusive", "interrupted", "refused", "crashed"]
 
 _MOST_NAMES_LISTED = 12
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -16,7 +19,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 class FindingsError(Exception):
     """Work stopped for reasons that the user should read, with no traceback."""
 
-    verdict = "fail"
+    verdict: Verdict = "fail"
     source = ""
 
     def __init__(self, *findings: Finding) -> None:
@@ -39,6 +42,12 @@ class CrashedError(FindingsError):
     verdict = "crashed"
 
 
+class StoppedError(FindingsError):
+    """Unwinds a run that was interrupted, or can no longer be stored."""
+
+    verdict = "interrupted"
+
+
 def refusal(code: str, message: str, *, key: str = "", hint: str = "") -> RefusedError:
     return RefusedError(Finding(code=code, message=message, key=key, hint=hint))
 
@@ -50,6 +59,15 @@ def disk_full(error: BaseException) -> FindingsError | None:
     message = f"cannot write {error.filename or 'a working file'}: {error.strerror}"
     hint = "The run ended there. Inputs and answers are kept in the temporary folder, which TMPDIR moves."
     return FindingsError(Finding(code="write_failed", message=message, hint=hint))
+
+
+def as_failure(error: Exception, who: str) -> FindingsError:
+    """Say what any exception means for the run. One that nobody expected is a crash, and never a fail."""
+    if known := error if isinstance(error, FindingsError) else disk_full(error):
+        return known
+    message = f"{who} raised {type(error).__name__}: {error}"
+    hint = "The traceback is in log.jsonl."
+    return CrashedError(Finding(code="internal_error", message=message, hint=hint))
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:

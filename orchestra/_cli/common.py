@@ -12,8 +12,10 @@ import click
 
 if TYPE_CHECKING:
     from orchestra._base.findings import FindingsError
+    from orchestra._commands.request import Request
     from orchestra._config.loading import Config
-    from orchestra._engine.context import Interrupt, Observer
+    from orchestra._engine.observer import Observer
+    from orchestra._engine.signals import Interrupt
     from orchestra._result.run import Result
     from orchestra.plugin import Finding
 
@@ -78,24 +80,22 @@ def load(source: str, flags: dict[str, Any]) -> Config:
         raise
 
 
-def run_config(config: Config, *, as_json: bool, **request: Any) -> int:
-    from orchestra._commands.run import Request, execute
+def carry_out(
+    command: Callable[[Request], Awaitable[Result]], config: Config, *, strict: bool
+) -> tuple[Result, list[Finding]]:
+    """Do a command that takes one config, as `watch` does."""
+    from orchestra._commands.request import Request
 
-    return watch_and_show(lambda *watch: execute(config, Request(**request), *watch), as_json=as_json)
+    return watch(lambda observer, interrupt: command(Request(config, observer, interrupt, strict)))
 
 
 def watch(start: Callable[[Observer, Interrupt], Awaitable[Result]]) -> tuple[Result, list[Finding]]:
     """Run with progress on stderr. Also give the findings that were shown on the way."""
-    from orchestra._engine.run import run_blocking
+    from orchestra._engine.signals import run_blocking
     from orchestra._report.progress import Progress
 
     with contextlib.closing(Progress()) as progress:
         return run_blocking(lambda interrupt: start(progress, interrupt)), progress.shown
-
-
-def watch_and_show(start: Callable[[Observer, Interrupt], Awaitable[Result]], *, as_json: bool) -> int:
-    result, shown = watch(start)
-    return show(result, as_json=as_json, shown=shown)
 
 
 def show(result: Result, *, as_json: bool, shown: Collection[Finding] = ()) -> int:

@@ -77,4 +77,5 @@ def command(a: str, b: str, as_json: bool, **options: Any) -> int:
         raise click.UsageError(
             "both sides are stored runs, so a flag that changes a run has nothing to change"
         )
-    return common.watch_and_show(lambda *watch: compare(first, second, request, *watch), as_json=as_json)
+    result, shown = common.watch(lambda *watch: compare(first, second, request, *watch))
+    return common.show(result, as_json=as_json, shown=shown)

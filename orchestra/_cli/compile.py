@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,13 @@ from orchestra._cli import common
 @common.json_option
 def command(source: str, out: Path, embed: bool, strict: bool, as_json: bool, **flags: Any) -> int:
     """Write DIR/SESSION_ctx.onnx for each session, once it has loaded and verified."""
+    from orchestra._commands.compile import compile_to
+
     config = common.load(source, flags)
     sessions = {
         name: session.model_copy(update={"compile": "embedded" if embed else session.compile or True})
         for name, session in config.sessions.items()
     }
     config = replace(config, sessions=sessions)
-    return common.run_config(config, as_json=as_json, command="compile", strict=strict, compile_to=out)
+    result, shown = common.carry_out(partial(compile_to, out=out), config, strict=strict)
+    return common.show(result, as_json=as_json, shown=shown)

@@ -15,7 +15,7 @@ def command(model: str, **flags: Any) -> int:
     """Print a config for a model, with the inputs that were inferred."""
     from orchestra._commands.init import draft
     from orchestra._config.tables import MODEL_SCHEMES
-    from orchestra._engine.run import run_blocking
+    from orchestra._engine.signals import run_blocking
     from orchestra._report import screen
 
     if not (model.lower().startswith(MODEL_SCHEMES) or model.lower().endswith((".onnx", ".ort"))):

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import sys
-import tempfile
 from collections.abc import Iterable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -41,13 +39,13 @@ def command(arguments: list[str]) -> int:
         click.echo(flags.usage())
         return 0
 
-    from orchestra._engine.context import Observer
-    from orchestra._engine.run import run_blocking
+    from orchestra._engine.observer import Observer
+    from orchestra._engine.signals import run_blocking
     from orchestra._perf_test.running import PerfTest
     from orchestra._report.progress import Progress
+    from orchestra._store.scratch import scratch_folder
 
-    with tempfile.TemporaryDirectory(prefix="orchestra-", ignore_cleanup_errors=True) as scratch:
-        test = PerfTest(parsed, Path(scratch))
+    with scratch_folder() as scratch, contextlib.closing(PerfTest(parsed, scratch)) as test:
         with contextlib.closing(Progress()) as progress:
             run_blocking(partial(test.run, progress if sys.stderr.isatty() else Observer()))
         sys.stdout.writelines(f"{line}\n" for line in test.lines())

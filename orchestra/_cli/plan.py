@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
@@ -15,7 +16,8 @@ from orchestra._cli import common
 @common.json_option
 def command(source: str, strict: bool, assume_present: bool, as_json: bool, **flags: Any) -> int:
     """Show what would reach the runtime, creating no session."""
+    from orchestra._commands.plan import plan
+
     config = common.load(source, flags)
-    return common.run_config(
-        config, as_json=as_json, command="plan", strict=strict, assume_present=assume_present
-    )
+    result, shown = common.carry_out(partial(plan, assume_present=assume_present), config, strict=strict)
+    return common.show(result, as_json=as_json, shown=shown)

@@ -44,7 +44,7 @@ def check(name: str, device: str | None, sets: tuple[str, ...], no_models: bool,
     """Test an installed plugin against the contract. With its hardware, also verify small models."""
     from orchestra._base.codec import encode
     from orchestra._config.loading import parse_override
-    from orchestra._engine.run import run_blocking
+    from orchestra._engine.signals import run_blocking
     from orchestra._kit import checking, verdicts
     from orchestra._report import screen
     from orchestra._result.verdicts import EXIT_CODES

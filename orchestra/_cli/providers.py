@@ -16,7 +16,7 @@ def command(python: str | None, as_json: bool) -> int:
     from orchestra._base.codec import encode
     from orchestra._commands.providers import survey
     from orchestra._config.tables import resolved
-    from orchestra._engine.run import run_blocking
+    from orchestra._engine.signals import run_blocking
     from orchestra._report import providers, screen
 
     python = resolved({"python": python}, Path.cwd())["python"]

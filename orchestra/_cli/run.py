@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,14 @@ from orchestra._cli import common
 @common.json_option
 def command(source: str, strict: bool, out: Path | None, resume: bool, as_json: bool, **flags: Any) -> int:
     """Measure and judge a config, or a model with no config."""
+    from orchestra._commands.run import execute
+
     if resume and out is None:
         if not Path(source).is_dir():
             raise click.UsageError(
                 "--resume needs the run folder: give it in place of the config, or with --out"
             )
         out, source = Path(source), str(Path(source, "config.toml"))
-    return common.run_config(
-        common.load(source, flags), as_json=as_json, strict=strict, out=out, resume=resume
-    )
+    config = common.load(source, flags)
+    result, shown = common.carry_out(partial(execute, out=out, resume=resume), config, strict=strict)
+    return common.show(result, as_json=as_json, shown=shown)

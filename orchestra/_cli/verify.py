@@ -47,8 +47,8 @@ def command(
         config = _load(source, flags)
         result, shown = _verify(config, locate=locate, known=known, strict=strict, out=out)
     except RefusedError as error:
-        result, shown = Result(command="verify", source=source), []
-        result._note(error.findings, error.verdict)
+        result = Result(command="verify", source=source, verdict=error.verdict, findings=list(error.findings))
+        shown = []
     if junit:
         _write_junit(result, junit)
     return common.show(result, as_json=as_json, shown=shown)
@@ -84,14 +84,13 @@ def _verify(
             raise refusal("usage", "--locate takes a model or a config, not a folder", hint=hint)
         listed = read_known(known) if known else Known()
         config = replace(config, warnings=(*config.warnings, *listed.warnings))
-        return common.watch(partial(execute_suite, config, listed, strict=strict, out=out))
+        return common.carry_out(partial(execute_suite, known=listed, out=out), config, strict=strict)
 
-    from orchestra._commands.run import Request, execute
+    from orchestra._commands.verify import verify
 
     if known:
         raise refusal("usage", "--known takes effect only with a folder of test cases")
-    request = Request(command="verify", strict=strict, out=out, locate=locate)
-    return common.watch(partial(execute, config, request))
+    return common.carry_out(partial(verify, out=out, locate=locate), config, strict=strict)
 
 
 def _check_writable(path: Path) -> None:

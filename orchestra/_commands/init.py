@@ -10,14 +10,15 @@ import tomli_w
 import tomllib
 
 from orchestra._base.findings import refusal, under
+from orchestra._commands.request import Request
 from orchestra._config.loading import Config
 from orchestra._config.writing import to_toml
-from orchestra._engine.chooser import Chooser, close_worker
-from orchestra._engine.context import Context, Interrupt
-from orchestra._engine.run import supervise
+from orchestra._engine.chooser import choose
+from orchestra._engine.run import Run
 from orchestra._engine.session import dump
 from orchestra._engine.settings import storable
-from orchestra._link.child import Child
+from orchestra._engine.signals import Interrupt
+from orchestra._protocol.preparer import InferInputs
 from orchestra._result.run import Result
 from orchestra.plugin import Finding
 
@@ -29,22 +30,17 @@ _TABLES = {
 
 
 async def draft(config: Config, interrupt: Interrupt) -> tuple[Result, str]:
-    """The provider need not be here: configs are often written for another machine."""
-    result = Result(command="init", source=config.source, findings=list(config.warnings))
+    """Write a config. The provider need not be here, since configs are often for another machine."""
     lines: list[str] = []
 
-    async def body(context: Context) -> None:
+    async def body(run: Run) -> None:
         if config.matrix:
             raise refusal("usage", "init writes one session; add the matrix to its config", key="matrix")
-        preparer = Child(context, "preparer")
-        chooser = Chooser(context, preparer, assume=True)
-        (session,) = await chooser.choose(config)
-        await close_worker(session.worker)
-        inferred = await preparer.call(
-            dict[str, Any], "inferred", config=dump(session.config), translation=session.job.plan.translation
-        )
-        result._note(under(session.key, session.findings))
-        stored = storable(config, chooser.described)
+        (session,) = await choose(run, config, run.new_worker)
+        await session.worker.dismiss()
+        inferred = await run.preparer.call(InferInputs(dump(session.config), session.job.plan.translation))
+        run.note(under(session.key, session.findings))
+        stored = storable(config, run.described)
         given = stored.sessions[session.name]
         keys = {"model": given.model, "provider": given.provider}
         keys |= given.model_dump(mode="json", exclude_defaults=True)
@@ -55,7 +51,7 @@ async def draft(config: Config, interrupt: Interrupt) -> tuple[Result, str]:
                 lines.extend([f"[{name}]", *pairs, ""])
         lines.extend(_session(session.key, keys, inferred, session.findings))
 
-    result = await supervise(result, config.run, body, interrupt=interrupt)
+    result = await Request(config, interrupt=interrupt).begin("init", assume_present=True).conduct(body)
     return result, "\n".join([*lines, ""])
 
 

@@ -2,72 +2,75 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from orchestra._base.findings import CrashedError, FindingsError
-from orchestra._engine.context import Context, StoppedError
+from orchestra._base.findings import CrashedError, FindingsError, StoppedError
+from orchestra._engine.run import Run
 from orchestra._engine.session import Session
 from orchestra._judge.checks import coarsest, combine
-from orchestra._link.child import Child
 from orchestra._protocol.answers import Answer, Reference, Tolerance
+from orchestra._protocol.preparer import CheckOutputs, MakeReferences, SaveEvidence
+from orchestra._protocol.worker import Collect, Record
 from orchestra._result.outputs import OutputCheck, VerifyResult
 from orchestra._result.verdicts import worst
 
+_NOT_YET = "the run ended before any output was checked"
+
 
 class Checker:
-    def __init__(self, context: Context, preparer: Child, session: Session, folder: Path) -> None:
-        self._context = context
-        self._preparer = preparer
+    def __init__(self, run: Run, case: str, session: Session, folder: Path) -> None:
+        self._run = run
+        self._case = case
         self._session = session
         self._folder = folder
         self._precision = session.planned.precision
         self._references: list[Reference] = []
         self._last_compared: dict[int, str] = {}
-        self._result.synthetic_inputs = session.planned.synthetic
-        self._result.precision = self._precision
-        self._result.verdict, self._result.reason = (
-            "inconclusive",
-            "the run ended before any output was checked",
-        )
+        with self._editing() as result:
+            result.synthetic_inputs, result.precision = session.planned.synthetic, self._precision
+            result.verdict, result.reason = "inconclusive", _NOT_YET
 
-    @property
-    def _result(self) -> VerifyResult:
-        return self._session.result.verify
+    @contextlib.contextmanager
+    def _editing(self) -> Iterator[VerifyResult]:
+        with self._run.editing(self._session.result, self._case, self._session.name) as result:
+            yield result.verify
 
     async def compute_references(self) -> None:
         session, feeds = self._session, self._session.job.feeds.checked
         if session.config.checks.against:
             return
+        command = MakeReferences(
+            source=session.config.model,
+            feeds=feeds,
+            session=session.name,
+            custom_ops=session.config.custom_ops,
+        )
         try:
-            self._references = await self._preparer.call(
-                list[Reference],
-                "references",
-                source=session.config.model,
-                feeds=feeds,
-                session=session.name,
-                custom_ops=session.config.custom_ops,
-            )
+            self._references = await self._run.preparer.call(command)
         except CrashedError as error:
             reason = f"the reference did not finish: {error.findings[0].message}"
             self._references = [Reference(reason=reason) for _ in feeds]
         recorded = any(reference.recorded for reference in self._references)
-        self._result.reference = "recorded outputs" if recorded else "the CPU provider, unoptimised"
+        with self._editing() as result:
+            result.reference = "recorded outputs" if recorded else "the CPU provider, unoptimised"
 
     async def record_references(self, sessions: Mapping[str, Session]) -> None:
-        """With `against`, the other session must be loaded first."""
+        """Take the references from the session that `against` names, which must be loaded."""
         if not (name := self._session.config.checks.against):
             return
         other = sessions[name]
-        self._result.reference = f"session {name}"
-        self._result.precision = self._precision = coarsest(self._precision, other.planned.precision)
+        self._precision = coarsest(self._precision, other.planned.precision)
+        with self._editing() as result:
+            result.reference, result.precision = f"session {name}", self._precision
         self._references = []
         for feed in self._session.job.feeds.checked:
             try:
                 paths = [f"{feed.path}.reference", f"{feed.path}.again"]
                 for path in paths:
-                    await other.worker.do("record", session=name, feed=feed, path=path)
+                    await other.worker.call(Record(name, feed, path))
             except (CrashedError, StoppedError):
                 raise
             except FindingsError as error:
@@ -79,18 +82,15 @@ class Checker:
             self._references.append(Reference(path=paths[0], unstable=unstable, reason=reason))
 
     async def check(self, when: str, *, fresh: bool = True) -> Counter[str]:
-        """Give the errors of the requests that failed."""
-        session = self._session
-        answers = await session.worker.call(
-            list[Answer], "answers", session=session.name, folder=str(self._folder), fresh=fresh
-        )
-        for answer in answers:
-            if answer.error:
-                continue
-            self._result.checks += 1
+        """Judge each lane's answers, and give the errors of the requests that failed."""
+        answers = await self._session.worker.call(Collect(self._session.name, str(self._folder), fresh))
+        given = [answer for answer in answers if not answer.error]
+        for answer in given:
             if self._last_compared.get(answer.feed) != answer.path:
                 await self._judge(answer, when)
                 self._last_compared[answer.feed] = answer.path
+        with self._editing() as result:
+            result.checks += len(given)
         for path in {answer.path for answer in answers if answer.path}:
             Path(path).unlink(missing_ok=True)
         return Counter(answer.error for answer in answers if answer.error)
@@ -98,48 +98,44 @@ class Checker:
     async def _compare(
         self, path: str, reference: Reference, tolerances: dict[str, Tolerance]
     ) -> dict[str, OutputCheck]:
-        return await self._preparer.call(
-            dict[str, OutputCheck],
-            "check",
-            path=path,
-            reference=reference,
-            tolerances=tolerances,
-            precision=self._precision,
-        )
+        return await self._run.preparer.call(CheckOutputs(path, reference, tolerances, self._precision))
 
     async def _judge(self, answer: Answer, when: str) -> None:
-        session, result, reference = self._session, self._result, self._references[answer.feed]
+        session, reference = self._session, self._references[answer.feed]
         feed, settings = session.job.feeds.checked[answer.feed], session.config.checks
         tolerances = {
             tensor.name: settings.tolerance(tensor.name) for tensor in session.planned.plan.model.outputs
         }
         checks = await self._compare(answer.path, reference, tolerances)
-        for name, check in checks.items():
-            if check.verdict == "fail":
-                where = ", ".join(
-                    filter(None, [feed.label, f"lane {answer.lane}" * (session.config.concurrency > 1)])
-                )
-                check.reason = f"was wrong {when}{f' ({where})' * bool(where)}: {check.reason}"
-            result.outputs[name] = combine(
-                [result.outputs[name], check] if name in result.outputs else [check]
+        places = [feed.label, f"lane {answer.lane}" if session.config.concurrency > 1 else ""]
+        if where := ", ".join(filter(None, places)):
+            when = f"{when} ({where})"
+        failed_before = session.result.verify.verdict == "fail"
+        with self._editing() as result:
+            for name, check in checks.items():
+                if check.verdict == "fail":
+                    check.reason = f"was wrong {when}: {check.reason}"
+                earlier = [result.outputs[name]] if name in result.outputs else []
+                result.outputs[name] = combine([*earlier, check])
+            result.verdict = worst(check.verdict for check in result.outputs.values())
+            result.reason = next(
+                (c.reason for c in result.outputs.values() if c.verdict == result.verdict), ""
             )
-        failed_before = result.verdict == "fail"
-        result.verdict = worst(check.verdict for check in result.outputs.values())
-        result.reason = next((c.reason for c in result.outputs.values() if c.verdict == result.verdict), "")
         if result.verdict == "fail" and not failed_before:
-            self._context.folder.event("output_wrong", session=session.name, reason=result.reason)
+            self._run.folder.sync()
             await self._save_evidence(feed.path, reference, answer)
 
     async def _save_evidence(self, inputs: str, reference: Reference, answer: Answer) -> None:
-        if (run_folder := self._context.folder.path) is None:
+        if (run_folder := self._run.folder.path) is None or reference.path is None:
             return
         evidence = Path("evidence", self._folder.name)
-        await self._preparer.do(
-            "save_evidence",
+        command = SaveEvidence(
             source=self._session.config.model,
             inputs=inputs,
             expected=reference.path,
             actual=answer.path,
             folder=str(run_folder / evidence),
         )
-        self._result.evidence = evidence.as_posix()
+        await self._run.preparer.call(command)
+        with self._editing() as result:
+            result.evidence = evidence.as_posix()

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from orchestra._base.findings import CrashedError, FindingsError, RefusedError, under
+from orchestra._base.findings import CrashedError, RefusedError, under
 from orchestra._config.candidates import candidates
 from orchestra._config.loading import Config
-from orchestra._engine.context import Context, together
+from orchestra._engine.run import Run
 from orchestra._engine.session import Session, dump, record_strings
 from orchestra._engine.settings import Candidate, make_candidate, session_options
+from orchestra._engine.tasks import together
 from orchestra._link.child import Child
-from orchestra._protocol.sessions import Described, Opened, Planned, SessionJob
+from orchestra._protocol.preparer import CheckPresence, Describe, PlanSession, ReadModel
+from orchestra._protocol.sessions import Described, Opened, OpenRequest, PluginRef, SessionJob
+from orchestra._protocol.worker import Open
 from orchestra._providers.discovery import find_plugin
 from orchestra._result.session import SessionResult, place
 from orchestra.plugin import ABSENT, Finding
+
+NewWorker = Callable[[str | None, Iterable[PluginRef]], Child]
 
 _IMPORT_TIMEOUT_S = 30.0
 
@@ -36,27 +42,26 @@ class _Choice:
         return self.remaining[0]
 
 
-class Chooser:
-    def __init__(
-        self, context: Context, preparer: Child, *, strict: bool = False, assume: bool = False
-    ) -> None:
-        self.described: dict[str, Described] = {}
-        self._context = context
-        self._preparer = preparer
-        self._strict = strict
-        self._assume = assume
+async def describe(run: Run, provider: str, preparer: Child | None = None) -> Described:
+    if provider not in run.described:
+        command = Describe(find_plugin(provider))
+        run.described[provider] = await (preparer or run.preparer).call(command, timeout_s=_IMPORT_TIMEOUT_S)
+    return run.described[provider]
 
-    async def describe(self, provider: str) -> Described:
-        if provider not in self.described:
-            plugin = find_plugin(provider)
-            self.described[provider] = await self._preparer.call(
-                Described, "describe", plugin=plugin, timeout_s=_IMPORT_TIMEOUT_S
-            )
-        return self.described[provider]
 
-    async def choose(self, config: Config) -> list[Session]:
-        """Each round has fresh workers, so that a provider that was passed over leaves no trace in them."""
-        choices = await self._check(config)
+async def choose(run: Run, config: Config, new_worker: NewWorker) -> list[Session]:
+    return await _Chooser(run, config, new_worker).choose()
+
+
+class _Chooser:
+    def __init__(self, run: Run, config: Config, new_worker: NewWorker) -> None:
+        self._run = run
+        self._config = config
+        self._new_worker = new_worker
+
+    async def choose(self) -> list[Session]:
+        """Use fresh workers in each round, so that a provider that was passed over leaves no trace."""
+        choices = await self._check()
         while True:
             opened = await self._open(choices)
             sessions, refusals = [], []
@@ -68,21 +73,19 @@ class Chooser:
             if len(sessions) == len(choices):
                 return sessions
             for worker, _ in opened.values():
-                await close_worker(worker)
+                await worker.dismiss()
             if refusals:
                 raise RefusedError(*refusals)
 
-    async def _check(self, config: Config) -> list[_Choice]:
+    async def _check(self) -> list[_Choice]:
         """Check every stand-in too: a mistake there should not wait for the day it is needed."""
-        choices, refusals = [], []
+        config, choices, refusals = self._config, [], []
         for name, session in config.sessions.items():
             found: list[Candidate | CrashedError] = []
             for index, option in enumerate(candidates(session)):
                 try:
-                    described = await self.describe(option.provider)
-                    found.append(
-                        make_candidate(name, option, described, config.base_dir, self._context.secrets)
-                    )
+                    described = await describe(self._run, option.provider)
+                    found.append(make_candidate(name, option, described, config.base_dir, self._run.secrets))
                 except CrashedError as error:
                     found.append(error)
                 except RefusedError as error:
@@ -96,38 +99,39 @@ class Chooser:
         return choices
 
     async def _open(self, choices: list[_Choice]) -> dict[str, tuple[Child, Opened]]:
-        groups: dict[str | None, list[_Choice]] = {}
+        isolated, assume = self._config.run.isolation == "process", self._run.assume_present
+        groups: dict[tuple[str | None, str], list[_Choice]] = {}
         for choice in choices:
-            groups.setdefault(choice.current.config.python, []).append(choice)
+            key = choice.current.config.python, choice.name if isolated else ""
+            groups.setdefault(key, []).append(choice)
         found = {}
 
         async def open_worker(python: str | None, group: list[_Choice]) -> None:
-            requests = [choice.current.request for choice in group]
-            worker = Child(self._context, "worker", python, [request.plugin for request in requests])
+            requests = tuple(choice.current.request for choice in group)
+            worker = self._new_worker(python, [request.plugin for request in requests])
             try:
-                answers = await worker.call(list[Opened], "open", requests=requests)
+                answers = await worker.call(Open(requests))
             except RefusedError as error:
-                if not (self._assume and error.findings[0].code == "no_python"):
+                if not (assume and error.findings[0].code == "no_python"):
                     raise RefusedError(*under(f"sessions.{group[0].name}", error.findings)) from None
                 return await open_worker(None, group)
             for choice, opened in zip(group, answers, strict=True):
-                found[choice.name] = worker, replace(opened, host=replace(opened.host, assumed=self._assume))
+                found[choice.name] = worker, replace(opened, host=replace(opened.host, assumed=assume))
             return None
 
         async def read_models() -> None:
             for choice in choices:
                 with contextlib.suppress(RefusedError):  # Planning reports it, with everything else.
-                    await self._preparer.do("read", source=choice.current.config.model)
+                    await self._run.preparer.call(ReadModel(choice.current.config.model))
 
-        await together([partial(read_models), *(partial(open_worker, *group) for group in groups.items())])
+        openers = (partial(open_worker, python, group) for (python, _), group in groups.items())
+        await together([partial(read_models), *openers])
         return found
 
     async def _plan(self, choice: _Choice, worker: Child, opened: Opened) -> Session:
         candidate = choice.current
         config, request = candidate.config, candidate.request
-        planned = await self._preparer.call(
-            Planned, "plan", config=dump(config), request=request, opened=opened
-        )
+        planned = await self._run.preparer.call(PlanSession(dump(config), request, opened))
         job = SessionJob(
             plugin=request.plugin,
             plan=planned.plan,
@@ -160,7 +164,7 @@ class Chooser:
         """Move on to the next stand-in if absence is all that is wrong. Otherwise give the refusal."""
         if any(finding.code != ABSENT for finding in findings) or len(choice.remaining) == 1:
             return [*choice.absences, *findings]
-        if self._strict:
+        if self._run.strict:
             note = "--strict refuses the stand-ins that if_missing names."
             return [replace(finding, hint=f"{finding.hint}\n{note}".strip()) for finding in findings]
         choice.absences += findings
@@ -168,19 +172,20 @@ class Chooser:
         return []
 
 
-async def close_worker(worker: Child) -> None:
-    """Let plugins release what they hold. Only for a worker whose run is already lost."""
-    if worker.alive:
-        with contextlib.suppress(FindingsError):
-            await worker.do("close", timeout_s=10.0)
-    await worker.kill()
+async def absence(
+    preparer: Child, worker: Child, request: OpenRequest, timeout_s: float
+) -> tuple[Opened, Finding | None]:
+    """Open a provider's device in `worker`, and say why it is not here, if it is not."""
+    (opened,) = await worker.call(Open((request,)), timeout_s=timeout_s)
+    findings = await preparer.call(CheckPresence(request, opened), timeout_s=timeout_s)
+    return opened, next((finding for finding in findings if finding.code == ABSENT), None)
 
 
 def _announcement(absences: list[Finding], result: SessionResult) -> list[Finding]:
     if not absences:
         return []
     asked = " ".join(filter(None, result.requested.values()))
-    reasons = dict.fromkeys(absence.message for absence in absences)
+    reasons = dict.fromkeys(each.message for each in absences)
     return [
         Finding(
             code="stand_in",

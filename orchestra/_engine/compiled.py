@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -10,57 +13,74 @@ from typing import TypeVar
 
 import anyio
 
+from orchestra._base.codec import encode
+from orchestra._base.digests import file_digest
 from orchestra._base.findings import FindingsError, RefusedError
-from orchestra._engine.context import Context
+from orchestra._engine.case import Case
 from orchestra._engine.session import Session, dump, record_strings
-from orchestra._link.child import Child
-from orchestra._protocol.sessions import Opened, Planned, context_entries
+from orchestra._protocol.preparer import PlanCompiled, PlanSession, Seal
+from orchestra._protocol.sessions import context_entries
+from orchestra._protocol.worker import Close, Compile, Open
 from orchestra._result.session import CompileResult
-from orchestra._store.compile_cache import Entry, cache_key
-from orchestra.plugin import Finding, Plan
+from orchestra._store.compile_cache import Entry
+from orchestra.plugin import Finding
 
 T = TypeVar("T")
 
 
-async def use_compiled(context: Context, preparer: Child, session: Session) -> tuple[Entry, list[Finding]]:
+async def use_compiled(case: Case, session: Session) -> None:
     embed = session.config.compile == "embedded"
-    entry = Entry(await _in_thread(partial(cache_key, session, embed=embed)))
-    findings = []
-    context.observer.phase(f"{session.name}: looking in the compile cache")
+    entry = Entry(await _in_thread(partial(_cache_key, session, embed=embed)))
+    case.run.observer.phase(f"{session.name}: looking in the compile cache")
     async with entry.locked():
         cold_load_s = await _in_thread(entry.cold_load_s)
         cached = cold_load_s is not None
         if cold_load_s is None:
             if entry.folder.exists():
                 message = f"the files in {entry.folder} had changed, so the model was compiled again"
-                findings.append(Finding(code="cache_damaged", severity="warning", message=message))
-            cold_load_s = await _compile(context, preparer, session, entry.staging / entry.model.name, embed)
+                case.note(session, [Finding(code="cache_damaged", severity="warning", message=message)])
+            cold_load_s = await _compile(case, session, entry.staging / entry.model.name, embed)
             await _in_thread(partial(entry.commit, cold_load_s))
-    plan = await preparer.call(
-        Plan, "plan_compiled", plugin=session.job.plugin, plan=session.job.plan, path=str(entry.model)
-    )
-    session.job = replace(session.job, plan=plan)
-    session.result.compile = CompileResult(path=str(entry.model), cached=cached, cold_load_s=cold_load_s)
-    record_strings(session.result, session.job)
-    return entry, findings
+    plan = await case.run.preparer.call(PlanCompiled(session.job.plugin, session.job.plan, str(entry.model)))
+    session.job, case.compiled[session.name] = replace(session.job, plan=plan), entry
+    with case.editing(session) as result:
+        result.compile = CompileResult(path=str(entry.model), cached=cached, cold_load_s=cold_load_s)
+        record_strings(result, session.job)
 
 
-async def _compile(context: Context, preparer: Child, session: Session, path: Path, embed: bool) -> float:
-    """In a worker of its own, so that neither its memory nor its warm caches reach the figures."""
+def _cache_key(session: Session, *, embed: bool) -> str:
+    plan = session.job.plan
+    chain = plan.translation.chain
+    texts = [text for entry in chain for text in entry.options.values()]
+    texts.append(session.job.custom_ops or "")
+    facts = {
+        "model": [file_digest(path) for path in session.planned.model_files],
+        "files": [file_digest(text) for text in texts if os.path.isfile(text)],  # noqa: PTH113 - never raises
+        "chain": [(e.name, e.options, [(d.type, d.vendor, d.metadata) for d in e.devices]) for e in chain],
+        "device": plan.settings.device,
+        "session": [plan.translation.session_config, session.job.session_options],
+        "shapes": [plan.settings.fixed_dims, sorted({json.dumps(shapes) for shapes in plan.model.feeds})],
+        "versions": [session.result.versions, plan.host.system, plan.host.machine],
+        "embed": embed,
+    }
+    return hashlib.sha256(json.dumps(encode(facts), sort_keys=True).encode()).hexdigest()[:24]
+
+
+async def _compile(case: Case, session: Session, path: Path, embed: bool) -> float:
+    """Compile in a worker of its own, so that neither its memory nor its warm caches reach the figures."""
     request = session.candidate.request
     entries = {**request.settings.session_config, **context_entries(str(path), embed=embed)}
     request = replace(request, settings=replace(request.settings, purpose="compile", session_config=entries))
-    worker = Child(context, "worker", session.config.python, [request.plugin])
-    (opened,) = await worker.call(list[Opened], "open", requests=[request])
-    planned = await preparer.call(
-        Planned, "plan", config=dump(session.config), request=request, opened=opened
-    )
+    worker, preparer = case.spare_worker(session), case.run.preparer
+    (opened,) = await worker.call(Open((request,)))
+    planned = await preparer.call(PlanSession(dump(session.config), request, opened))
     job = replace(session.job, plan=planned.plan)
-    record_strings(session.result, job)  # What a failed compile reports.
-    seconds = await worker.call(float, "compile", job=job, path=str(path), embed=embed)
-    await worker.do("close")
+    with case.editing(session) as result:
+        record_strings(result, job)  # A failed compile reports these.
+    seconds = await worker.call(Compile(job, str(path), embed))
+    await worker.call(Close())
     await worker.kill()
-    await preparer.do("seal", path=str(path), translation=job.plan.translation, precision=planned.precision)
+    await preparer.call(Seal(str(path), job.plan.translation, planned.precision))
     return seconds
 
 
@@ -73,7 +93,7 @@ def target_path(out: Path, session: str) -> Path:
 
 
 def check_targets(out: Path, sessions: Iterable[str]) -> None:
-    """Before compiling, which may take an hour."""
+    """Refuse a target that is taken before compiling, which may take an hour."""
     taken = [path for name in sessions if (path := target_path(out, name)).exists()]
     if taken := [out] if out.is_file() else taken:
         hint = "Remove it, or give --out another folder."
@@ -82,13 +102,14 @@ def check_targets(out: Path, sessions: Iterable[str]) -> None:
         )
 
 
-def export(entry: Entry, session: Session, out: Path) -> None:
-    assert session.result.compile is not None
+def export(case: Case, session: Session, out: Path) -> None:
     target = target_path(out, session.name)
     try:
-        entry.export(target)
+        case.compiled[session.name].export(target)
     except OSError as error:
         message = f"cannot write {error.filename}: {error.strerror}"
         hint = "The compiled model is in the cache, so trying again is quick."
         raise FindingsError(Finding(code="write_failed", message=message, hint=hint)) from None
-    session.result.compile.path = str(target)
+    with case.editing(session) as result:
+        assert result.compile is not None
+        result.compile.path = str(target)

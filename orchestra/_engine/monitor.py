@@ -17,7 +17,7 @@ import psutil
 
 from orchestra._base.machine import memory_limit_bytes
 from orchestra._link.child import Child
-from orchestra._protocol.windows import WorkerUsage
+from orchestra._protocol.worker import ReadUsage
 from orchestra._result.soak import Usage
 
 _RESERVE_SHARE = 0.05
@@ -34,7 +34,7 @@ def _total(workers: Sequence[Child], read: Callable[[Any], int]) -> int | None:
 
 
 async def usage(workers: Sequence[Child]) -> Usage:
-    own = [await worker.call(WorkerUsage, "usage") for worker in workers]
+    own = [await worker.call(ReadUsage()) for worker in workers]
     heaps = [part.heap_bytes for part in own if part.heap_bytes is not None]
     devices = {device: used for part in own for device, used in part.device_bytes.items()}
     return Usage(

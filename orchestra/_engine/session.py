@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from orchestra._base.findings import FindingsError, under
 from orchestra._config.schema import SessionConfig
 from orchestra._engine.settings import Candidate
 from orchestra._link.child import Child
-from orchestra._protocol.sessions import Opened, Planned, SessionJob
+from orchestra._protocol.sessions import Loaded, Opened, Planned, SessionJob
 from orchestra._result.session import SessionResult
 from orchestra.plugin import Finding
 
@@ -24,7 +27,9 @@ class Session:
     worker: Child
     job: SessionJob
     result: SessionResult
+    """To be read only, once the session is in a case: `Case.editing` changes it."""
     findings: list[Finding]
+    warm_request_s: float | None = None
 
     @property
     def config(self) -> SessionConfig:
@@ -44,3 +49,18 @@ def record_strings(result: SessionResult, job: SessionJob) -> None:
     result.chain = [{"name": entry.name, "options": dict(entry.options)} for entry in translation.chain]
     result.session_config = dict(translation.session_config)
     result.run_config = dict(translation.run_config)
+
+
+def record_loaded(result: SessionResult, loaded: Loaded) -> None:
+    result.nodes, result.cpu_operators = loaded.nodes, loaded.cpu_operators
+    for entry in result.chain:
+        entry["options"] |= loaded.late_options.get(entry["name"], {})
+
+
+@contextlib.contextmanager
+def blamed(session: Session) -> Iterator[None]:
+    """Put the session's name on the findings of whatever stops it."""
+    try:
+        yield
+    except FindingsError as error:
+        raise type(error)(*under(session.key, error.findings)) from None

@@ -31,6 +31,8 @@ class Candidate:
 
     config: SessionConfig
     request: OpenRequest
+    secrets: Mapping[str, str]
+    """By key, relative to the session."""
 
 
 def make_candidate(
@@ -38,6 +40,7 @@ def make_candidate(
 ) -> Candidate:
     info = described.info
     findings: list[Finding] = []
+    hidden: dict[str, str] = {}
     tables: dict[str, dict[str, Any]] = {table: {} for table in TABLES_WITH_SECRETS}
     for table, values in tables.items():
         for key, value in getattr(config, table).items():
@@ -50,9 +53,14 @@ def make_candidate(
                 )
                 continue
             values[key] = value if variable is None else os.environ[variable]
-            if is_secret(info, key):
+            if variable is not None or is_secret(info, key):
+                hidden[f"{table}.{key}"] = str(values[key])
                 secrets.add(str(values[key]))
     options, option_findings = check_options(info, tables["options"], base_dir)
+    for option in info.options:  # A secret may reach the provider in another form, such as a size in bytes.
+        given = any(f"options.{key}" in hidden for key in (option.name, *option.aliases))
+        if given and option.name in options:
+            secrets.add(str(options[option.name]))
     device, device_findings = check_device(info, config.device)
     findings += option_findings + device_findings
     if config.library and not info.takes_library:
@@ -79,7 +87,7 @@ def make_candidate(
         library=config.library,
         base_dir=base_dir,
     )
-    return Candidate(config, OpenRequest(plugin=described.plugin, settings=settings))
+    return Candidate(config, OpenRequest(plugin=described.plugin, settings=settings), hidden)
 
 
 def session_options(config: SessionConfig) -> dict[str, Any]:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from orchestra._base.codec import decode
 from orchestra._base.findings import CrashedError
 from orchestra._config.schema import RequestCount, RunConfig
-from orchestra._engine.context import Context, together
+from orchestra._engine.case import Case
 from orchestra._engine.session import Session
+from orchestra._engine.tasks import together
 from orchestra._link.child import Child
-from orchestra._protocol.windows import Tick, Window
+from orchestra._protocol.windows import Pace, Tick, Window
+from orchestra._protocol.worker import Drive, MeasureLoopCost
 
 _LONGEST_AUTO_WARMUP_S = 1.0
+_LEAST_MAX_WAIT_S = 2.0
+_WAIT_REQUESTS = 20
 
 
 def timed_window(run: RunConfig) -> Window:
@@ -36,21 +38,47 @@ def warmup_window(run: RunConfig) -> Window | None:
     return window(duration_s=_LONGEST_AUTO_WARMUP_S, requests=max(1, (timed.requests or 0) // 10))
 
 
-def by_worker(sessions: Sequence[Session]) -> dict[Child, list[Session]]:
-    groups: dict[Child, list[Session]] = {}
-    for session in sessions:
-        groups.setdefault(session.worker, []).append(session)
-    return groups
+async def warm_up(case: Case) -> None:
+    def on_tick(tick: Tick) -> None:
+        for session in case.sessions:
+            if part := tick.sessions.get(session.name):
+                case.note_failures(session.name, "in the warm-up", part.errors)
+                for histogram in part.latencies.values():
+                    session.warm_request_s = histogram["sum_s"] / max(1, sum(histogram["counts"]))
+        case.guard_memory()
+
+    for session in case.sessions:
+        cost_s = await session.worker.call(MeasureLoopCost())
+        with case.editing(session) as result:
+            result.loop_cost_s = cost_s
+    if window := warmup_window(case.settings):
+        await drive(case, window, on_tick)
 
 
-async def drive(
-    context: Context, sessions: Sequence[Session], window: Window, on_tick: Callable[[Tick], object]
-) -> None:
+def paces(case: Case) -> dict[str, Pace]:
+    """Give the arrivals of each session that has a rate, and record how long they may wait."""
+    found = {}
+    for session in case.sessions:
+        if (pacing := session.result.pacing) and pacing.rate_per_s:
+            request_s = session.warm_request_s or session.result.first_request_s or 0.0
+            max_wait_s = session.config.max_wait or max(_LEAST_MAX_WAIT_S, _WAIT_REQUESTS * request_s)
+            with case.editing(session) as result:
+                result.pacing = replace(pacing, max_wait_s=max_wait_s)
+            found[session.name] = Pace(
+                rate_per_s=pacing.rate_per_s,
+                arrivals=pacing.arrivals,
+                max_wait_s=max_wait_s,
+                seed=f"{case.settings.seed} {session.name}",
+                offset_s=case.ledger.tallies[session.name].elapsed_s,
+            )
+    return found
+
+
+async def drive(case: Case, window: Window, on_tick: Callable[[Tick], object]) -> None:
     """Start every session together, and kill a worker in which a request hangs."""
-    allowed_s, groups = context.run.request_timeout, by_worker(sessions)
+    allowed_s, groups = case.settings.request_timeout, case.by_worker
 
-    def on_event(worker: Child, event: dict[str, Any]) -> None:
-        tick = decode(Tick, event["tick"])
+    def take(worker: Child, tick: Tick) -> None:
         share = 1 / len(groups)  # Workers tick side by side, so their times must not add up.
         on_tick(replace(tick, elapsed_s=tick.elapsed_s * share, suspended_s=tick.suspended_s * share))
         # Python threads keep running through a native hang, so ticks alone prove nothing.
@@ -59,9 +87,9 @@ async def drive(
                 raise worker.hang(allowed_s, "run.request_timeout", name)
 
     async def run(worker: Child, group: list[Session]) -> None:
-        names = [session.name for session in group]
+        names = tuple(session.name for session in group)
         try:
-            await worker.do("drive", window=window, sessions=names, on_event=partial(on_event, worker))
+            await worker.stream(Drive(window, names), partial(take, worker))
         except CrashedError:
             await worker.kill()
             raise

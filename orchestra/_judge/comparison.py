@@ -17,6 +17,7 @@ from orchestra._base.findings import refusal
 from orchestra._result.comparison import Comparison, SessionComparison
 from orchestra._result.run import CaseResult
 from orchestra._result.session import SessionResult
+from orchestra._result.verdicts import Judgement
 from orchestra._stats.histogram import GROWTH, Histogram, samples_needed
 from orchestra.plugin import Finding
 
@@ -53,7 +54,7 @@ def typical_latency_s(session: SessionResult) -> float | None:
     return geometric_mean(medians) if len(medians) == len(summaries) else None
 
 
-def verdict(interval: Sequence[float], max_slowdown: float) -> str:
+def verdict(interval: Sequence[float], max_slowdown: float) -> Judgement:
     limit = 1 + max_slowdown
     return "fail" if interval[0] > limit else "pass" if interval[1] <= limit else "inconclusive"
 
@@ -123,12 +124,12 @@ def _stored_half_width(session: SessionResult) -> float | None:
     return max(math.log(high / middle), math.log(middle / low), _RESOLUTION)
 
 
-def differences(
-    comparison: Comparison, a: CaseResult, b: CaseResult, hosts: Sequence[Mapping[str, Any]]
-) -> Iterator[Finding]:
-    """Whatever else, besides what the user changed on purpose, may be behind the ratio."""
-    for text in _differing(*hosts):
-        yield _warning("host_differs", f"the host's {text}")
+def host_differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[Finding]:
+    return [_warning("host_differs", f"the host's {text}") for text in _differing(a, b)]
+
+
+def differences(comparison: Comparison, a: CaseResult, b: CaseResult) -> Iterator[Finding]:
+    """Name whatever else, besides what the user changed on purpose, may be behind the ratio."""
     for pair in comparison.sessions:
         if pair.a not in a.sessions or pair.b not in b.sessions:
             continue

@@ -11,7 +11,7 @@ from orchestra._judge.thresholds import parse_threshold
 from orchestra._result.outputs import VerifyResult
 from orchestra._result.run import CaseResult
 from orchestra._result.session import SessionResult
-from orchestra._result.verdicts import worst
+from orchestra._result.verdicts import Judgement, worst
 from orchestra.plugin import Finding
 
 _NOTABLE_LOOP_SHARE = 0.05
@@ -88,7 +88,7 @@ def _loop_cost(session: SessionResult) -> list[Finding]:
     return [Finding(code="loop_cost", severity="warning", message=message, hint=hint)]
 
 
-def _verification(result: VerifyResult) -> tuple[list[Finding], str]:
+def _verification(result: VerifyResult) -> tuple[list[Finding], Judgement]:
     """Only a check that was asked for can leave the run inconclusive."""
     saved = f" The inputs and both answers are in the run folder, under {result.evidence}."
     findings = [
@@ -113,7 +113,9 @@ def _verification(result: VerifyResult) -> tuple[list[Finding], str]:
         )
         for reason, names in undecided.items()
     ]
-    return findings, result.verdict if result.required or result.verdict == "fail" else "pass"
+    if result.verdict == "fail" or (result.required and result.verdict == "inconclusive"):
+        return findings, result.verdict
+    return findings, "pass"
 
 
 def _quoted(names: list[str]) -> str:

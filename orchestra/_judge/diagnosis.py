@@ -9,6 +9,7 @@ from orchestra._base.units import format_duration
 from orchestra._judge.leaks import judge_leaks
 from orchestra._result.run import CaseResult
 from orchestra._result.soak import Diagnosis, Point, SoakResult
+from orchestra._result.verdicts import Judgement
 from orchestra.plugin import Finding
 
 _LEAST_LOADED_SHARE = 0.75
@@ -21,7 +22,8 @@ def diagnose(case: CaseResult, soak: SoakResult) -> None:
     case.memory.verdict = soak.diagnoses["memory"].verdict
     for name, diagnosis in soak.diagnoses.items():
         leak = Finding(code=f"{name}_leak", message=diagnosis.message)
-        case._note([leak] if diagnosis.verdict == "fail" else [], diagnosis.verdict)
+        if diagnosis.verdict != "skipped":
+            case._note([leak] if diagnosis.verdict == "fail" else [], diagnosis.verdict)
 
     if not (soak.recreates or case.restarts) and case.window_s < _LEAST_LOADED_SHARE * soak.elapsed_s:
         message = f"the sessions were under load for only {case.window_s / soak.elapsed_s:.0%} of the soak"
@@ -32,7 +34,7 @@ def diagnose(case: CaseResult, soak: SoakResult) -> None:
     for name, (share, _) in drifts.items():
         case.sessions[name].drift = share
     name, (share, text) = max(drifts.items(), key=lambda item: -2 if item[1][0] is None else item[1][0])
-    verdict = "inconclusive" if share is None else "fail" if share > _NOTABLE_DRIFT else "pass"
+    verdict: Judgement = "inconclusive" if share is None else "fail" if share > _NOTABLE_DRIFT else "pass"
     soak.diagnoses["drift"] = Diagnosis(verdict=verdict, measure="p50_s", message=f"{name}: {text}")
     if verdict == "fail":
         hint = 'Shared hosts drift, so this fails the run only with a threshold: require = ["drift < 10%"].'

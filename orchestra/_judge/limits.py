@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from orchestra._judge.thresholds import Threshold
 from orchestra._result.metrics import REQUIRABLE, Figures
 from orchestra._result.session import SessionResult, ThresholdResult
+from orchestra._result.verdicts import Judgement
 from orchestra._stats.histogram import Histogram, bucket_value_s, samples_needed
 from orchestra.plugin import Finding
 
@@ -15,7 +16,7 @@ def judge(threshold: Threshold, session: SessionResult, peak_rss_bytes: int) -> 
     histogram = Histogram.from_json(session.histogram) if session.histogram else Histogram()
     value = _value(threshold, session, histogram, peak_rss_bytes)
 
-    def result(verdict: str, message: str) -> ThresholdResult:
+    def result(verdict: Judgement, message: str) -> ThresholdResult:
         return ThresholdResult(require=threshold.text, verdict=verdict, value=value, message=message)
 
     if value is None:

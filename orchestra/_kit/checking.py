@@ -8,22 +8,23 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from orchestra._base.codec import decode, encode
 from orchestra._base.findings import CrashedError, FindingsError, RefusedError, refusal
 from orchestra._config import loading
 from orchestra._config.overrides import Override
 from orchestra._config.schema import RunConfig, SessionConfig
 from orchestra._config.tables import provider_name
-from orchestra._engine.chooser import Chooser, close_worker
-from orchestra._engine.context import Context, Interrupt, together
-from orchestra._engine.run import supervise
+from orchestra._engine.chooser import absence, describe
+from orchestra._engine.run import Run
 from orchestra._engine.settings import make_candidate
+from orchestra._engine.signals import Interrupt
+from orchestra._engine.tasks import together
 from orchestra._kit.hosts import assumed_hosts
 from orchestra._kit.models import run_models
 from orchestra._kit.verdicts import Checked, RuleResult
-from orchestra._link.child import Child
+from orchestra._link.child import NO_PROCESS
 from orchestra._protocol.contract import Examined, Trial
-from orchestra._protocol.sessions import Described, Opened, OpenRequest
+from orchestra._protocol.preparer import Examine, OpenAndLeave
+from orchestra._protocol.sessions import Described, OpenRequest
 from orchestra._result.run import Result
 from orchestra.plugin import ABSENT, Finding, Memory
 
@@ -38,14 +39,14 @@ async def check(name: str, overrides: Sequence[Override], models: bool, interrup
     checked = Checked(provider=provider_name(name))
     session = _session(checked.provider, overrides)
 
-    async def body(context: Context) -> None:
+    async def body(run: Run) -> None:
         nonlocal checked
         try:
-            await _Check(context, checked, session).run(models)
+            await _Check(run, checked, session).run(models)
         finally:
-            checked = decode(Checked, context.secrets.mask(encode(checked)))
+            checked = run.masked(checked)
 
-    result = await supervise(Result(command="plugin check"), RunConfig(), body, interrupt=interrupt)
+    result = await Run(Result(command="plugin check"), RunConfig(), interrupt=interrupt).conduct(body)
     if result.verdict not in ("pass", "interrupted"):
         raise (RefusedError if result.verdict == "refused" else CrashedError)(*result.findings)
     failed = any(rule.verdict == "fail" for rule in checked.rules.values())
@@ -62,12 +63,12 @@ def _session(provider: str, overrides: Sequence[Override]) -> SessionConfig:
 
 
 class _Check:
-    def __init__(self, context: Context, checked: Checked, session: SessionConfig) -> None:
-        self._context = context
+    def __init__(self, run: Run, checked: Checked, session: SessionConfig) -> None:
+        self._run = run
         self._checked = checked
         self._rules = checked.rules
         self._session = session
-        self._preparer = Child(context, "preparer")
+        self._preparer = run.preparer
 
     async def run(self, models: bool) -> None:
         described = await self._load()
@@ -75,15 +76,17 @@ class _Check:
             for rule in self._rules.values():
                 rule.skip("the plugin does not load")
             return
-        context = self._context
-        request = make_candidate("check", self._session, described, str(Path.cwd()), context.secrets).request
+        run = self._run
+        request = make_candidate("check", self._session, described, str(Path.cwd()), run.secrets).request
         trial = Trial(plugin=request.plugin, settings=request.settings, hosts=assumed_hosts())
         memories = await self._examine(trial)
         if self._rules["types"].verdict == "fail":
             self._rules["release"].skip("opening a session needs the hooks that failed")
         else:
             with _failing(self._rules["release"]):
-                self._merge(await self._ask(self._preparer, "open_and_leave", trial), "release")
+                self._merge(
+                    await self._preparer.call(OpenAndLeave(trial), timeout_s=_HOOK_TIMEOUT_S), "release"
+                )
         rule = self._rules["models"]
         if not models:
             rule.skip("not asked for")
@@ -92,12 +95,14 @@ class _Check:
         else:
             with _failing(rule):
                 if devices := await self._present(request, described):
-                    await run_models(context, self._session, devices, memories, rule)
+                    await run_models(run, self._session, devices, memories, rule)
 
     async def _load(self) -> Described | None:
         try:
-            described = await Chooser(self._context, self._preparer).describe(self._checked.provider)
+            described = await describe(self._run, self._checked.provider)
         except (CrashedError, RefusedError) as error:
+            if error.findings[0].code == NO_PROCESS:
+                raise
             if error.findings[0].code == "unknown_provider":
                 hint = f"{error.findings[0].hint}\nInstall yours first: python -m pip install -e FOLDER"
                 raise RefusedError(replace(error.findings[0], key="", hint=hint)) from None
@@ -109,11 +114,12 @@ class _Check:
 
     async def _examine(self, trial: Trial) -> list[Memory]:
         """In two processes, since the order of a set, for one, changes only between them."""
-        twin = Child(self._context, "preparer")
+        twin = self._run.new_preparer()
         memories = []
         with _failing(self._rules["types"]):
             first, second = await together(
-                partial(self._ask, child, "examine", trial) for child in (self._preparer, twin)
+                partial(child.call, Examine(trial), timeout_s=_HOOK_TIMEOUT_S)
+                for child in (self._preparer, twin)
             )
             self._merge(first, *_PURE_RULES)
             differing = (call for call, digest in first.answers.items() if second.answers.get(call) != digest)
@@ -125,9 +131,6 @@ class _Check:
         await twin.kill()
         await self._preparer.kill()  # The open hooks start afresh, as they do in a worker.
         return memories
-
-    async def _ask(self, child: Child, command: str, trial: Trial) -> Examined:
-        return await child.call(Examined, command, trial=trial, timeout_s=_HOOK_TIMEOUT_S)
 
     def _merge(self, examined: Examined, *rules: str) -> None:
         for name in rules:
@@ -142,15 +145,12 @@ class _Check:
         chosen = self._session.device or not described.info.devices
         present, absent = [], dict[tuple[str, str], list[str]]()
         for device in (request.settings.device,) if chosen else described.info.devices:
-            worker = Child(self._context, "worker", self._session.python, [request.plugin])
+            worker = self._run.new_worker(self._session.python, [request.plugin])
             asked = replace(request, settings=replace(request.settings, device=device))
-            (opened,) = await worker.call(list[Opened], "open", requests=[asked], timeout_s=_HOOK_TIMEOUT_S)
-            await close_worker(worker)
-            findings = await self._preparer.call(
-                list[Finding], "presence", request=asked, opened=opened, timeout_s=_HOOK_TIMEOUT_S
-            )
-            if absence := next((finding for finding in findings if finding.code == ABSENT), None):
-                absent.setdefault((absence.message, absence.hint), []).append(device or "the device")
+            _, missing = await absence(self._preparer, worker, asked, _HOOK_TIMEOUT_S)
+            await worker.dismiss()
+            if missing:
+                absent.setdefault((missing.message, missing.hint), []).append(device or "the device")
             else:
                 present.append(device)
         rule = self._rules["models"]
@@ -169,6 +169,6 @@ def _failing(rule: RuleResult) -> Iterator[None]:
     try:
         yield
     except FindingsError as error:
-        if error.verdict in ("refused", "interrupted"):
+        if error.verdict in ("refused", "interrupted") or error.findings[0].code == NO_PROCESS:
             raise
         rule.add(error.findings)

@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from orchestra._base.findings import errors
-from orchestra._commands.run import Request, execute
+from orchestra._base.findings import StoppedError, errors
+from orchestra._commands.request import Request
+from orchestra._commands.run import execute
 from orchestra._config import loading
 from orchestra._config.schema import SessionConfig
-from orchestra._engine.context import Context, StoppedError
+from orchestra._engine.run import Run
 from orchestra._kit.verdicts import RuleResult
-from orchestra._link.child import Child
+from orchestra._protocol.preparer import WriteModels
 from orchestra._result.run import Result
 from orchestra.plugin import Finding, Memory
 
@@ -27,38 +28,40 @@ _RUN = {"requests": 10}
 
 
 async def run_models(
-    context: Context, session: SessionConfig, devices: list[str], memories: list[Memory], rule: RuleResult
+    check: Run, session: SessionConfig, devices: list[str], memories: list[Memory], rule: RuleResult
 ) -> None:
     """Every model in host memory, then the first that ran in each other kind."""
-    paths = {name: str(context.scratch / f"model-{index}.onnx") for index, name in enumerate(_GRAPHS)}
-    writer = Child(context, "preparer")
-    await writer.do("write_models", graphs={paths[name]: graph for name, graph in _GRAPHS.items()})
+    paths = {name: str(check.scratch / f"model-{index}.onnx") for index, name in enumerate(_GRAPHS)}
+    writer = check.new_preparer()
+    await writer.call(WriteModels({paths[name]: graph for name, graph in _GRAPHS.items()}))
     await writer.kill()
-    folders = (context.scratch / f"run-{index}" for index in itertools.count())
+    folders = (check.scratch / f"run-{index}" for index in itertools.count())
     findings: list[Finding] = []
 
     async def run(model: str, device: str, memory: Memory) -> bool:
         keys = session.model_dump(exclude_defaults=True) | {"model": paths[model], "memory": memory}
         keys |= {"device": device} if device else {}
         keys |= {"dims": {"batch": [1, 3]}} if "batch" in _GRAPHS[model] else {}
-        result = await _execute(context, keys, next(folders))
+        result = await _execute(check, keys, next(folders))
         findings.extend(_judge(f"{model}, in {memory} memory" + (f" on {device}" if device else ""), result))
         rule.findings += [finding for finding in findings if finding not in rule.findings]
         return findings[-1].code == "verified"
 
     for device in devices:
         ran = [model for model in _GRAPHS if await run(model, device, "host")]
-        for memory in memories if ran else ():
+        if not ran:
+            continue
+        for memory in memories:
             await run(ran[0], device, memory)
     rule.add()
     if not any(finding.code == "verified" for finding in findings):
         rule.skip("the provider is here, but took none of the models")
 
 
-async def _execute(context: Context, keys: dict[str, Any], out: Path) -> Result:
+async def _execute(check: Run, keys: dict[str, Any], out: Path) -> Result:
     config = loading.from_dict({"run": _RUN, "sessions": {"check": keys}}, Path.cwd(), "", "check")
-    result = await execute(config, Request(out=out, strict=True), interrupt=context.interrupt)
-    if context.stopping:
+    result = await execute(Request(config, interrupt=check.interrupt, strict=True), out=out)
+    if check.stopping:
         raise StoppedError
     return result
 

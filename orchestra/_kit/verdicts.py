@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from orchestra._base.findings import describe, errors
+from orchestra._base.findings import Verdict, describe, errors
 from orchestra._report.screen import plain
 from orchestra._result.run import FORMAT
+from orchestra._result.verdicts import OptionalJudgement
 from orchestra.plugin import Finding
 
 RULES = {
@@ -27,8 +28,7 @@ _STYLES = {"pass": "green", "fail": "red", "skipped": "yellow", "interrupted": "
 
 @dataclass(kw_only=True)
 class RuleResult:
-    verdict: str = "skipped"
-    """`pass`, `fail` or `skipped`."""
+    verdict: OptionalJudgement = "skipped"
     reason: str = "the check ended before it"
     """Why it was skipped."""
     findings: list[Finding] = field(default_factory=list)
@@ -45,7 +45,7 @@ class RuleResult:
 @dataclass(kw_only=True)
 class Checked:
     format: int = FORMAT
-    verdict: str = "pass"
+    verdict: Verdict = "pass"
     provider: str
     plugin: str = ""
     rules: dict[str, RuleResult] = field(default_factory=lambda: {name: RuleResult() for name in RULES})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import errno
 import json
 import os
 import signal
@@ -11,34 +12,54 @@ import subprocess
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import anyio
 import psutil
-from anyio.abc import Process
+from anyio.abc import Process, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from orchestra._base.codec import decode, encode
-from orchestra._base.findings import CrashedError, FindingsError, RefusedError, refusal
+from orchestra._base.codec import decode
+from orchestra._base.findings import CrashedError, FindingsError, RefusedError, StoppedError, refusal
+from orchestra._base.text import decode_log_line
 from orchestra._base.units import format_duration
-from orchestra._engine.context import Context, StoppedError
-from orchestra._protocol.channel import PROTOCOL
+from orchestra._config.schema import RunConfig
+from orchestra._protocol.command import Command, Streaming, payload_type
+from orchestra._protocol.messages import (
+    Done,
+    Failed,
+    Hello,
+    Item,
+    Message,
+    Phase,
+    Stop,
+    read_message,
+    to_line,
+)
 from orchestra._protocol.sessions import PluginRef
+from orchestra._protocol.worker import Close
 from orchestra._providers.discovery import package_folder
+from orchestra._store.log import RunLog
 from orchestra.plugin import Finding
 
 T = TypeVar("T")
+
+NO_PROCESS = "no_process"
+"""The code for a child that the system would not start, which is no plugin's fault."""
 
 _PACKAGE = Path(__file__).parent.parent
 _LONGEST_EVENT_BYTES = 2**28
 _LONGEST_LOG_LINE_BYTES = 8192
 _LAST_LINES = 8
 _START_TIMEOUT_S = 60.0
+_CLOSE_TIMEOUT_S = 10.0
 _WAIT_S = 1.0
 _SHUTDOWN_S = 0.25
 _TICK_MARGIN_S = 0.6  # A healthy worker is silent between ticks, however short the limit on a request.
 _PIPE_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+_EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 _ERRORS = {error.verdict: error for error in (FindingsError, RefusedError, CrashedError)}
 _WINDOWS_FAULTS = {
     0xC0000005: "an access violation",
@@ -49,18 +70,37 @@ _WINDOWS_FAULTS = {
 }
 
 
+@dataclass(kw_only=True)
+class Family:
+    """What the children of one run share."""
+
+    tasks: TaskGroup
+    log: RunLog
+    on_phase: Callable[[str], None]
+    stopping: Callable[[], bool]
+    living: set[Child] = field(default_factory=set)
+
+
 class Child:
     """Starts on its first call, and again on the first call after it has died."""
 
     def __init__(
-        self, context: Context, role: str, python: str | None = None, plugins: Iterable[PluginRef] = ()
+        self,
+        family: Family,
+        role: Literal["worker", "preparer"],
+        settings: RunConfig,
+        python: str | None = None,
+        plugins: Iterable[PluginRef] = (),
     ) -> None:
         self.role = role
         self.pid = 0
-        self._context = context
+        self._family = family
+        self._settings = settings
         self._python = python
         self._plugins = tuple(plugins)
         self._process: Process | None = None
+        self._turn = anyio.Lock()
+        self._unanswered = 0
         self._phase = ("starting", "")
         self._phases_logged: set[tuple[str, str]] = set()
         self._last_lines: deque[str] = deque(maxlen=_LAST_LINES)
@@ -69,41 +109,56 @@ class Child:
     def alive(self) -> bool:
         return self._process is not None
 
-    async def call(
-        self,
-        kind: type[T],
-        command: str,
-        *,
-        on_event: Callable[[dict[str, Any]], object] | None = None,
-        timeout_s: float | None = None,
-        **arguments: Any,
-    ) -> T:
+    async def call(self, command: Command[T], *, timeout_s: float | None = None) -> T:
         """Send a command and wait for its answer. Each phase that the child announces has a deadline."""
-        if self._context.stopping:
-            raise StoppedError
-        await self.start()
-        await self._send(command, arguments)
-        run, limit = self._context.run, "load"
-        while True:
-            allowed_s = timeout_s or (run.load_timeout if limit == "load" else run.request_timeout)
-            event = await self._receive(allowed_s, "" if timeout_s else f"run.{limit}_timeout")
-            if event["event"] == "done":
-                return decode(kind, event["value"])
-            if event["event"] == "error":
-                raise _ERRORS[event["verdict"]](*decode(tuple[Finding, ...], event["findings"]))
-            if event["event"] == "phase":
-                limit = event["limit"]
-                self._enter_phase(event["name"], event["session"])
-            elif event["event"] == "hello":
-                self.pid = event["pid"]  # On Windows, a virtual environment's python.exe is only a launcher.
-            elif on_event:
-                on_event(event)
+        kind: type[T] = payload_type(command)
+        return decode(kind, await self._exchange(command, lambda _: None, timeout_s))
 
-    async def do(self, command: str, **arguments: Any) -> None:
-        await self.call(object, command, **arguments)
+    async def stream(self, command: Streaming[T], on_item: Callable[[T], object]) -> None:
+        kind: type[T] = payload_type(command)
+        await self._exchange(command, lambda value: on_item(decode(kind, value)), None)
 
     async def stop_window(self, *, abort: bool) -> None:
-        await self._send("stop", {"abort": abort})
+        await self._send(Stop(abort))
+
+    async def dismiss(self) -> None:
+        """Let a worker's plugins release what they hold, and kill it. A failure to close is not reported."""
+        if self.alive:
+            with contextlib.suppress(FindingsError):
+                await self.call(Close(), timeout_s=_CLOSE_TIMEOUT_S)
+        await self.kill()
+
+    async def _exchange(
+        self, command: Command[Any], on_item: Callable[[Any], object], timeout_s: float | None
+    ) -> Any:
+        async with self._turn:
+            if self._family.stopping():
+                raise StoppedError
+            await self.start()
+            self._unanswered += 1
+            await self._send(command)
+            limits_s = {"load": self._settings.load_timeout, "request": self._settings.request_timeout}
+            limit = "load"
+            while True:
+                key = "" if timeout_s else f"run.{limit}_timeout"
+                match message := await self._receive(timeout_s or limits_s[limit], key):
+                    case Hello():
+                        self.pid = (
+                            message.pid
+                        )  # On Windows, a virtual environment's python.exe is a launcher.
+                    case Phase():
+                        limit = message.limit
+                        self._enter_phase(message.name, message.session)
+                    case Item() if self._unanswered == 1:
+                        on_item(message.value)
+                    case Done() | Failed() if self._unanswered > 1:  # It is for a call that was cancelled.
+                        self._unanswered -= 1
+                    case Done():
+                        self._unanswered = 0
+                        return message.value
+                    case Failed():
+                        self._unanswered = 0
+                        raise _ERRORS[message.verdict](*message.findings)
 
     async def start(self) -> None:
         if self._process is not None:
@@ -115,11 +170,13 @@ class Child:
         module = "orchestra._worker.main" if self.role == "worker" else "orchestra._preparer.main"
         environment = os.environ | {"PYTHONIOENCODING": "utf-8:backslashreplace", "PYTHONUNBUFFERED": "1"}
         environment.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle pool spins beside the lanes.
-        if not self._context.run.telemetry:
+        if not self._settings.telemetry:
             environment |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
         # Linux ties a child to the thread that started it, and trio starts it from one that soon ends.
         tied = sys.platform == "linux" and anyio.get_cancelled_exc_class() is asyncio.CancelledError
-        arguments = [str(_PACKAGE / "_boot.py"), module, json.dumps(packages), *["tied"] * tied]
+        arguments = [str(_PACKAGE / "_boot.py"), module, json.dumps(packages)]
+        if tied:
+            arguments.append("tied")
         try:
             # In a group of its own, so that Ctrl-C reaches only the core, which winds things down.
             self._process = process = await anyio.open_process(
@@ -129,21 +186,25 @@ class Child:
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         except OSError as error:
+            if error.errno in _EXHAUSTED or not self._python:
+                message = f"cannot start the {self.role}: {error.strerror}"
+                hint = "Raise the system's limit (see ulimit -a), or close other programs."
+                raise CrashedError(Finding(code=NO_PROCESS, message=message, hint=hint)) from None
             raise refusal("no_python", f"cannot run {self._python}: {error.strerror}", key="python") from None
         assert process.stdout is not None
-        self.pid, self._phase = 0, ("starting", "")
+        self.pid, self._unanswered, self._phase = 0, 0, ("starting", "")
         self._events = BufferedByteReceiveStream(process.stdout)
         self._log_closed = anyio.Event()
         self._last_lines.clear()
         self._phases_logged.clear()
-        self._context.children.add(self)
-        self._context.tasks.start_soon(self._copy_log, process, self._log_closed)
+        self._family.living.add(self)
+        self._family.tasks.start_soon(self._copy_log, process, self._log_closed)
 
     async def kill(self) -> None:
         process, self._process = self._process, None
         if process is None:
             return
-        self._context.children.discard(self)
+        self._family.living.discard(self)
         with contextlib.suppress(OSError, psutil.Error):
             if sys.platform == "win32":
                 for descendant in psutil.Process(process.pid).children(recursive=True):
@@ -168,24 +229,23 @@ class Child:
             self._phase = (name, session)
             if self._phase not in self._phases_logged:  # A soak would fill the log within a day.
                 self._phases_logged.add(self._phase)
-                self._context.log.logger.info(name, process=self.role, session=session)
-            self._context.observer.phase(f"{session}: {name}" if session else name)
+                self._family.log.logger.info(name, process=self.role, session=session)
+            self._family.on_phase(f"{session}: {name}" if session else name)
 
-    async def _send(self, command: str, arguments: dict[str, Any]) -> None:
-        line = json.dumps({"protocol": PROTOCOL, "command": command, "with": encode(arguments)}, default=str)
+    async def _send(self, command: Command[Any] | Stop) -> None:
         if self._process is not None and self._process.stdin is not None:
             with contextlib.suppress(*_PIPE_ERRORS):  # Its death shows when we next read.
-                await self._process.stdin.send(f"{line}\n".encode())
+                await self._process.stdin.send(to_line(command))
 
-    async def _receive(self, allowed_s: float, key: str) -> dict[str, Any]:
+    async def _receive(self, allowed_s: float, key: str) -> Message:
         if not self.pid:
             allowed_s, key = _START_TIMEOUT_S, ""
         # Time is counted in short waits, so that a suspend of the whole machine costs only one of them.
         remaining_s = allowed_s + _TICK_MARGIN_S
         while remaining_s > 0:
             with anyio.move_on_after(min(remaining_s, _WAIT_S)):
-                if (event := await self._next_event()) is not None:
-                    return event
+                if (message := await self._next_message()) is not None:
+                    return message
                 break
             remaining_s -= _WAIT_S
         if remaining_s > 0:
@@ -193,13 +253,12 @@ class Child:
         await self.kill()
         raise self.hang(allowed_s, key)
 
-    async def _next_event(self) -> dict[str, Any] | None:
+    async def _next_message(self) -> Message | None:
         with contextlib.suppress(anyio.IncompleteRead, anyio.DelimiterNotFound, *_PIPE_ERRORS):
             while True:
                 line = await self._events.receive_until(b"\n", _LONGEST_EVENT_BYTES)
-                if line.startswith(b'{"protocol": %d,' % PROTOCOL):
-                    with contextlib.suppress(ValueError):
-                        return dict(json.loads(line))
+                if message := read_message(line):
+                    return message
                 self._logged(line)
         return None
 
@@ -215,7 +274,7 @@ class Child:
         status = process.returncode
         if status == -signal.SIGTERM:  # A shutdown sends it to every process, and ours may come later.
             await anyio.sleep(_SHUTDOWN_S)
-            if self._context.stopping:
+            if self._family.stopping():
                 return StoppedError()
         advice = (
             "Nothing in Orchestra sent it; the system may have run out of memory." if status == -9 else ""
@@ -232,11 +291,10 @@ class Child:
         return "\n".join(filter(None, [advice, *(lines if self._last_lines else [])]))
 
     def _logged(self, line: bytes) -> None:
-        # On Windows the runtime writes its log in UTF-16.
-        text = line.replace(b"\0", b"").decode(errors="replace")
-        if (text := self._context.log.captured(self.role, text)) and not text.startswith(
-            "Extension modules:"
-        ):
+        if not line:
+            return
+        text = self._family.log.captured(self.role, decode_log_line(line))
+        if text and not text.startswith("Extension modules:"):
             self._last_lines.append(text)
 
     async def _copy_log(self, process: Process, closed: anyio.Event) -> None:

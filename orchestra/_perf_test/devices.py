@@ -7,13 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestra._base.findings import RefusedError, suggest
-from orchestra._engine.chooser import close_worker
-from orchestra._engine.context import Context
-from orchestra._link.child import Child
+from orchestra._engine.run import Run
 from orchestra._perf_test import providers
 from orchestra._perf_test.flags import Command, mistake, warning
 from orchestra._perf_test.translation import Part
-from orchestra._protocol.sessions import CPU_PROVIDER, Opened, OpenRequest
+from orchestra._protocol.sessions import CPU_PROVIDER, OpenRequest
+from orchestra._protocol.worker import ListVendors, Open
 from orchestra._providers.discovery import find_plugin, package_folder
 from orchestra.plugin import Device, Settings
 
@@ -35,17 +34,17 @@ def libraries(command: Command) -> dict[str, str]:
     }
 
 
-async def find_devices(context: Context, command: Command) -> list[Device]:
+async def find_devices(run: Run, command: Command) -> list[Device]:
     """Each device's `vendor` is that of its provider, which is the one that the old tool prints."""
     plugin = find_plugin("generic")
     settings = [
         Settings(name=name, library=path, options={"name": name}) for name, path in libraries(command).items()
     ]
-    worker = Child(context, "worker")
+    worker = run.new_worker()
     requests = [OpenRequest(plugin=plugin, settings=each) for each in settings or [Settings()]]
-    answers = await worker.call(list[Opened], "open", requests=requests)
-    vendors = await worker.call(list[str], "provider_vendors")
-    await close_worker(worker)
+    answers = await worker.call(Open(tuple(requests)))
+    vendors = await worker.call(ListVendors())
+    await worker.dismiss()
     if absences := [replace(each.absence, key="--plugin_ep_libs") for each in answers if each.absence]:
         raise RefusedError(*absences)
     return [replace(device, vendor=vendors[device.index]) for device in answers[0].host.devices]

@@ -1,9 +1,11 @@
-"""Carrying out a command line, as an ordinary case whose run folder is temporary."""
+"""Carrying out a command line, as an ordinary case whose run folder is left only if the command is killed."""
 
 from __future__ import annotations
 
 import contextlib
 import json
+import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -14,42 +16,48 @@ import anyio
 from orchestra._base.findings import FindingsError, RefusedError, errors
 from orchestra._config.loading import Config, from_dict
 from orchestra._config.schema import RunConfig
-from orchestra._config.writing import to_toml
-from orchestra._engine import windows
+from orchestra._engine import loading, windows
 from orchestra._engine.case import Case
-from orchestra._engine.chooser import Chooser, close_worker
-from orchestra._engine.context import Context, Interrupt, Observer
-from orchestra._engine.run import supervise
-from orchestra._engine.settings import make_candidate, storable
-from orchestra._judge.conclusion import conclude
-from orchestra._link.child import Child
+from orchestra._engine.chooser import describe
+from orchestra._engine.observer import Observer
+from orchestra._engine.run import Run
+from orchestra._engine.settings import make_candidate
+from orchestra._engine.signals import Interrupt
 from orchestra._perf_test import devices, inputs, output, providers
 from orchestra._perf_test.flags import Command, mistake, warning
 from orchestra._perf_test.samples import statistics
 from orchestra._perf_test.translation import SESSION, Part, in_flag_terms, run_table, session_part
 from orchestra._protocol import spool
-from orchestra._protocol.sessions import Signature
+from orchestra._protocol.preparer import ReadSignature
 from orchestra._providers.discovery import installed_names
-from orchestra._result.run import CaseResult, Result
+from orchestra._result.run import Result
 from orchestra._scenarios.measure import measure
+from orchestra._store.folder import DEFAULT_PARENT
 from orchestra.plugin import Finding
 
 _POLL_S = 0.25
 
 
 class PerfTest:
-    """`run` it, and then read `lines`, `log` and `findings` while `scratch` still exists."""
+    """`run` it, and then read `lines`, `log` and `findings` while `scratch` still exists. Then `close` it."""
 
     def __init__(self, command: Command, scratch: Path) -> None:
         self.command = command
         self.result = Result(command="perf-test", findings=list(command.warnings))
-        self._folder, self._spool = scratch / "run", scratch / "samples"
+        self._scratch, self._spool = scratch, scratch / "samples"
         self._lines: list[str] = []
         self._groups: dict[str, str] = {}
 
     async def run(self, observer: Observer, interrupt: Interrupt) -> None:
-        run = RunConfig.model_validate(run_table(self.command))
-        self.result = await supervise(self.result, run, self._body, observer, interrupt)
+        settings = RunConfig.model_validate(run_table(self.command))
+        self.result = await Run(self.result, settings, observer, interrupt).conduct(self._body)
+
+    def close(self) -> None:
+        """Remove the run folder, since the old tool leaves none."""
+        if self.result.folder:
+            shutil.rmtree(self.result.folder, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                Path(DEFAULT_PARENT).rmdir()
 
     def findings(self) -> list[Finding]:
         found = [*self.result.findings, *(each for case in self.result.cases for each in case.findings)]
@@ -57,9 +65,12 @@ class PerfTest:
 
     def log(self) -> Iterator[str]:
         """What the runtime and its providers printed. A crash's finding quotes the last lines itself."""
-        if self.result.verdict == "crashed" and not self.command["v"]:
+        if not self.result.folder or (self.result.verdict == "crashed" and not self.command["v"]):
             return
-        with contextlib.suppress(OSError, ValueError), (self._folder / "log.jsonl").open("rb") as file:
+        with (
+            contextlib.suppress(OSError, ValueError),
+            Path(self.result.folder, "log.jsonl").open("rb") as file,
+        ):
             for record in map(json.loads, file):
                 if "source" in record:
                     yield f"[{record['level']}:{record['source']}] {record['event']}"
@@ -74,63 +85,54 @@ class PerfTest:
         elif self.result.verdict in ("fail", "crashed") and (failures := errors(self.findings())):
             yield f"Run failed:{failures[0].message}"
 
-    async def _body(self, context: Context) -> None:
-        context.folder.create(self._folder, "")
+    async def _body(self, run: Run) -> None:
+        parent = DEFAULT_PARENT if os.path.lexists(DEFAULT_PARENT) else os.curdir
+        run.store_in(None if os.access(parent, os.W_OK) else self._scratch / "run", "perf-test", {})
+        run.open_folder()
         if self.command["list_ep_devices"]:
-            self._lines += devices.listing(self.command, await devices.find_devices(context, self.command))
+            self._lines += devices.listing(self.command, await devices.find_devices(run, self.command))
             return
-        preparer = Child(context, "preparer")
-        chooser = Chooser(context, preparer)
-        config, announcements = await self._translate(context, preparer, chooser)
+        config, announcements = await self._translate(run)
         if self.command["emit-config"]:
-            described = await chooser.describe(config.sessions[SESSION].provider)
-            make_candidate(SESSION, config.sessions[SESSION], described, config.base_dir, context.secrets)
-            self._lines.append(to_toml(storable(config, chooser.described)).rstrip("\n"))
+            described = await describe(run, config.sessions[SESSION].provider)
+            make_candidate(SESSION, config.sessions[SESSION], described, config.base_dir, run.secrets)
+            self._lines.append(run.config_text(config).rstrip("\n"))
             return
         self._check_outputs_spare_the_model()
-        sessions = await chooser.choose(config)
-        self._lines += announcements
-        self.result.cases.append(CaseResult())
-        case = Case(context, preparer, sessions, self.result.cases[0], "run")
-        try:
-            await self._carry_out(case)
+        async with Case(run, config) as case:
+            await case.choose(timed=True)
+            self._lines += announcements
+            try:
+                await self._carry_out(case)
+            finally:
+                with case.editing(case.sessions[0]) as result:
+                    result.verify.evidence = None  # It goes with the folder.
             await case.close()
-        except FindingsError as error:
-            case.result._note(error.findings, error.verdict)
-            if error.verdict != "crashed":
-                await close_worker(sessions[0].worker)
-        finally:
-            if case.result.verdict != "refused":
-                sessions[0].result.verify.evidence = None  # It goes with the temporary folder.
-                case.ledger.fill()
-                conclude(case.result)
 
-    async def _translate(
-        self, context: Context, preparer: Child, chooser: Chooser
-    ) -> tuple[Config, tuple[str, ...]]:
+    async def _translate(self, run: Run) -> tuple[Config, tuple[str, ...]]:
         command, installed = self.command, installed_names()
         part = session_part(command)
         if devices.uses_devices(command):
-            part += devices.device_part(command, await devices.find_devices(context, command))
+            part += devices.device_part(command, await devices.find_devices(run, command))
         else:
-            table = (await chooser.describe(command["e"])).info.options if command["e"] in installed else ()
+            table = (await describe(run, command["e"])).info.options if command["e"] in installed else ()
             known = [name for option in table for name in (option.name, *option.aliases)]
             part += providers.provider_part(command, installed, known)
-        model = await preparer.call(
-            Signature, "signature", source=part.keys["model"], data=inputs.data_folders(command)
+        model = await run.preparer.call(
+            ReadSignature(part.keys["model"], tuple(inputs.data_folders(command)))
         )
         part += inputs.input_part(command, model, providers.reshaped_inputs(part))
         if command["n"]:
             part += Part({"verify": False})
         tables = {"run": run_table(command), "sessions": {SESSION: part.keys}}
         config = from_dict(tables, Path.cwd(), "", Path(command.model).stem)
-        self.result._note([*part.findings, *config.warnings])
+        run.note([*part.findings, *config.warnings])
         return config, part.announcements
 
     def _check_outputs_spare_the_model(self) -> None:
         command = self.command
-        for name in ["u"] * ("u" in command) + ["compile_model_path"] * ("compile_ep_context" in command):
-            if Path(command[name]).resolve() == Path(command.model).resolve():
+        for name, flag in (("u", "u"), ("compile_model_path", "compile_ep_context")):
+            if flag in command and Path(command[name]).resolve() == Path(command.model).resolve():
                 raise RefusedError(
                     mistake(name, f"would overwrite the model, {command.model}\nName another file.")
                 )
@@ -138,8 +140,8 @@ class PerfTest:
     async def _carry_out(self, case: Case) -> None:
         command, (session,) = self.command, case.sessions
         if command["compile_ep_context"] or not command["n"]:
-            await case.make_inputs()
-        await case.prepare(bind=not command["n"])
+            await loading.make_inputs(case)
+        await loading.prepare(case, bind=not command["n"])
         if command["compile_ep_context"]:
             if session.result.verify.verdict == "fail":
                 return
@@ -152,11 +154,10 @@ class PerfTest:
             return
         labels = (feed.label for feed in session.job.feeds.timed)
         self._groups = dict(zip(labels, inputs.group_titles(command["data_shape"]), strict=False))
-        await case.warm_up()
-        case.context.tasks.start_soon(_stop_at_first_failure, case)
-        await measure(case, replace(windows.timed_window(case.context.run), spool=str(self._spool)))
-        await case.check("in the timed window", fresh=False)
-        await case.check("after the timed window")
+        await windows.warm_up(case)
+        case.run.family.tasks.start_soon(_stop_at_first_failure, case)
+        await measure(case, replace(windows.timed_window(case.settings), spool=str(self._spool)))
+        await case.check_after_window()
 
     def _export(self, case: Case) -> None:
         path, compiled = self.command["compile_model_path"], case.sessions[0].result.compile
@@ -169,7 +170,7 @@ class PerfTest:
             ) from None
         if compiled.cached:
             message = "the model came from the compile cache; the time is that of the run that compiled it"
-            self.result._note([warning("compile_ep_context", message, "cached")])
+            case.run.note([warning("compile_ep_context", message, "cached")])
         self._lines += output.compile_lines(compiled.cold_load_s, path)
 
     def _measured(self) -> output.Measured | None:

@@ -46,7 +46,7 @@ def prepare_cases(
     channel.phase(_READING)
     for folder, files in cases.items():
         own = config.model_copy(update={"model": files.model, "data": list(files.data)})
-        channel.send("item", value=_prepare(own, request, opened, Path(folder), channel))
+        channel.item(_prepare(own, request, opened, Path(folder), channel))
 
 
 def _prepare(
@@ -101,7 +101,7 @@ def _unless_random(model: Model, feed: Feed, drawn: Reference) -> Reference:
 def compare_cases(comparisons: Iterable[Comparison], tolerance: Tolerance, channel: Channel) -> None:
     channel.phase("comparing outputs")
     for comparison in comparisons:
-        channel.send("item", value=_compare(comparison, tolerance))
+        channel.item(_compare(comparison, tolerance))
 
 
 def _compare(comparison: Comparison, tolerance: Tolerance) -> dict[str, OutputCheck]:

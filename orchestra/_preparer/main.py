@@ -6,24 +6,21 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestra._protocol.answers import Feed, Feeds, Reference, Tolerance
+from orchestra._protocol import preparer as asked
+from orchestra._protocol.answers import Feeds, Reference
 from orchestra._protocol.channel import Channel
-from orchestra._protocol.conformance import CaseFiles, Comparison
-from orchestra._protocol.contract import Examined, Trial
+from orchestra._protocol.command import answers
+from orchestra._protocol.contract import Examined
 from orchestra._protocol.probes import Step
 from orchestra._protocol.sessions import (
     Described,
-    Opened,
-    OpenRequest,
     Planned,
-    PluginRef,
-    SessionJob,
     Signature,
 )
 from orchestra._providers.presence import host_findings
 from orchestra._providers.provider import load_provider, named
 from orchestra._result.outputs import OutputCheck
-from orchestra.plugin import Finding, ModelInfo, Plan, Precision, Translation
+from orchestra.plugin import Finding, ModelInfo, Plan
 
 if TYPE_CHECKING:
     from orchestra._config.schema import SessionConfig
@@ -37,122 +34,152 @@ class Preparer:
         self._channel = channel
         self._model = functools.cache(self._read_model)
 
-    def describe(self, plugin: PluginRef) -> Described:
-        self._channel.phase(f"importing {named(plugin)}")
-        return Described(plugin=plugin, info=load_provider(plugin).info)
+    @answers(asked.Describe)
+    def describe(self, command: asked.Describe) -> Described:
+        self._channel.phase(f"importing {named(command.plugin)}")
+        return Described(plugin=command.plugin, info=load_provider(command.plugin).info)
 
-    def presence(self, request: OpenRequest, opened: Opened) -> list[Finding]:
-        return host_findings(load_provider(request.plugin), request.settings, ModelInfo(), opened)
+    @answers(asked.CheckPresence)
+    def presence(self, command: asked.CheckPresence) -> list[Finding]:
+        return host_findings(
+            load_provider(command.request.plugin), command.request.settings, ModelInfo(), command.opened
+        )
 
-    def examine(self, trial: Trial) -> Examined:
+    @answers(asked.Examine)
+    def examine(self, command: asked.Examine) -> Examined:
         from orchestra._preparer.contract.pure import examine
 
-        return examine(trial, self._channel)
+        return examine(command.trial, self._channel)
 
-    def open_and_leave(self, trial: Trial) -> Examined:
+    @answers(asked.OpenAndLeave)
+    def open_and_leave(self, command: asked.OpenAndLeave) -> Examined:
         from orchestra._preparer.contract.release import open_and_leave
 
-        return open_and_leave(trial, self._channel)
+        return open_and_leave(command.trial, self._channel)
 
-    def write_models(self, graphs: dict[str, str]) -> None:
+    @answers(asked.WriteModels)
+    def write_models(self, command: asked.WriteModels) -> None:
         from orchestra._preparer.contract.models import write_models
 
-        write_models(graphs)
+        write_models(command.graphs)
 
-    def read(self, source: str) -> None:
-        self._model(source)
+    @answers(asked.ReadModel)
+    def read(self, command: asked.ReadModel) -> None:
+        self._model(command.source)
 
-    def signature(self, source: str, data: tuple[str, ...]) -> Signature:
-        from orchestra._preparer.model.signature import read_signature
+    @answers(asked.ReadSignature)
+    def signature(self, command: asked.ReadSignature) -> Signature:
+        from orchestra._preparer.inputs.signature import read_signature
 
-        return read_signature(self._model(source), data)
+        return read_signature(self._model(command.source), command.data)
 
-    def plan(self, config: dict[str, Any], request: OpenRequest, opened: Opened) -> Planned:
+    @answers(asked.PlanSession)
+    def plan(self, command: asked.PlanSession) -> Planned:
         from orchestra._preparer.plan import plan_session
 
-        model = self._model(config["model"])
-        self._channel.phase("planning", request.settings.name)
-        return plan_session(model, _session(config), request, opened)
+        model = self._model(command.config["model"])
+        self._channel.phase("planning", command.request.settings.name)
+        return plan_session(model, _session(command.config), command.request, command.opened)
 
-    def seal(self, path: str, translation: Translation, precision: Precision) -> None:
+    @answers(asked.Seal)
+    def seal(self, command: asked.Seal) -> None:
         from orchestra._preparer.model.contexts import write_seal
 
-        write_seal(Path(path), translation, precision)
+        write_seal(Path(command.path), command.translation, command.precision)
 
-    def plan_compiled(self, plugin: PluginRef, plan: Plan, path: str) -> Plan:
+    @answers(asked.PlanCompiled)
+    def plan_compiled(self, command: asked.PlanCompiled) -> Plan:
         from orchestra._preparer.plan import plan_compiled
 
-        return plan_compiled(load_provider(plugin), plan, self._read_model(path))
+        return plan_compiled(load_provider(command.plugin), command.plan, self._read_model(command.path))
 
-    def feeds(self, config: dict[str, Any], translation: Translation, seed: int, folder: str) -> Feeds:
+    @answers(asked.WriteFeeds)
+    def feeds(self, command: asked.WriteFeeds) -> Feeds:
         from orchestra._preparer.inputs.feeds import write_feeds
 
         self._channel.phase("making inputs")
-        return write_feeds(self._model(config["model"]), _session(config), translation, seed, Path(folder))
+        return write_feeds(
+            self._model(command.config["model"]),
+            _session(command.config),
+            command.translation,
+            command.seed,
+            Path(command.folder),
+        )
 
-    def references(
-        self, source: str, feeds: tuple[Feed, ...], session: str, custom_ops: str | None
-    ) -> list[Reference]:
+    @answers(asked.MakeReferences)
+    def references(self, command: asked.MakeReferences) -> list[Reference]:
         from orchestra._preparer.reference.outputs import make_references
 
-        return make_references(self._model(source), feeds, session, self._channel, custom_ops)
+        return make_references(
+            self._model(command.source), command.feeds, command.session, self._channel, command.custom_ops
+        )
 
-    def check(
-        self, path: str, reference: Reference, tolerances: dict[str, Tolerance], precision: Precision
-    ) -> dict[str, OutputCheck]:
+    @answers(asked.CheckOutputs)
+    def check(self, command: asked.CheckOutputs) -> dict[str, OutputCheck]:
         from orchestra._preparer.reference.outputs import check_outputs
         from orchestra._protocol import tensors
 
-        return check_outputs(tensors.load(path), reference, tolerances, precision)
+        return check_outputs(
+            tensors.load(command.path), command.reference, command.tolerances, command.precision
+        )
 
-    def save_evidence(self, source: str, inputs: str, expected: str, actual: str, folder: str) -> None:
+    @answers(asked.SaveEvidence)
+    def save_evidence(self, command: asked.SaveEvidence) -> None:
         from orchestra._preparer.inputs.convert import signature, write_data_set
         from orchestra._protocol import tensors
 
-        model, feed = self._model(source), tensors.load(inputs)
+        model, feed = self._model(command.source), tensors.load(command.inputs)
         proto = model.proto or signature(model.info)
-        write_data_set(Path(folder, "test_data_set_0"), proto, feed, tensors.load(expected))
-        write_data_set(Path(folder, "actual"), proto, {}, tensors.load(actual))
+        write_data_set(Path(command.folder, "test_data_set_0"), proto, feed, tensors.load(command.expected))
+        write_data_set(Path(command.folder, "actual"), proto, {}, tensors.load(command.actual))
 
-    def inferred(self, config: dict[str, Any], translation: Translation) -> dict[str, Any]:
+    @answers(asked.InferInputs)
+    def inferred(self, command: asked.InferInputs) -> dict[str, Any]:
         from orchestra._preparer.inputs.plan import plan_inputs
 
-        model = self._model(config["model"])
-        return plan_inputs(model, _session(config), translation.input_shapes).as_config()
+        model = self._model(command.config["model"])
+        return plan_inputs(model, _session(command.config), command.translation.input_shapes).as_config()
 
-    def locate(
-        self, config: dict[str, Any], job: SessionJob, precision: Precision, scratch: str, folder: str
-    ) -> Step:
-        """Unlike the other commands, this one is continued, by `locate_next`."""
+    @answers(asked.Locate)
+    def locate(self, command: asked.Locate) -> Step:
         from orchestra._preparer.locate.bench import Bench
         from orchestra._preparer.locate.search import advance, search
 
-        progress = functools.partial(self._channel.phase, "looking for the node at fault", job.name)
-        bench = Bench(self._model(config["model"]), _session(config), job, precision, Path(scratch), progress)
-        self._search = search(bench, Path(folder))
+        progress = functools.partial(self._channel.phase, "looking for the node at fault", command.job.name)
+        bench = Bench(
+            self._model(command.config["model"]),
+            _session(command.config),
+            command.job,
+            command.precision,
+            Path(command.scratch),
+            progress,
+        )
+        self._search = search(bench, Path(command.folder))
         return advance(self._search, None)
 
-    def locate_next(self, error: str) -> Step:
+    @answers(asked.LocateNext)
+    def locate_next(self, command: asked.LocateNext) -> Step:
         from orchestra._preparer.locate.search import advance
 
-        return advance(self._search, error)
+        return advance(self._search, command.error)
 
-    def write_blank_model(self, path: str) -> None:
+    @answers(asked.WriteBlankModel)
+    def write_blank_model(self, command: asked.WriteBlankModel) -> None:
         from orchestra._preparer.conformance import write_blank_model
 
-        write_blank_model(path)
+        write_blank_model(command.path)
 
-    def prepare_cases(
-        self, cases: dict[str, CaseFiles], config: dict[str, Any], request: OpenRequest, opened: Opened
-    ) -> None:
+    @answers(asked.PrepareTests)
+    def prepare_tests(self, command: asked.PrepareTests) -> None:
         from orchestra._preparer.conformance import prepare_cases
 
-        prepare_cases(cases, _session(config), request, opened, self._channel)
+        prepare_cases(command.tests, _session(command.config), command.request, command.opened, self._channel)
 
-    def compare_cases(self, comparisons: tuple[Comparison, ...], tolerance: Tolerance) -> None:
+    @answers(asked.CompareTests)
+    def compare_tests(self, command: asked.CompareTests) -> None:
         from orchestra._preparer.conformance import compare_cases
 
-        compare_cases(comparisons, tolerance, self._channel)
+        compare_cases(command.comparisons, command.tolerance, self._channel)
 
     def _read_model(self, source: str) -> Model:
         from orchestra._preparer.model.graph import read_model

@@ -10,15 +10,13 @@ import queue
 import sys
 import threading
 import traceback
-import typing
 from collections.abc import Callable
 from typing import Any, Literal, NoReturn
 
-from orchestra._base.codec import decode, encode
-from orchestra._base.findings import CrashedError, FindingsError, disk_full
-from orchestra.plugin import Finding
-
-PROTOCOL = 1
+from orchestra._base.codec import decode
+from orchestra._base.findings import FindingsError, as_failure
+from orchestra._protocol.command import handlers
+from orchestra._protocol.messages import Done, Failed, Hello, Item, Message, Phase, Stop, to_line
 
 
 class Channel:
@@ -33,53 +31,48 @@ class Channel:
         self.on_stop: Callable[[bool], None] = lambda abort: None
         faulthandler.enable(all_threads=False)
 
-    def send(self, event: str, **fields: Any) -> None:
-        line = json.dumps({"protocol": PROTOCOL, "event": event, **encode(fields)})
+    def item(self, value: object) -> None:
+        """Send one of the values of a streaming command."""
+        self._send(Item(value))
+
+    def _send(self, message: Message) -> None:
+        line = to_line(message)
         with self._lock:
             try:
                 # The leading newline ends whatever a start-up script left on the pipe.
-                self._events.write(f"\n{line}\n".encode())
+                self._events.write(b"\n" + line)
                 self._events.flush()
             except OSError:
                 _exit()
 
     def phase(self, name: str, session: str = "", limit: Literal["load", "request"] = "load") -> None:
         """Say what comes next, which starts a new deadline and names the culprit of a crash."""
-        self.send("phase", name=name, session=session, limit=limit)
+        self._send(Phase(name, session, limit))
 
     def serve(self, service: object) -> NoReturn:
-        """Answer each command with the service's method of that name, until the core goes."""
+        """Answer each command with the service's method for it, until the core goes."""
         pending: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=(pending,), daemon=True).start()
-        self.send("hello", pid=os.getpid())
+        self._send(Hello(os.getpid()))
+        known = handlers(service)
         while True:
-            command = pending.get()
+            line = pending.get()
             try:
-                method = getattr(service, command["command"])
-                hints = typing.get_type_hints(method)
-                value = method(**{key: decode(hints[key], item) for key, item in command["with"].items()})
-                self.send("done", value=value)
+                kind, handle = known[line["kind"]]
+                self._send(Done(handle(decode(kind, line["with"]))))
             except Exception as error:
-                failure = _explained(error, command["command"])
-                self.send("error", verdict=failure.verdict, findings=failure.findings)
+                if not isinstance(error, FindingsError):
+                    traceback.print_exception(error)
+                failure = as_failure(error, line["kind"])
+                self._send(Failed(failure.verdict, failure.findings))
 
     def _listen(self, pending: queue.SimpleQueue[dict[str, Any]]) -> None:
-        for line in self._commands:
-            command = json.loads(line)
-            if command["command"] == "stop":
-                self.on_stop(command["with"]["abort"])
+        for line in map(json.loads, self._commands):
+            if line["kind"] == Stop.__name__:
+                self.on_stop(decode(Stop, line["with"]).abort)
             else:
-                pending.put(command)
+                pending.put(line)
         _exit()
-
-
-def _explained(error: Exception, command: str) -> FindingsError:
-    if known := error if isinstance(error, FindingsError) else disk_full(error):
-        return known
-    traceback.print_exception(error)
-    message = f"{command} raised {type(error).__name__}: {error}"
-    hint = "The traceback is in log.jsonl."
-    return CrashedError(Finding(code="internal_error", message=message, hint=hint))
 
 
 def _exit() -> NoReturn:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from orchestra._base.findings import Verdict
 from orchestra._protocol.answers import Answer, Feeds, Reference
 from orchestra._protocol.sessions import Loaded
 from orchestra._result.session import TensorResult
 from orchestra.plugin import Finding, ModelInfo, Precision, Translation
 
-OUTCOMES = {
+OUTCOMES: dict[str, Verdict] = {
     "match": "pass",
     "differs": "fail",
     "inconclusive": "inconclusive",

@@ -15,9 +15,9 @@ import pluggy
 
 from orchestra import hookspecs
 from orchestra._base.codec import encode
+from orchestra._base.conforming import mismatches
 from orchestra._base.findings import CrashedError
 from orchestra._protocol.sessions import PluginRef
-from orchestra._providers.conforming import mismatches
 from orchestra._providers.options import option_text
 from orchestra._providers.signatures import Mistake, hook_mistakes, missing_api, table_mistakes
 from orchestra.plugin import (

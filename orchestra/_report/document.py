@@ -5,8 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
+
+from orchestra._base import findings
 
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+Mark = findings.Verdict | Literal["skipped", "known", "planned", "warn", "error", "warning", "info"]
+"""A verdict or a severity, as a report shows it."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Remark:
-    verdict: str
+    verdict: Mark
     """A verdict, or a finding's severity."""
     text: str
     hint: str = ""
@@ -108,7 +115,7 @@ class Document:
     """What the terminal, Markdown and HTML show. A format chooses only the order and the look."""
 
     title: str
-    verdict: str
+    verdict: Mark
     meaning: str
     folder: str | None
     stand_ins: Sequence[Remark]

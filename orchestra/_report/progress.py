@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from orchestra._engine.context import Observer
+from orchestra._engine.observer import Observer
 from orchestra._report.content import phrases
 from orchestra._report.screen import finding_text, make_console, plain
 from orchestra._result.metrics import SAMPLED

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from orchestra._result.verdicts import Judgement
+
 
 @dataclass(kw_only=True)
 class SessionComparison:
     a: str
     """The session's name on side A."""
     b: str
-    verdict: str = "inconclusive"
+    verdict: Judgement = "inconclusive"
     reason: str = ""
     """Why there is no ratio, or no interval."""
     ratio: float | None = None

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from orchestra._result.verdicts import Judgement, OptionalJudgement
+
 
 @dataclass(kw_only=True)
 class OutputCheck:
     """The worst that one output did, over every lane, set of inputs and moment checked."""
 
-    verdict: str
+    verdict: Judgement
     reason: str = ""
     max_abs_error: float | None = None
     max_rel_error: float | None = None
@@ -46,7 +48,7 @@ class Location:
 
 @dataclass(kw_only=True)
 class VerifyResult:
-    verdict: str = "skipped"
+    verdict: OptionalJudgement = "skipped"
     reason: str = ""
     reference: str = ""
     precision: str = ""

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestra._base.codec import encode
+from orchestra._base.findings import Verdict
 from orchestra._result.comparison import Comparison
 from orchestra._result.session import (
     SessionResult,
 )
 from orchestra._result.soak import SoakResult
-from orchestra._result.verdicts import EXIT_CODES, worst
+from orchestra._result.verdicts import EXIT_CODES, OptionalJudgement, worst
 from orchestra.plugin import Finding
 
 FORMAT = 1
@@ -41,16 +42,16 @@ class Ranking:
 
 @dataclass(kw_only=True)
 class MemoryResult:
-    verdict: str = "skipped"
+    verdict: OptionalJudgement = "skipped"
     peak_rss_bytes: int = 0
 
 
 @dataclass(kw_only=True)
 class _Judged:
-    verdict: str = "pass"
+    verdict: Verdict = "pass"
     findings: list[Finding] = field(default_factory=list)
 
-    def _note(self, findings: Iterable[Finding], verdict: str = "pass") -> None:
+    def _note(self, findings: Iterable[Finding], verdict: Verdict = "pass") -> None:
         self.findings += [finding for finding in dict.fromkeys(findings) if finding not in self.findings]
         self.verdict = worst([self.verdict, verdict])
 

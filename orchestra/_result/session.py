@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestra._result.outputs import VerifyResult
+from orchestra._result.verdicts import Judgement
 
 
 def place(provider: str, device: str) -> str:
@@ -24,7 +25,7 @@ class TensorResult:
 @dataclass(kw_only=True)
 class ThresholdResult:
     require: str
-    verdict: str
+    verdict: Judgement
     value: float | None
     message: str
 

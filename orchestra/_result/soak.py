@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from orchestra._result.verdicts import OptionalJudgement
+
 RESUME_HINT = "`orchestra run FOLDER --resume` finishes the remaining time."
 
 
@@ -58,7 +60,7 @@ class Allowance:
 
 @dataclass(kw_only=True)
 class Diagnosis:
-    verdict: str = "skipped"
+    verdict: OptionalJudgement = "skipped"
     message: str = ""
     measure: str = ""
     per_request: float | None = None
@@ -78,6 +80,8 @@ class SoakResult:
     """The SHA-256 of each session's model files and custom operators."""
     inputs: dict[str, str] = field(default_factory=dict)
     """One SHA-256 over each session's inputs."""
+    secret_digests: dict[str, str] = field(default_factory=dict)
+    """By config key, a salt and a slow hash of the secret, from which a resume sees that it has changed."""
     elapsed_s: float = 0.0
     intervals: int = 0
     cycles: int = 0

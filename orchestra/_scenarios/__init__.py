@@ -1,1 +1,1 @@
-"""What is done to a loaded case."""
+"""What is done to a loaded case. Each scenario is an async function of a `Case`."""

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from orchestra._base.findings import CrashedError, FindingsError
+from orchestra._base.findings import CrashedError, FindingsError, StoppedError
 from orchestra._engine.case import Case
-from orchestra._engine.chooser import close_worker
-from orchestra._engine.context import Context, StoppedError
 from orchestra._engine.session import Session, dump
-from orchestra._link.child import Child
-from orchestra._protocol.probes import Probe, Step
-from orchestra._protocol.sessions import Opened
+from orchestra._protocol.preparer import Locate, LocateNext
+from orchestra._protocol.probes import Probe
+from orchestra._protocol.worker import Load, Open, Record, Unload
 from orchestra._result.outputs import Location
 from orchestra.plugin import Finding
 
@@ -22,40 +19,39 @@ _MOST_NAMED = 5
 
 
 async def locate(case: Case) -> None:
-    """The session has failed already, so nothing that happens here changes its verdict."""
+    """Find the node at fault in each session that has failed. Nothing here changes a verdict."""
     for session in case.sessions:
-        verify = session.result.verify
-        if verify.verdict != "fail":
+        if session.result.verify.verdict != "fail":
             message = "no output was found to be wrong, so there is nothing to locate"
             case.note(session, [Finding(code="nothing_to_locate", severity="info", message=message)])
             continue
-        prober = _Prober(case.context, session)
+        prober = _Prober(case, session)
         try:
-            verify.location = await _search(case, session, prober)
+            location = await _search(case, session, prober)
         except StoppedError:
             raise
         except FindingsError as error:
-            verify.location = Location(reason=error.findings[0].message)
+            location = Location(reason=error.findings[0].message)
         await prober.close()
-        verify.location.probes, verify.location.crashes = prober.count, prober.crashes
-        case.note(session, _findings(verify.location))
+        with case.editing(session) as result:
+            result.verify.location = location = replace(location, probes=prober.count, crashes=prober.crashes)
+        case.note(session, _findings(location))
 
 
 async def _search(case: Case, session: Session, prober: _Prober) -> Location:
-    context = case.context
-    assert context.folder.path is not None
+    run = case.run
+    assert run.folder.path is not None
     saved = Path("located", Path(session.job.feeds.checked[0].path).parent.name)
-    step = await case.preparer.call(
-        Step,
-        "locate",
+    command = Locate(
         config=dump(session.config),
         job=replace(session.job, plan=session.planned.plan),  # The model as it was before any compiling.
         precision=session.planned.precision,
-        scratch=tempfile.mkdtemp(dir=context.scratch),
-        folder=str(context.folder.path / saved),
+        scratch=str(case.new_folder()),
+        folder=str(run.folder.path / saved),
     )
+    step = await run.preparer.call(command)
     while step.probe:
-        step = await case.preparer.call(Step, "locate_next", error=await prober.run(step.probe))
+        step = await run.preparer.call(LocateNext(await prober.run(step.probe)))
     assert step.location is not None
     return replace(step.location, folder=saved.as_posix() if step.location.node else None)
 
@@ -63,14 +59,14 @@ async def _search(case: Case, session: Session, prober: _Prober) -> Location:
 class _Prober:
     """A worker of its own, replaced whenever a probe kills it."""
 
-    def __init__(self, context: Context, session: Session) -> None:
+    def __init__(self, case: Case, session: Session) -> None:
         self.count = 0
         self.crashes: list[str] = []
         self._session = session
-        self._worker = Child(context, "worker", session.config.python, [session.job.plugin])
+        self._worker = case.spare_worker(session)
 
     async def run(self, probe: Probe) -> str:
-        """Why the probe gave no answer, or nothing."""
+        """Run a probe, and say why it gave no answer, or nothing."""
         if probe.fresh:
             await self.close()
         elif len(self.crashes) >= _MOST_CRASHES:
@@ -79,11 +75,11 @@ class _Prober:
         self.count += 1
         try:
             if worker.alive:
-                await worker.do("unload")
+                await worker.call(Unload())
             else:
-                await worker.call(list[Opened], "open", requests=[self._session.candidate.request])
-            await worker.do("load", job=job)
-            await worker.do("record", session=job.name, feed=probe.feed, path=probe.answer_path)
+                await worker.call(Open((self._session.candidate.request,)))
+            await worker.call(Load(job))
+            await worker.call(Record(job.name, probe.feed, probe.answer_path))
         except StoppedError:
             raise
         except FindingsError as error:
@@ -94,7 +90,7 @@ class _Prober:
         return ""
 
     async def close(self) -> None:
-        await close_worker(self._worker)
+        await self._worker.dismiss()
 
 
 def _findings(found: Location) -> list[Finding]:
@@ -118,7 +114,7 @@ def _located(found: Location) -> Finding:
         "combination": "is the first to go wrong, but only together with the nodes before it",
         "amplified": "is the first to diverge, but is right for its inputs: it amplifies earlier errors",
     }[found.cause]
-    size = f"{len(found.operators)} node{'s' * (len(found.operators) != 1)}"
+    size = "1 node" if len(found.operators) == 1 else f"{len(found.operators)} nodes"
     lines = [f"A test case of {size} ({_some(found.operators)}) is in the run folder, under {found.folder}."]
     lines.append(
         "It fails by itself, in a new process with this session's settings."
@@ -136,8 +132,8 @@ def _located(found: Location) -> Finding:
 
 
 def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+    listed, more = ", ".join(names[:_MOST_NAMED]), len(names) - _MOST_NAMED
+    return f"{listed} and {more} more" if more > 0 else listed
 
 
 def _warning(code: str, message: str, hint: str = "") -> Finding:

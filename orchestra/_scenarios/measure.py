@@ -24,39 +24,38 @@ _LEAST_LOAD_WINDOW_S = 0.5  # The system counts CPU time in hundredths of a seco
 
 
 async def measure(case: Case, window: Window | None = None) -> None:
-    context, tallies = case.context, case.ledger.tallies
-    until_stable = window is None and context.run.duration == "auto" and not context.run.requests
-    window = window or windows.timed_window(context.run)
+    run, tallies = case.run, case.ledger.tallies
+    until_stable = window is None and case.settings.until_stable
+    window = window or windows.timed_window(case.settings)
     needed = {session.name: samples_wanted(session.config.require) for session in case.sessions}
-    timed = replace(window, paces=case.paces())
+    timed = replace(window, paces=windows.paces(case))
     ending = False
 
     def on_tick(tick: Tick) -> None:
         nonlocal ending
         case.add_tick(tick)
-        context.folder.event("tick", case=case.result.id, tick=tick)
-        context.observer.progress(_done(timed, tallies), case.ledger)
+        run.observer.progress(_done(timed, tallies), case.ledger)
         if until_stable and not ending and not _unsettled(tallies, needed):
             ending = True
             for worker in case.workers:
-                context.tasks.start_soon(partial(worker.stop_window, abort=False))
+                run.family.tasks.start_soon(partial(worker.stop_window, abort=False))
 
     load = HostLoad([worker.pid for worker in case.workers])
-    await windows.drive(context, case.sessions, timed, on_tick)
+    await windows.drive(case, timed, on_tick)
     cores, others = load.others()
     if case.result.window_s > _LEAST_LOAD_WINDOW_S and others > max(_BUSY_CORES, _BUSY_SHARE * cores):
         message = f"the host was busy: other work took {others:.1f} of its {cores} cores"
-        case.result._note(
-            [
-                Finding(
-                    code="host_busy", severity="warning", message=message, hint="These figures may be slow."
-                )
-            ]
-        )
-    for session in case.sessions if until_stable and not ending and not context.stopping else ():
-        if session.name in _unsettled(tallies, dict.fromkeys(needed, 0)):
-            cap = format_duration(context.run.max_duration)
-            message = f"the median had not settled to within {_STABLE_SHARE:.0%} by run.max_duration, {cap}"
+        hint = "These figures may be slow."
+        case.note_on_case([Finding(code="host_busy", severity="warning", message=message, hint=hint)])
+    if until_stable and not ending and not run.stopping:
+        _warn_of_unstable(case)
+
+
+def _warn_of_unstable(case: Case) -> None:
+    tallies, cap = case.ledger.tallies, format_duration(case.settings.max_duration)
+    message = f"the median had not settled to within {_STABLE_SHARE:.0%} by run.max_duration, {cap}"
+    for session in case.sessions:
+        if session.name in _unsettled(tallies, dict.fromkeys(tallies, 0)):
             case.note(session, [Finding(code="unstable", severity="warning", message=message)])
 
 

@@ -8,11 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestra._base.findings import FindingsError
-from orchestra._engine.case import Case, blamed
-from orchestra._engine.context import Context
-from orchestra._engine.session import Session
-from orchestra._link.child import Child
+from orchestra._engine.case import Case
+from orchestra._engine.session import Session, blamed
 from orchestra._protocol.answers import Feeds
+from orchestra._protocol.worker import Bind, Close, Load, Open, Profile
 from orchestra._stats.traces import summarise
 from orchestra.plugin import Finding
 
@@ -20,42 +19,35 @@ _MOST_FEEDS = 16
 
 
 async def profile(case: Case, prefix: str) -> None:
-    """For a case whose own workers are closed. `prefix` starts the name of each trace."""
+    """Profile a case whose own workers are closed. `prefix` starts the name of each trace."""
     for session in case.sessions:
-        if case.context.run.profile if session.config.profile is None else session.config.profile:
-            await session.worker.kill()
+        if case.settings.profile if session.config.profile is None else session.config.profile:
             with blamed(session):
-                await _profile(case.context, session, f"{prefix}-{session.name}.json")
+                await _profile(case, session, f"{prefix}-{session.name}.json")
 
 
-async def _profile(context: Context, session: Session, name: str) -> None:
+async def _profile(case: Case, session: Session, name: str) -> None:
     job, request = session.job, session.candidate.request
-    switches = {"enable_profiling": True, "profile_file_prefix": str(context.scratch / "trace")}
+    switches = {"enable_profiling": True, "profile_file_prefix": str(case.new_folder() / "trace")}
     job = replace(
         job,
         plan=replace(job.plan, settings=replace(job.plan.settings, concurrency=1)),
         session_options={**job.session_options, **switches},
         feeds=Feeds(timed=job.feeds.timed[:: math.ceil(len(job.feeds.timed) / _MOST_FEEDS)]),
     )
-    worker = Child(context, "worker", session.config.python, [request.plugin])
-    await worker.do("open", requests=[request])
-    await worker.do("load", job=job)
-    await worker.do("bind", session=session.name)
-    path, requests = await worker.call(list[object], "profile", session=session.name)
-    await worker.do("close")
+    worker = case.spare_worker(session)
+    await worker.call(Open((request,)))
+    await worker.call(Load(job))
+    await worker.call(Bind(session.name))
+    path, requests = await worker.call(Profile(session.name))
+    await worker.call(Close())
     await worker.kill()
-    assert isinstance(requests, int)
     try:
-        text = _take(Path(str(path)))
-        context.folder.write(name, context.secrets.mask(text))
+        text = Path(path).read_text(encoding="utf-8", errors="replace")
+        case.run.folder.write(name, case.run.secrets.mask_text(text))
         events = json.loads(text, strict=False)
     except (OSError, ValueError) as error:
         message = f"the runtime's trace cannot be read: {error}"
         raise FindingsError(Finding(code="profile_failed", key="profile", message=message)) from None
-    session.result.profile = summarise(events, name, requests, job.plan.translation.chain[0].name)
-
-
-def _take(path: Path) -> str:
-    text = path.read_text(encoding="utf-8", errors="replace")
-    path.unlink()
-    return text
+    with case.editing(session) as result:
+        result.profile = summarise(events, name, requests, job.plan.translation.chain[0].name)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+from collections.abc import Iterator
 from dataclasses import replace
 
-from orchestra._base.findings import errors
+from orchestra._base.findings import StoppedError, errors
 from orchestra._engine import windows
 from orchestra._engine.case import Case
-from orchestra._engine.context import StoppedError
 from orchestra._engine.session import Session
 from orchestra._judge.conclusion import capacity_per_s, judge_load
 from orchestra._judge.thresholds import Threshold, parse_threshold
+from orchestra._protocol.events import StartedOver
 from orchestra._protocol.windows import Tick, Window
-from orchestra._result.session import RateTrial, SessionResult
+from orchestra._result.session import PacingResult, RateTrial, SessionResult
 from orchestra._scenarios.measure import measure, samples_wanted
 from orchestra._stats.tally import Tally
 from orchestra.plugin import Finding
@@ -31,8 +33,6 @@ async def search(case: Case, session: Session) -> None:
 
     The figures come from that last window and not from a trial, which was picked for having passed.
     """
-    pacing = session.result.pacing
-    assert pacing is not None
     capacity = (await _trial(case, session, None)).throughput_per_s or 0.0
     low, high = 0.0, capacity
     while high - low > _PRECISION * high and high > _LOWEST_SHARE * capacity:
@@ -47,15 +47,22 @@ async def search(case: Case, session: Session) -> None:
     rate = low or high
     for attempt in range(_CONFIRMATIONS if low else 1):
         rate = _rounded(rate * _STEP_DOWN**attempt) or 1.0
-        case.ledger.start_over(session.name, rate)
-        case.context.folder.event("start_over", case=case.result.id, session=session.name, rate_per_s=rate)
+        case.run.record(StartedOver(case=case.id, session=session.name, rate_per_s=rate))
         await measure(case, _window(case, session, rate))
         if _record(case, session, case.ledger.tallies[session.name]):
-            pacing.highest_rate_per_s = rate
+            with _editing(case, session) as pacing:
+                pacing.highest_rate_per_s = rate
             return
     what = f"trials passed up to {low:g}/s, but no rate held again" if low else "no rate met the thresholds"
     message = f"{what}; the figures are for the last one tried, {rate:.4g}/s"
     case.note(session, [Finding(code="no_rate", key="rate", message=message)])
+
+
+@contextlib.contextmanager
+def _editing(case: Case, session: Session) -> Iterator[PacingResult]:
+    with case.editing(session) as result:
+        assert result.pacing is not None
+        yield result.pacing
 
 
 def _rounded(rate: float) -> float:
@@ -63,7 +70,7 @@ def _rounded(rate: float) -> float:
 
 
 def _window(case: Case, session: Session, rate: float | None) -> Window:
-    run = case.context.run
+    run = case.settings
     name = "finding the capacity" if rate is None else f"measuring at {rate:g}/s"
     wanted = samples_wanted(session.config.require)
     if rate is None:
@@ -75,8 +82,8 @@ def _window(case: Case, session: Session, rate: float | None) -> Window:
 
 
 async def _trial(case: Case, session: Session, rate: float | None) -> Tally:
-    assert session.result.pacing is not None
-    session.result.pacing.rate_per_s = rate
+    with _editing(case, session) as pacing:
+        pacing.rate_per_s = rate
     tally = Tally(batched=False)
 
     def on_tick(tick: Tick) -> None:
@@ -85,8 +92,8 @@ async def _trial(case: Case, session: Session, rate: float | None) -> Tally:
                 tally.add(part)
             case.note_failures(name, "during the search", part.errors)
 
-    window = replace(_window(case, session, rate), paces=case.paces())
-    await windows.drive(case.context, case.sessions, window, on_tick)
+    window = replace(_window(case, session, rate), paces=windows.paces(case))
+    await windows.drive(case, window, on_tick)
     return tally
 
 
@@ -100,7 +107,7 @@ def _limits_rate(threshold: Threshold) -> bool:
 
 
 def _record(case: Case, session: Session, tally: Tally) -> bool:
-    if case.context.stopping:
+    if case.run.stopping:
         raise StoppedError
     pacing = session.result.pacing
     assert pacing is not None
@@ -118,6 +125,6 @@ def _record(case: Case, session: Session, tally: Tally) -> bool:
         dropped=figures.dropped,
         latency_s=figures.latency_s,
     )
-    pacing.trials.append(trial)
-    case.context.folder.event("rate_trial", session=session.name, trial=trial)
+    with _editing(case, session) as draft:
+        draft.trials.append(trial)
     return passed

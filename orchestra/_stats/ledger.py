@@ -47,8 +47,8 @@ class Ledger:
         if pacing := case.sessions[session].pacing:
             pacing.rate_per_s = rate_per_s
 
-    def fill(self) -> None:
-        case = self.case
+    def fill(self, case: CaseResult) -> None:
+        """Write the figures so far into a copy of the case."""
         case.cpu_cores = case.cpu_s / case.window_s if case.window_s else None
         for name, tally in self.tallies.items():
             tally.fill(case.sessions[name])

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
-import os
 import shutil
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -14,30 +12,10 @@ import anyio
 import filelock
 
 from orchestra._base.cache import cache_dir
-from orchestra._base.codec import encode
 from orchestra._base.digests import file_digest
 from orchestra._base.findings import refusal
-from orchestra._engine.session import Session
 
 _MANIFEST = "manifest.json"
-
-
-def cache_key(session: Session, *, embed: bool) -> str:
-    plan = session.job.plan
-    chain = plan.translation.chain
-    texts = [text for entry in chain for text in entry.options.values()]
-    texts.append(session.job.custom_ops or "")
-    facts = {
-        "model": [file_digest(path) for path in session.planned.model_files],
-        "files": [file_digest(text) for text in texts if os.path.isfile(text)],  # noqa: PTH113 - never raises
-        "chain": [(e.name, e.options, [(d.type, d.vendor, d.metadata) for d in e.devices]) for e in chain],
-        "device": plan.settings.device,
-        "session": [plan.translation.session_config, session.job.session_options],
-        "shapes": [plan.settings.fixed_dims, sorted({json.dumps(shapes) for shapes in plan.model.feeds})],
-        "versions": [session.result.versions, plan.host.system, plan.host.machine],
-        "embed": embed,
-    }
-    return hashlib.sha256(json.dumps(encode(facts), sort_keys=True).encode()).hexdigest()[:24]
 
 
 class Entry:

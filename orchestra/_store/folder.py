@@ -18,12 +18,13 @@ import filelock
 from orchestra._base.codec import encode
 from orchestra._base.findings import refusal
 from orchestra._base.secrets import Secrets
+from orchestra._protocol.events import Event
 from orchestra._result.run import Result
 from orchestra.plugin import Finding
 
 EVENTS, RESULT, CHECKPOINT, LOCK = "events.jsonl", "result.json", "checkpoint.json", ".lock"
 
-_DEFAULT_PARENT = "orchestra-runs"
+DEFAULT_PARENT = "orchestra-runs"
 _REPLACE_RETRIES = 20
 
 
@@ -49,6 +50,8 @@ class RunFolder:
             raise refusal("out_unwritable", message, hint="Name another with --out.") from None
 
     def reopen(self, path: Path) -> None:
+        """Carry on with a stored run's journal, in place of the events held so far."""
+        self._held = [(name, record) for name, record in self._held if name != EVENTS]
         try:
             self._open(path)
         except OSError as error:
@@ -68,10 +71,12 @@ class RunFolder:
         for name, record in held:
             self.append(name, record)
 
-    def event(self, event: str, *, durable: bool = False, **fields: Any) -> None:
-        """A `durable` event survives a power cut."""
-        self.append(EVENTS, {"event": event, "time": round(time.time(), 3), **encode(fields)})
-        if durable and self.path:
+    def add_event(self, event: Event) -> None:
+        self.append(EVENTS, {"event": event.NAME, "time": round(time.time(), 3), **encode(event)})
+
+    def sync(self) -> None:
+        """Make the events so far survive a power cut."""
+        if self.path:
             try:
                 os.fsync(self._files[EVENTS].fileno())
             except OSError as error:
@@ -116,9 +121,9 @@ class RunFolder:
         self._write_json(RESULT, result.to_dict(), indent=1)
 
     def save_checkpoint(self, result: Result) -> None:
-        """The result before judging. A reader carries on from it with the events written since."""
+        """Store the run with its last case unjudged, so that a reader need only replay the later events."""
         if self.path is not None:
-            self.event("checkpoint", durable=True)
+            self.sync()
             offset = self._files[EVENTS].tell()
             self._write_json(CHECKPOINT, {"events_offset": offset, "result": result.to_dict()})
 
@@ -165,9 +170,9 @@ def _claim(out: Path) -> Path:
 
 def _claim_default(name: str) -> Path:
     stem = re.sub(r"[^\w.-]+", "-", name)[:60] + time.strftime("-%Y%m%d-%H%M%S")
-    Path(_DEFAULT_PARENT).mkdir(exist_ok=True)
+    Path(DEFAULT_PARENT).mkdir(exist_ok=True)
     for attempt in itertools.count(1):
-        path = Path(_DEFAULT_PARENT, stem if attempt == 1 else f"{stem}-{attempt}")
+        path = Path(DEFAULT_PARENT, stem if attempt == 1 else f"{stem}-{attempt}")
         with contextlib.suppress(FileExistsError):
             path.mkdir()
             break

@@ -1,58 +1,83 @@
-"""Reading a run that has not finished, or never will: its last checkpoint, and the events since."""
+"""Reading a stored run, and replaying the journal of one that has no final result."""
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
+from typing import Any
 
 from orchestra._base.codec import decode
-from orchestra._judge.conclusion import conclude
-from orchestra._protocol.windows import Tick
+from orchestra._protocol import events
 from orchestra._result.run import Result
-from orchestra._result.soak import RESUME_HINT, Point
-from orchestra._result.verdicts import worst
-from orchestra._stats.ledger import Ledger
 from orchestra._store import reader
+from orchestra._store.folder import EVENTS, RESULT
+from orchestra._store.state import RunState
 from orchestra.plugin import Finding
 
 
 def read_run(path: Path) -> Result:
-    result = reader.read_result(path)
-    if path.is_dir():
-        if result.finished is None and (restored := restore(path)):
-            result = as_unfinished(restored, running=reader.in_use(path))
-        result.folder = str(path.absolute())
+    if not path.is_dir():
+        return reader.read_result(path)
+    result = reader.read_saved(path)
+    if result is None or result.finished is None:
+        result = _rebuilt(path, result)
+    result.folder = str(path.absolute())
     return result
 
 
-def restore(folder: Path) -> Result | None:
-    """The run as far as it was written, with its last case not yet judged."""
-    if (checkpoint := reader.read_checkpoint(folder)) is None:
-        return None
-    result, offset = checkpoint
-    ledger = Ledger(result.cases[-1])
-    for event in reader.read_events(folder, offset):
-        if event.get("case") != ledger.case.id:
-            continue
-        if event["event"] == "start_over":
-            ledger.start_over(event["session"], event["rate_per_s"])
-        if event.get("tick"):
-            ledger.add_tick(decode(Tick, event["tick"]))
-        if event.get("point"):
-            (ledger.add_cycle if event["event"] == "cycle" else ledger.add_point)(
-                decode(Point, event["point"])
-            )
-    ledger.fill()
-    return result
+def _rebuilt(folder: Path, saved: Result | None) -> Result:
+    if state := restore(folder):
+        with reader.reading(folder / EVENTS):
+            return reader.validated(state.view(running=reader.in_use(folder)), folder / EVENTS)
+    saved = saved or reader.read_result(folder / RESULT)  # With nothing to mend it from, this refuses.
+    message = f"{EVENTS} cannot be replayed, since its start is missing and there is no checkpoint"
+    saved._note([_damage(message, f"These figures are from {RESULT}, and leave out whatever came later.")])
+    return saved
 
 
-def as_unfinished(result: Result, *, running: bool) -> Result:
-    case = result.cases[-1]
-    conclude(case)
-    case._note([], "interrupted")
-    code, what = ("in_progress", "is still going") if running else ("unfinished", "did not finish")
-    hint = RESUME_HINT if case.soak and case.soak.unfinished and not running else ""
-    finding = Finding(
-        code=code, severity="warning", message=f"this run {what}; these are its figures so far", hint=hint
-    )
-    result._note([finding], worst(case.verdict for case in result.cases))
-    return result
+def restore(folder: Path) -> RunState | None:
+    """Replay the journal, from the checkpoint if there is one. Give None if it has no start."""
+    start, offset = reader.read_checkpoint(folder) or (None, 0)
+    file = folder / EVENTS
+    state = RunState(start) if start else None
+    if not file.exists():
+        if state:
+            state.apply(_lost(f"{EVENTS} is missing"))
+        return state
+    damaged_at: list[int] = []
+    with reader.reading(file), file.open("rb") as lines:
+        lines.seek(offset)
+        for line in lines:
+            try:
+                event = _event(json.loads(line), state)
+                if isinstance(event, events.Started) and event.result:
+                    reader.check_format(event.result.format, file)
+                    state, damaged_at = RunState(event.result), []
+                elif event and state:
+                    state.apply(event)
+            except reader.MALFORMED:
+                if line.endswith(b"\n"):  # A last line without one was torn as the run died.
+                    damaged_at.append(offset)
+            offset += len(line)
+    if state and damaged_at:
+        count, first = len(damaged_at), damaged_at[0]
+        state.apply(_lost(f"{count:,} of the lines of {EVENTS} cannot be read, the first at byte {first:,}"))
+    return state
+
+
+def _event(record: dict[str, Any], state: RunState | None) -> events.Event | None:
+    """Give None for a kind of event that this version does not know."""
+    if record["event"] == "output_wrong" and state:  # Release 1's, which names no case.
+        changes = {"verify": {"verdict": "fail", "reason": record["reason"]}}
+        return events.Changed(case=next(reversed(state.cases)), session=record["session"], changes=changes)
+    kind = events.BY_NAME.get(record["event"])
+    return decode(kind, record) if kind else None
+
+
+def _lost(message: str) -> events.Noted:
+    finding = _damage(message, "What was recorded there is in no figure, and may have been a fault.")
+    return events.Noted(findings=(finding,), verdict="inconclusive")
+
+
+def _damage(message: str, hint: str) -> Finding:
+    return Finding(code="journal_damaged", severity="warning", message=message, hint=hint)

@@ -48,7 +48,7 @@ class RunLog:
             text, level, source = match[2], _LEVELS[match[1]], "onnxruntime"
         if not text:
             return ""
-        text = str(self._secrets.mask(text))  # Now, since a secret that is cut short is no longer found.
+        text = self._secrets.mask_text(text)  # Now, since a secret that is cut short is no longer found.
         if level == "warning" and not text.startswith(_HARMLESS):
             self._warnings += 1
             self._first_warning = self._first_warning or text
@@ -62,9 +62,8 @@ class RunLog:
         """Providers mostly warn and carry on, so their warnings must not stay hidden in the log."""
         count, first = self._warnings, self._first_warning
         self._warnings, self._first_warning = 0, ""
-        message = (
-            f"the runtime logged {count} warning{'s' * (count != 1)} (see log.jsonl), first: {first[:300]}"
-        )
+        warnings = "1 warning" if count == 1 else f"{count} warnings"
+        message = f"the runtime logged {warnings} (see log.jsonl), first: {first[:300]}"
         return [Finding(code="runtime_warning", severity="warning", message=message)] if count else []
 
     def close(self) -> None:

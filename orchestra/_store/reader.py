@@ -1,4 +1,4 @@
-"""Reading a run folder."""
+"""Reading and validating the files of a run folder."""
 
 from __future__ import annotations
 
@@ -11,37 +11,38 @@ from typing import Any
 import filelock
 
 from orchestra._base.codec import decode
-from orchestra._base.findings import refusal
+from orchestra._base.conforming import mismatches
+from orchestra._base.findings import RefusedError, refusal
 from orchestra._result.run import FORMAT, Result
-from orchestra._store.folder import CHECKPOINT, EVENTS, LOCK, RESULT
+from orchestra._store.folder import CHECKPOINT, LOCK, RESULT
+
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+"""What JSON of the wrong shape raises, somewhere between parsing and judging."""
 
 
-def read_result(path: Path) -> Result:
-    file = path / RESULT if path.is_dir() else path
-    with _reading(file):
+def read_result(file: Path) -> Result:
+    with reading(file):
         return _result(json.loads(file.read_bytes()), file)
 
 
+def read_saved(folder: Path) -> Result | None:
+    """Give None when `result.json` is missing or torn, which the journal can mend."""
+    file = folder / RESULT
+    with reading(file):
+        try:
+            document = json.loads(file.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        return _result(document, file)
+
+
 def read_checkpoint(folder: Path) -> tuple[Result, int] | None:
-    """The result before judging, and how much of the events it covers."""
+    """Give a soak's last snapshot and how much of the journal it covers, or None if it cannot be used."""
     file = folder / CHECKPOINT
-    with _reading(file), contextlib.suppress(FileNotFoundError):
+    with contextlib.suppress(RefusedError), reading(file):
         document = json.loads(file.read_bytes())
         return _result(document["result"], file), int(document["events_offset"])
     return None
-
-
-def read_events(folder: Path, offset: int = 0) -> Iterator[dict[str, Any]]:
-    """A line torn by a power cut or a full disk is passed over."""
-    with _reading(folder / EVENTS), (folder / EVENTS).open("rb") as file:
-        file.seek(offset)
-        for line in file:
-            try:
-                event = json.loads(line)
-            except ValueError:
-                continue
-            if isinstance(event, dict):
-                yield event
 
 
 def in_use(folder: Path) -> bool:
@@ -54,18 +55,29 @@ def in_use(folder: Path) -> bool:
         return isinstance(error, filelock.Timeout)
 
 
-def _result(document: dict[str, Any], file: Path) -> Result:
-    if document["format"] > FORMAT:
-        message = f"{file} is in format {document['format']}, and this Orchestra reads up to {FORMAT}"
+def check_format(found: int, file: Path) -> None:
+    if found > FORMAT:
+        message = f"{file} is in format {found}, and this Orchestra reads up to {FORMAT}"
         raise refusal("newer_format", message, hint="Upgrade Orchestra.")
-    return decode(Result, {**document, "verdict": document["verdict"]})
+
+
+def validated(result: Result, file: Path) -> Result:
+    if fault := next(mismatches(Result, result, "result"), None):
+        raise refusal("bad_result", f"{file} is damaged: {fault}")
+    return result
+
+
+def _result(document: dict[str, Any], file: Path) -> Result:
+    check_format(document["format"], file)
+    return validated(decode(Result, {**document, "verdict": document["verdict"]}), file)
 
 
 @contextlib.contextmanager
-def _reading(file: Path) -> Iterator[None]:
+def reading(file: Path) -> Iterator[None]:
+    """Turn whatever goes wrong with `file` into a refusal."""
     try:
         yield
     except OSError as error:
         raise refusal("no_result", f"cannot read {file}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError):
+    except MALFORMED:
         raise refusal("bad_result", f"{file} was not written by Orchestra, or is damaged") from None

@@ -16,8 +16,8 @@ from orchestra._protocol.channel import Channel
 from orchestra._protocol.conformance import CaseJob, Ran
 from orchestra._protocol.sessions import CPU_PROVIDER, Loaded, SessionJob
 from orchestra._worker.load.lanes import Lane
+from orchestra._worker.request.slots import Slot
 from orchestra._worker.session.live import LiveSession, failing_as
-from orchestra._worker.session.slots import Slot
 
 
 def run_cases(template: SessionJob, jobs: Iterable[str], channel: Channel) -> None:
@@ -31,7 +31,7 @@ def run_cases(template: SessionJob, jobs: Iterable[str], channel: Channel) -> No
         session = _CaseSession(replace(template, plan=plan, feeds=job.feeds), channel)
         ran = session.run()
         session.close()
-        channel.send("item", value=ran)
+        channel.item(ran)
 
 
 class _CaseSession(LiveSession):

@@ -9,11 +9,13 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestra._protocol.answers import Answer, Feed
+from orchestra._protocol import worker as asked
+from orchestra._protocol.answers import Answer
 from orchestra._protocol.channel import Channel
+from orchestra._protocol.command import answers
 from orchestra._protocol.recipe import Recipe
-from orchestra._protocol.sessions import Bound, Loaded, Opened, OpenRequest, SessionJob
-from orchestra._protocol.windows import Window, WorkerUsage
+from orchestra._protocol.sessions import Bound, Loaded, Opened
+from orchestra._protocol.windows import WorkerUsage
 from orchestra._worker.host.environment import open_providers
 from orchestra._worker.host.heap import heap_bytes
 from orchestra._worker.load.pacing import Halt
@@ -31,74 +33,85 @@ class Worker:
         self._inherited = dict(os.environ)
         channel.on_stop = self._stop
 
-    def open(self, requests: tuple[OpenRequest, ...]) -> list[Opened]:
+    @answers(asked.Open)
+    def open(self, command: asked.Open) -> list[Opened]:
         self._channel.phase("opening the provider")
-        return open_providers(self._providers, requests)
+        return open_providers(self._providers, command.requests)
 
-    def provider_vendors(self) -> list[str]:
-        """Who makes the provider of each listed device."""
+    @answers(asked.ListVendors)
+    def provider_vendors(self, command: asked.ListVendors) -> list[str]:
         import onnxruntime as ort
 
         return [device.ep_vendor for device in ort.get_ep_devices()]
 
-    def load(self, job: SessionJob) -> Loaded:
+    @answers(asked.Load)
+    def load(self, command: asked.Load) -> Loaded:
         from orchestra._worker.session.live import LiveSession
 
-        self._sessions[job.name] = LiveSession(job, self._channel)
-        return self._sessions[job.name].load()
+        self._sessions[command.job.name] = LiveSession(command.job, self._channel)
+        return self._sessions[command.job.name].load()
 
-    def compile(self, job: SessionJob, path: str, embed: bool) -> float:
+    @answers(asked.Compile)
+    def compile(self, command: asked.Compile) -> float:
         from orchestra._worker.session.compiler import compile_model
 
-        return compile_model(job, path, embed, self._channel)
+        return compile_model(command.job, command.path, command.embed, self._channel)
 
-    def bind(self, session: str) -> Bound:
-        return self._sessions[session].bind()
+    @answers(asked.Bind)
+    def bind(self, command: asked.Bind) -> Bound:
+        return self._sessions[command.session].bind()
 
-    def answers(self, session: str, folder: str, fresh: bool) -> list[Answer]:
+    @answers(asked.Collect)
+    def collect(self, command: asked.Collect) -> list[Answer]:
         from orchestra._worker.session.answers import collect
 
-        return collect(self._sessions[session], Path(folder), fresh=fresh)
+        return collect(self._sessions[command.session], Path(command.folder), fresh=command.fresh)
 
-    def record(self, session: str, feed: Feed, path: str) -> None:
-        """Write a session's outputs for another's inputs, to be that one's reference."""
+    @answers(asked.Record)
+    def record(self, command: asked.Record) -> None:
         from orchestra._protocol import tensors
 
-        tensors.save(path, self._sessions[session].run_once(feed))
+        tensors.save(command.path, self._sessions[command.session].run_once(command.feed))
 
-    def drive(self, window: Window, sessions: tuple[str, ...]) -> None:
+    @answers(asked.Drive)
+    def drive(self, command: asked.Drive) -> None:
         from orchestra._worker.load.window import drive
 
         self._halt = Halt()
-        self._channel.phase(window.name, ", ".join(sessions), "request")
-        lanes = {name: self._sessions[name].lanes for name in sessions}
+        self._channel.phase(command.window.name, ", ".join(command.sessions), "request")
+        lanes = {name: self._sessions[name].lanes for name in command.sessions}
         try:
-            drive(lanes, window, self._halt, lambda tick: self._channel.send("tick", tick=tick))
+            drive(lanes, command.window, self._halt, self._channel.item)
         finally:
             self._halt = None  # Only a lane in a window knows that a request was cut short on purpose.
 
-    def run_cases(self, template: SessionJob, jobs: tuple[str, ...]) -> None:
+    @answers(asked.RunTests)
+    def run_tests(self, command: asked.RunTests) -> None:
         from orchestra._worker.conformance import run_cases
 
-        run_cases(template, jobs, self._channel)
+        run_cases(command.template, command.jobs, self._channel)
 
-    def loop_cost(self) -> float:
+    @answers(asked.MeasureLoopCost)
+    def loop_cost(self, command: asked.MeasureLoopCost) -> float:
         from orchestra._worker.load.lanes import loop_cost_s
 
         return loop_cost_s()
 
-    def profile(self, session: str) -> tuple[str, int]:
+    @answers(asked.Profile)
+    def profile(self, command: asked.Profile) -> tuple[str, int]:
         from orchestra._worker.session.profiler import profile
 
-        return profile(self._sessions[session])
+        return profile(self._sessions[command.session])
 
-    def recipe(self, session: str) -> Recipe:
+    @answers(asked.ReadRecipe)
+    def recipe(self, command: asked.ReadRecipe) -> Recipe:
         from orchestra._worker.session.recipe import recipe
 
         added = {key: value for key, value in os.environ.items() if self._inherited.get(key) != value}
-        return recipe(self._sessions[session].job, added)
+        return recipe(self._sessions[command.session].job, added)
 
-    def usage(self) -> WorkerUsage:
+    @answers(asked.ReadUsage)
+    def usage(self, command: asked.ReadUsage) -> WorkerUsage:
         gc.collect()  # Garbage that awaits collection would look like growth.
         return WorkerUsage(heap_bytes=heap_bytes(), device_bytes=self._device_bytes())
 
@@ -109,12 +122,14 @@ class Worker:
             if (read := session.resources.memory_used_bytes)
         }
 
-    def unload(self) -> None:
+    @answers(asked.Unload)
+    def unload(self, command: asked.Unload) -> None:
         while self._sessions:
             self._sessions.popitem()[1].close()
 
-    def close(self) -> None:
-        self.unload()
+    @answers(asked.Close)
+    def close(self, command: asked.Close) -> None:
+        self.unload(asked.Unload())
         self._channel.phase("closing the provider")
         self._providers.close()
 

@@ -87,7 +87,7 @@ def test_too_few_open_files_is_named(project, limit):
     done = shell(project, f'ulimit -n {limit}; exec "$@"', f"{RUN} --json")
     assert "Too many open files" in done.stderr
     assert "Traceback" not in done.stderr
-    assert (done.status, done.result["verdict"]) in ((2, "refused"), (3, "crashed"))
+    assert (done.status, done.result["verdict"]) == (3, "crashed")
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,6 @@ def test_each_fact_that_differs_has_a_warning():
         pacing=PacingResult(rate_per_s=50, arrivals="poisson"),
     )
     hosts = [{"cpu": "old", "cores": 2, "system": "Linux"}, {"cpu": "new", "cores": 4, "system": "Linux"}]
-    found = list(comparison.differences(compared(stored=["A"]), a, b, hosts))
+    found = [*comparison.host_differences(*hosts), *comparison.differences(compared(stored=["A"]), a, b)]
     assert Counter(f.code for f in found) == {"host_differs": 2, "version_differs": 1, "workload_differs": 3}
     assert {f.severity for f in found} == {"warning"}

@@ -5,7 +5,7 @@ import pytest
 from orchestra._base.findings import CrashedError, RefusedError
 from orchestra._commands.providers import survey
 from orchestra._engine import chooser
-from orchestra._engine.run import run_blocking
+from orchestra._engine.signals import run_blocking
 from orchestra._providers.discovery import find_plugin
 from orchestra._providers.provider import Provider
 from orchestra.plugin import Host, ModelInfo, Settings

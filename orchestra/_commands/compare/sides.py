@@ -13,13 +13,11 @@ from statistics import geometric_mean
 import anyio
 import psutil
 
-from orchestra._base.findings import FindingsError, refusal
+from orchestra._base.findings import CrashedError, FindingsError, StoppedError, refusal
+from orchestra._commands.unused import given_keys
 from orchestra._config.loading import Config
-from orchestra._engine import windows
+from orchestra._engine import loading, windows
 from orchestra._engine.case import Case
-from orchestra._engine.chooser import Chooser
-from orchestra._engine.context import Context
-from orchestra._link.child import Child
 from orchestra._protocol.windows import Tick, Window
 from orchestra._result.run import CaseResult, Result
 from orchestra._stats.tally import Tally
@@ -81,49 +79,45 @@ def unused_keys(config: Config) -> Iterator[Finding]:
     lengths += "round, and --max-duration limits the whole."
     hints = dict.fromkeys(("duration", "requests", "max_duration"), lengths)
     hints |= dict.fromkeys(("interference", "profile"), "`orchestra run` takes that pass.")
-    tables = {"run": config.run, **{f"sessions.{name}": s for name, s in config.sessions.items()}}
-    for prefix, table in tables.items():
-        for name, value in table:
-            if name in hints and value and value != type(table).model_fields[name].default:
-                message = f"{prefix}.{name} is not used in a comparison"
-                yield Finding(code="not_used", severity="warning", message=message, hint=hints[name])
+    for table, name in given_keys(config, hints):
+        if getattr(config.run if table == "run" else config.sessions[table.partition(".")[2]], name):
+            message = f"{table}.{name} is not used in a comparison"
+            yield Finding(code="not_used", severity="warning", message=message, hint=hints[name])
 
 
 class Live:
     """Planned once, with one set of inputs and references; only its workers are made anew."""
 
-    case: Case
-
-    def __init__(
-        self, context: Context, preparer: Child, config: Config, result: CaseResult, *, strict: bool
-    ) -> None:
-        self.config = config
-        self.result = result
-        self.context = replace(context, run=config.run)
-        self.chooser = Chooser(self.context, preparer, strict=strict)
-        self.planned = False
+    def __init__(self, case: Case) -> None:
+        self.case = case
         self.latencies_s: defaultdict[str, list[float | None]] = defaultdict(list)
         """Each session's median in each turn of this round."""
-        self._preparer = preparer
         self._prepared = False
+
+    @property
+    def result(self) -> CaseResult:
+        return self.case.result
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
-        """Whatever stops this side is also its own verdict."""
+        """Make whatever stops this side its own verdict. The other side is only cut short."""
         try:
             yield
         except FindingsError as error:
-            self.result._note(error.findings, error.verdict)
-            raise type(error) from None
+            self.case.stop(error)
+            if isinstance(error, CrashedError):
+                self.case.run.open_folder()
+            raise StoppedError from None
 
     async def plan(self) -> None:
+        case = self.case
+        case.note_on_case([*case.config.warnings, *unused_keys(case.config)])
         with self.blamed():
-            sessions = await self.chooser.choose(self.config)
-            self.case, self.planned = Case(self.context, self._preparer, sessions, self.result, "run"), True
-            await self.case.make_inputs()
-        if self.config.run.warmup == "auto":
+            await case.choose(timed=True)
+            await loading.make_inputs(case)
+        if case.settings.warmup == "auto":
             brief = {"warmup": _CPU_WARMUP_S if self.on_cpu else _DEVICE_WARMUP_S}
-            self.context.run = self.config.run.model_copy(update=brief)
+            case.settings = case.settings.model_copy(update=brief)
 
     @property
     def on_cpu(self) -> bool:
@@ -137,17 +131,17 @@ class Live:
     async def open(self) -> None:
         if not any(worker.alive for worker in self.case.workers):
             with self.blamed():
-                await self.case.reopen()
+                await loading.reopen(self.case)
 
     async def load(self) -> None:
         await self.open()
         with self.blamed():
-            await (self.case.load() if self._prepared else self.case.prepare())
+            await (loading.load(self.case) if self._prepared else loading.prepare(self.case))
             self._prepared = True
-            await self.case.warm_up()
+            await windows.warm_up(self.case)
 
     def shortest_turn_s(self) -> float:
-        """Long enough for every session to have a median at each of its shapes."""
+        """Give a time long enough for every session to have a median at each of its shapes."""
         needs_s = [_LEAST_TURN_S]
         for name, session in self.result.sessions.items():
             shapes, seen = max(1, len(session.by_shape)), self.case.ledger.tallies[name].all
@@ -166,8 +160,8 @@ class Live:
                 tallies[name].add(session)
 
         with self.blamed():
-            paced = replace(window, paces=self.case.paces())
-            await windows.drive(self.context, self.case.sessions, paced, on_tick)
+            paced = replace(window, paces=windows.paces(self.case))
+            await windows.drive(self.case, paced, on_tick)
         for name, tally in tallies.items():
             # The median of a mixture jumps between shapes with the count of each, so each has its own.
             parts = [tally.by_shape[s.label] for s in self.result.sessions[name].by_shape] or [tally.all]
@@ -188,16 +182,15 @@ class Live:
                         stack.callback(_resume, process)
                     elif not await _falls_quiet(process):
                         message = "its worker keeps using the CPU while idle, which may slow the other side"
-                        self.result._note([Finding(code="never_idle", severity="warning", message=message)])
+                        self.case.note_on_case(
+                            [Finding(code="never_idle", severity="warning", message=message)]
+                        )
             yield
 
     async def finish(self) -> None:
         with self.blamed():
-            await self.case.check("in the timed window", fresh=False)
-            await self.case.check("after the timed window")
+            await self.case.check_after_window()
             await self.case.close()
-        for worker in self.case.workers:
-            await worker.kill()
 
 
 def _resume(process: psutil.Process) -> None:

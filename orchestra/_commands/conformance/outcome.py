@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestra._base.findings import errors
-from orchestra._engine.session import Session, record_strings
+from orchestra._engine.session import Session, record_loaded, record_strings
 from orchestra._judge.placement import placement_findings
 from orchestra._protocol.conformance import CaseFiles, Comparison, Prepared, Ran
 from orchestra._protocol.sessions import CPU_PROVIDER
@@ -53,10 +53,8 @@ class SuiteCase:
     def ran(self, ran: Ran) -> None:
         session, findings = self._session, list(ran.findings)
         if loaded := ran.loaded:
-            session.nodes, session.cpu_operators = loaded.nodes, loaded.cpu_operators
+            record_loaded(session, loaded)
             session.load_s, session.tensors = loaded.load_s, ran.tensors
-            for entry in session.chain:
-                entry["options"] |= loaded.late_options.get(entry["name"], {})
             placement = placement_findings(session, forbid_cpu=self._forbids_cpu)
             findings = [*loaded.findings, *placement, *findings]
         self._note(findings)

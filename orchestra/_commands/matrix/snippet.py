@@ -54,7 +54,7 @@ def _session(session: Session, recipe: Recipe, source: Source) -> Iterator[str]:
         elif entry.name != CPU_PROVIDER:
             yield f"options.add_provider({entry.name!r}, {table(entry.options)})"
     yield f"model = {plan.model.path!r}"
-    providers = ", providers=providers" * recipe.by_argument
+    providers = ", providers=providers" if recipe.by_argument else ""
     yield f"sessions[{name}] = ort.InferenceSession(model, options{providers}, enable_fallback=0)"
     yield f"sessions[{name}].disable_fallback()"
     yield f"run_options[{name}] = ort.RunOptions()"

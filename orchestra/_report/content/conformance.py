@@ -7,7 +7,7 @@ from collections import Counter
 from orchestra._protocol.conformance import OUTCOMES
 from orchestra._report.content import phrases
 from orchestra._report.content.findings import MOST_ALIKE
-from orchestra._report.document import Block, Remark, Remarks, Section, Table, section
+from orchestra._report.document import Block, Mark, Remark, Remarks, Section, Table, section
 from orchestra._result.run import CaseResult, Result
 
 _LONGEST_BRIEF_REASON = 240
@@ -83,9 +83,10 @@ def _by_operator(cases: list[CaseResult]) -> Table:
 
 def _unmatched(cases: list[CaseResult], brief: bool) -> Remarks:
     """Give a reason that many tests share once. Every test is named, since `--known` takes names."""
-    groups: dict[tuple[str, str, str], list[str]] = {}
+    groups: dict[tuple[Mark, str, str], list[str]] = {}
     for case in cases:
         label = _label(case.outcome or case.verdict)
+        verdict: Mark
         verdict, label = ("known", f"{label}, known") if case.known else (case.verdict, label)
         groups.setdefault((verdict, label, " ".join(reason(case).split())), []).append(case.id)
     remarks = []

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from orchestra._report.content import comparison, phrases
+from orchestra._report.document import Mark
 from orchestra._result.run import CaseResult, Result
 
 
@@ -14,7 +15,7 @@ class Judgement:
     kind: Literal["search", "threshold", "diagnosis", "comparison"]
     subject: str
     """A session's name, or what a soak diagnosed, such as `memory`."""
-    verdict: str
+    verdict: Mark
     evidence: str
 
     @property

@@ -30,7 +30,7 @@ Cells = dict[str, object]
 
 
 def render(result: Result) -> str:
-    rows = [row for case in result.cases or [CaseResult(verdict="")] for row in _rows(result, case)]
+    rows = [row for case in result.cases or [CaseResult()] for row in _rows(result, case)]
     settings = dict.fromkeys(f"matrix.{key}" for case in result.cases for key in case.settings)
     columns = [*_COLUMNS, *settings]
     text = io.StringIO()
@@ -48,7 +48,7 @@ def _rows(result: Result, case: CaseResult) -> Iterator[Cells]:
     common: Cells = {
         "run_verdict": result.verdict,
         "case": case.id,
-        "case_verdict": case.verdict,
+        "case_verdict": case.verdict if result.cases else "",
         "outcome": case.outcome,
         "rank": case.rank,
         "problems": "; ".join(problems),

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 from orchestra._base.findings import describe, errors
 from orchestra._report.content import conformance, judgements, labels, phrases, shipping, studies
+from orchestra._report.document import Mark
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
 from orchestra.plugin import Finding
@@ -23,7 +24,7 @@ _TAGS = {"pass": "", "warn": "", "fail": "failure", "skipped": "skipped", "incon
 class _Test:
     group: str
     name: str
-    verdict: str
+    verdict: Mark
     kind: str = ""
     message: str = ""
     details: str = ""
@@ -89,7 +90,7 @@ def _checks(case: CaseResult) -> list[_Test]:
     return [*tests, _overall(case.id or "case", case.verdict, rest, tests)]
 
 
-def _judged(group: str, judged: judgements.Judgement, verdict: str) -> _Test:
+def _judged(group: str, judged: judgements.Judgement, verdict: Mark) -> _Test:
     return _Test(group=group, name=judged.subject, verdict=verdict, message=judged.text)
 
 
@@ -97,7 +98,8 @@ def _session(case: CaseResult, name: str, session: SessionResult) -> Iterator[_T
     group, verify = f"{case.id}.{name}" if case.id else name, session.verify
     own = [finding for finding in case.findings if _is_under(finding, f"sessions.{name}")]
     others = [finding for finding in own if finding.code not in ("output_differs", "verify_inconclusive")]
-    verdict, message = "pass", ""
+    verdict: Mark = "pass"
+    message = ""
     if failures := errors(others):
         verdict = case.verdict if case.verdict in ("crashed", "refused") else "fail"
         message = failures[0].message
@@ -128,12 +130,12 @@ def _session(case: CaseResult, name: str, session: SessionResult) -> Iterator[_T
         yield _Test(group=group, name=judged.require, verdict=judged.verdict, message=judged.message)
 
 
-def _as_counted(verdict: str, case: CaseResult) -> str:
+def _as_counted(verdict: Mark, case: CaseResult) -> Mark:
     """A default check that cannot be decided leaves the exit status alone, and so the report."""
     return "skipped" if verdict == "inconclusive" and case.verdict != "inconclusive" else verdict
 
 
-def _overall(group: str, verdict: str, findings: list[Finding], tests: list[_Test]) -> _Test:
+def _overall(group: str, verdict: Mark, findings: list[Finding], tests: list[_Test]) -> _Test:
     """Fails for whatever no other test accounts for."""
     failures = errors(findings)
     accounted = not failures and verdict != "interrupted" and any(test.tag in _FAILED for test in tests)

@@ -2,49 +2,78 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from itertools import chain
+from pathlib import Path
 
 import anyio
 
-from orchestra._base.findings import CrashedError, FindingsError
+from orchestra._base.findings import CrashedError, FindingsError, StoppedError
 from orchestra._base.units import format_duration
 from orchestra._config.schema import RequestCount, SoakConfig
-from orchestra._engine import monitor, windows
+from orchestra._engine import loading, monitor, windows
 from orchestra._engine.case import Case
-from orchestra._engine.context import StoppedError
+from orchestra._protocol import events
 from orchestra._protocol.windows import Tick, Window
+from orchestra._protocol.worker import Unload
+from orchestra._result.run import Result
 from orchestra._result.soak import Incident, Point, SessionPoint
-from orchestra._stats.tally import Tally
+from orchestra._scenarios.soak import record
+from orchestra._stats.ticks import TickSum
 from orchestra.plugin import Finding
 
 _CHECKPOINT_S = 60.0
+_LONGEST_UNRECORDED_S = 15.0
 _FIRST_BACK_OFF_S = 0.5
 _LONGEST_BACK_OFF_S = 60.0
 _MOST_CRASH_FINDINGS = 10
 
 
-class Soak:
-    _totals: Tick
+async def soak(case: Case, resumed: tuple[Path, Result] | None = None) -> None:
+    """Load and soak a case that has its inputs. `resumed` is a stored soak to finish, and its folder."""
+    run, config = case.run, case.config.soak
+    assert config is not None
+    run.record(events.SoakStarted(case=case.id, soak=await record.new_record(case.config, case.sessions)))
+    if resumed:
+        folder, earlier = resumed
+        record.check_unchanged(folder, run.config_text(case.config), earlier.cases[-1], case.result)
+        record.check_secrets(earlier.cases[-1], case.sessions)
+    with contextlib.ExitStack() as stack:
+        if config.metrics:
+            from orchestra._scenarios.soak.prometheus import serving
 
-    def __init__(self, case: Case, config: SoakConfig, checkpoint: Callable[[], None]) -> None:
+            stack.enter_context(serving(config.metrics, lambda: case.ledger))
+        if resumed:
+            case.resume(folder, earlier)
+            case.note_on_case(record.host_changes(earlier.host, run.state.result.host))
+            if damage := [finding for finding in earlier.findings if finding.code == "journal_damaged"]:
+                case.note_on_case(damage, "inconclusive")
+        run.open_folder()
+        await loading.prepare(case)
+        await windows.warm_up(case)
+        await _Soak(case, config).run(resumed=resumed is not None)
+
+
+class _Soak:
+    def __init__(self, case: Case, config: SoakConfig) -> None:
         assert case.result.soak is not None
         self._case = case
         self._config = config
-        self._checkpoint = checkpoint
+        self._checkpoint = case.run.checkpoint
         self._state = case.result.soak
+        self._unrecorded = TickSum(case.result.sessions)
+        self._in_interval = TickSum(case.result.sessions)
         self._began = time.monotonic() - self._state.elapsed_s
-        self._frozen_before_s = case.context.freezes.total_s()
+        self._frozen_before_s = case.run.freezes.total_s()
         self._workers_frozen_s = self._frozen_recorded_s = 0.0
         self._behind_s: dict[str, float] = {}
         self._checkpointed_s = self._checked_s = self._recreated_s = self._state.elapsed_s
         self._sent_since_recreate = 0
         self._known_faults = set(self._faults())
-        self._start_interval()
 
     @property
     def _now_s(self) -> float:
@@ -53,12 +82,12 @@ class Soak:
     @property
     def _frozen_s(self) -> float:
         """A suspend shows in both. Ctrl-Z stops only the core, and the workers go idle."""
-        return max(self._workers_frozen_s, self._case.context.freezes.total_s() - self._frozen_before_s)
+        return max(self._workers_frozen_s, self._case.run.freezes.total_s() - self._frozen_before_s)
 
     async def run(self, *, resumed: bool) -> None:
         state, restarting = self._state, False
         if resumed:
-            state.life += 1
+            self._new_life(restart=False)
             self.incident("resumed", "the soak was resumed, in new workers")
         self._checkpoint()
         try:
@@ -79,11 +108,8 @@ class Soak:
         """Record something that happened now, and give the time in words."""
         clock = datetime.now().astimezone().isoformat(timespec="seconds")
         incident = Incident(kind=kind, t_s=self._now_s, time=clock, message=message)
-        self._state.incidents.append(incident)
-        self._case.context.folder.event("incident", case=self._case.result.id, incident=incident)
-        self._case.context.observer.notice(
-            Finding(code=kind, severity="warning", message=f"{clock}: {message}")
-        )
+        self._case.run.record(events.IncidentSeen(case=self._case.id, incident=incident), durable=True)
+        self._case.run.announce(Finding(code=kind, severity="warning", message=f"{clock}: {message}"))
         return f"{format_duration(incident.t_s)} into the soak ({clock})"
 
     async def _interval(self) -> None:
@@ -92,12 +118,11 @@ class Soak:
             (math.floor(self._now_s / state.interval_s + 0.5) + 1) * state.interval_s, state.duration_s
         )
         while True:
-            await windows.drive(case.context, case.sessions, self._window(ends_s), self._on_tick)
-            if case.context.stopping:
+            await windows.drive(case, self._window(ends_s), self._on_tick)
+            if case.run.stopping:
                 raise StoppedError
             recreating, ended = self._recreate_due(), self._now_s >= ends_s
-            if ended:
-                self._flush(await self._point(with_sessions=True))
+            self._flush(await self._point(with_sessions=True) if ended else None)
             await self._check()
             if recreating:
                 await self._recreate()
@@ -117,7 +142,8 @@ class Soak:
         # The backlog outlasts the pause, or an overload would be forgiven at every interval.
         behind_s, self._behind_s = self._behind_s, {}
         paces = {
-            name: replace(pace, behind_s=behind_s.get(name, 0.0)) for name, pace in self._case.paces().items()
+            name: replace(pace, behind_s=behind_s.get(name, 0.0))
+            for name, pace in windows.paces(self._case).items()
         }
         return Window(name="soaking", duration_s=duration_s, requests=requests, paces=paces)
 
@@ -132,35 +158,41 @@ class Soak:
         self._workers_frozen_s += tick.suspended_s
         tick = replace(tick, suspended_s=self._frozen_s - self._frozen_recorded_s)
         self._frozen_recorded_s += tick.suspended_s
-        before = max(tally.sent for tally in self._tallies.values())
-        for name, session in tick.sessions.items():
-            self._tallies[name].add(session)
-            self._behind_s[name] = session.behind_s
-        self._sent_since_recreate += max(tally.sent for tally in self._tallies.values()) - before
-        self._totals = replace(
-            self._totals,
-            elapsed_s=self._totals.elapsed_s + tick.elapsed_s,
-            cpu_s=self._totals.cpu_s + tick.cpu_s,
-            suspended_s=self._totals.suspended_s + tick.suspended_s,
+        before = self._in_interval.most_sent
+        self._in_interval.add(tick)
+        self._unrecorded.add(tick)
+        self._sent_since_recreate += self._in_interval.most_sent - before
+        self._behind_s |= {name: session.behind_s for name, session in tick.sessions.items()}
+        first_errors = any(
+            part.errors and not case.ledger.tallies[name].errors for name, part in tick.sessions.items()
         )
-        case.add_tick(tick)  # Last, since it raises when memory is short.
-        case.context.observer.progress(min(1.0, self._now_s / self._state.duration_s), case.ledger)
-
-    def _start_interval(self) -> None:
-        self._tallies = {session.name: Tally(batched=False) for session in self._case.sessions}
-        self._totals = Tick(sessions={}, elapsed_s=0.0, cpu_s=0.0)
+        if first_errors or self._unrecorded.total.elapsed_s > _LONGEST_UNRECORDED_S:
+            self._flush(None)
+        case.guard_memory()
+        case.run.observer.progress(min(1.0, self._now_s / self._state.duration_s), case.ledger)
 
     def _flush(self, point: Point | None) -> None:
-        """Write the interval. One that was cut short has its requests but no sample of usage."""
-        case = self._case
-        if point or self._totals.elapsed_s:
-            tick = replace(self._totals, sessions={name: t.as_tick() for name, t in self._tallies.items()})
-            case.context.folder.event("interval", case=case.result.id, tick=tick, point=point, durable=True)
+        """Record the requests since the last time. With a `point`, the interval ends."""
+        case, ticks = self._case, self._unrecorded
+        if point or ticks.total.elapsed_s:
+            event = events.Soaked(
+                case=case.id,
+                tick=ticks.as_tick(),
+                point=point,
+                elapsed_s=point.t_s if point else self._now_s,
+                peak_rss_bytes=case.peak_rss_bytes(),
+            )
+            case.run.record(event, durable=point is not None)
+        self._unrecorded = TickSum(case.result.sessions)
         if point:
-            case.ledger.add_point(point)
-        else:
-            self._state.elapsed_s = max(self._state.elapsed_s, self._now_s)
-        self._start_interval()
+            self._in_interval = TickSum(case.result.sessions)
+
+    def _new_life(self, *, restart: bool) -> None:
+        with self._case.editing_case() as result:
+            assert result.soak is not None
+            result.soak.life += 1
+            result.restarts += restart
+        self._in_interval = TickSum(self._case.result.sessions)
 
     async def _point(self, *, with_sessions: bool) -> Point:
         case = self._case
@@ -171,12 +203,13 @@ class Soak:
                 throughput_per_s=tally.throughput_per_s or 0.0,
                 errors=tally.errors.total(),
             )
-            for name, tally in self._tallies.items()
+            for name, tally in self._in_interval.tallies.items()
             if with_sessions
         }
+        tallies = [*case.ledger.tallies.values(), *self._unrecorded.tallies.values()]
         return Point(
             t_s=self._now_s,
-            requests=sum(tally.all.count + tally.errors.total() for tally in case.ledger.tallies.values()),
+            requests=sum(tally.all.count + tally.errors.total() for tally in tallies),
             usage=await monitor.usage(case.workers),
             life=self._state.life,
             cycles=self._state.cycles,
@@ -193,11 +226,9 @@ class Soak:
             if (name, kind) not in self._known_faults:
                 self._known_faults.add((name, kind))
                 self.incident(kind, f"{name}: {text}")
-                self._flush(None)
-                self._checkpoint()
 
     def _faults(self) -> dict[tuple[str, str], str]:
-        """What has gone wrong so far without stopping a worker, by session and kind."""
+        """Give what has gone wrong so far without stopping a worker, by session and kind."""
         faults = {}
         for name, session in self._case.result.sessions.items():
             if session.verify.verdict == "fail":
@@ -209,16 +240,15 @@ class Soak:
     async def _recreate(self) -> None:
         case = self._case
         for worker in case.workers:
-            await worker.do("unload")
+            await worker.call(Unload())
         point = replace(await self._point(with_sessions=False), cycles=self._state.cycles + 1)
-        case.context.folder.event("cycle", case=case.result.id, point=point)
-        case.ledger.add_cycle(point)
+        case.run.record(events.Cycled(case=case.id, point=point))
         try:
-            await case.load()
+            await loading.load(case)
         except (CrashedError, StoppedError):
             raise
         except FindingsError as error:
-            case.result._note(self._timed(error), "fail")
+            case.note_on_case(self._timed(error), "fail")
             raise FindingsError from None
         self._sessions_are_new()
 
@@ -236,25 +266,23 @@ class Soak:
             await worker.kill()
         self._flush(None)
         timed, spent = self._timed(error), case.result.restarts >= self._config.max_restarts
-        # Noted here, since only what is in the checkpoint outlasts a resume.
-        case.result._note(timed if spent or case.result.restarts < _MOST_CRASH_FINDINGS else [], "crashed")
+        # It is noted and not raised, since a resume forgets why a case stopped.
+        case.note_on_case(timed if spent or case.result.restarts < _MOST_CRASH_FINDINGS else [], "crashed")
         if spent:
             message = f"the soak ended early: soak.max_restarts is {self._config.max_restarts}"
             raise CrashedError(Finding(code="restarts_spent", severity="warning", message=message))
-        self._checkpoint()
+        case.run.folder.sync()
 
     async def _restart(self) -> None:
         case = self._case
         await anyio.sleep(min(_FIRST_BACK_OFF_S * 2 ** min(case.result.restarts, 10), _LONGEST_BACK_OFF_S))
-        case.result.restarts += 1
-        self._state.life += 1
+        self._new_life(restart=True)
         try:
-            await case.reopen()
-            await case.load()
+            await loading.reopen(case)
+            await loading.load(case)
         except StoppedError:
             raise
         except FindingsError as error:  # A device often needs a while after a crash.
             raise CrashedError(*error.findings) from None
-        await case.warm_up()
+        await windows.warm_up(case)
         self._sessions_are_new()
-        self._checkpoint()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import secrets
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -18,9 +19,10 @@ from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import place
 from orchestra._result.soak import SoakResult
 from orchestra._store import reader
-from orchestra._store.journal import restore
+from orchestra._store.journal import read_run, restore
 from orchestra.plugin import Finding
 
+_HASH_ROUNDS = 200_000  # A stored digest must not make a secret easy to guess.
 _START_ANEW = "Figures from two set-ups would be mixed. Start a new soak instead."
 
 
@@ -37,7 +39,28 @@ async def new_record(config: Config, sessions: Sequence[Session]) -> SoakResult:
         memory_limit_bytes=soak.max_memory or memory_limit_bytes(),
         models=models,
         inputs=inputs,
+        secret_digests={
+            key: _digest(value, secrets.token_hex(8)) for key, value in _secrets(sessions).items()
+        },
     )
+
+
+def _secrets(sessions: Sequence[Session]) -> dict[str, str]:
+    return {f"{each.key}.{key}": value for each in sessions for key, value in each.candidate.secrets.items()}
+
+
+def _digest(secret: str, salt: str) -> str:
+    data = secret.encode(errors="backslashreplace")
+    return f"{salt}:{hashlib.pbkdf2_hmac('sha256', data, salt.encode(), _HASH_ROUNDS).hex()}"
+
+
+def check_secrets(earlier: CaseResult, sessions: Sequence[Session]) -> None:
+    assert earlier.soak is not None
+    for key, value in _secrets(sessions).items():
+        if (stored := earlier.soak.secret_digests.get(key)) and stored != _digest(
+            value, stored.partition(":")[0]
+        ):
+            raise _changed("secret_changed", key, "its value has changed since the soak began")
 
 
 def _digests(sessions: Sequence[Session]) -> tuple[dict[str, list[str]], dict[str, str]]:
@@ -54,8 +77,9 @@ def _digests(sessions: Sequence[Session]) -> tuple[dict[str, list[str]], dict[st
 def read_earlier(folder: Path) -> Result:
     if reader.in_use(folder):
         raise refusal("folder_in_use", f"{folder} is in use by a run that is still going")
-    reader.read_result(folder)
-    earlier = restore(folder)
+    read_run(folder)  # It refuses what is no run folder, or is damaged past mending.
+    state = restore(folder)
+    earlier = state.snapshot() if state and state.cases else None
     if earlier is None or (soak := earlier.cases[-1].soak) is None:
         raise refusal("not_a_soak", f"{folder} holds no soak, and only a soak can be resumed")
     if not soak.unfinished:

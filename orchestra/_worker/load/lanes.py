@@ -16,7 +16,7 @@ import onnxruntime as ort
 
 from orchestra._runtime.values import error_text
 from orchestra._worker.load.pacing import Halt, Schedule
-from orchestra._worker.session.slots import Slot
+from orchestra._worker.request.slots import Slot
 
 T = TypeVar("T")
 

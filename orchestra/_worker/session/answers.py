@@ -9,8 +9,8 @@ from orchestra._protocol import tensors
 from orchestra._protocol.answers import Answer
 from orchestra._runtime.values import error_text
 from orchestra._worker.load.lanes import Lane
+from orchestra._worker.request.slots import Slot
 from orchestra._worker.session.live import LiveSession
-from orchestra._worker.session.slots import Slot
 
 
 def collect(session: LiveSession, folder: Path, *, fresh: bool) -> list[Answer]:

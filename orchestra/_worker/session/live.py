@@ -24,8 +24,8 @@ from orchestra._result.session import TensorResult
 from orchestra._runtime import sessions
 from orchestra._runtime.values import error_text, live_tensors, run_unbound
 from orchestra._worker.load.lanes import Lane
-from orchestra._worker.session.memory import Allocator
-from orchestra._worker.session.slots import BoundSlot, PlainSlot, Runner, Slot
+from orchestra._worker.request.memory import Allocator
+from orchestra._worker.request.slots import BoundSlot, PlainSlot, Runner, Slot
 from orchestra.plugin import Finding, SessionFacts, Tensor
 
 

@@ -1,4 +1,4 @@
-"""Whether a hook's result is of its annotated type, all the way down."""
+"""Whether a value, such as a hook's result or a stored run, is of its annotated type, all the way down."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ import typing
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
+from orchestra._base.codec import hints
+
 _SCALARS = (str, int, bool, float, type(None))
-_hints = functools.cache(typing.get_type_hints)
 
 
 @functools.cache
@@ -37,17 +38,22 @@ def mismatches(kind: Any, value: object, path: str) -> Iterator[str]:
             yield f"{path} has {len(value)} items, not {len(members)}"
         for index, (member, item) in enumerate(zip(members, value, strict=False)):
             yield from mismatches(member, item, f"{path}[{index}]")
-    elif origin is Mapping and isinstance(value, Mapping):
+    elif origin is list and isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from mismatches(arguments[0], item, f"{path}[{index}]")
+    elif origin in (Mapping, dict) and isinstance(value, Mapping):
         for key, item in value.items():
             yield from mismatches(arguments[0], key, f"a key of {path}")
             yield from mismatches(arguments[1], item, f"{path}[{key!r}]")
     elif isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        for name, hint in _hints(kind).items():
+        for name, hint in hints(kind).items():
             yield from mismatches(hint, getattr(value, name), f"{path}.{name}")
 
 
 def _is(kind: Any, value: object) -> bool:
     if kind is Callable:
         return callable(value)
+    if kind is float:  # JSON writes a whole number without its point, and NaN or infinity as null.
+        return value is None or isinstance(value, int | float)
     # A list is as good as a tuple: both cross between processes as JSON.
     return isinstance(value, (tuple, list) if kind is tuple else kind)

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from orchestra._protocol.tensors import TYPE_NAMES, Value, size_bytes, to_bytes
 from orchestra._runtime import fastpath
 from orchestra._runtime.values import runtime_feed
-from orchestra._worker.session.memory import Allocator, TensorBuffer
+from orchestra._worker.request.memory import Allocator, TensorBuffer
 from orchestra.plugin import Allocation, Tensor
 
 

@@ -1,0 +1,102 @@
+"""Bringing a case's sessions from chosen to loaded and checked."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from orchestra._base.findings import FindingsError, errors, under
+from orchestra._engine.case import Case
+from orchestra._engine.checker import Checker
+from orchestra._engine.compiled import use_compiled
+from orchestra._engine.session import Session, blamed, dump, record_loaded
+from orchestra._judge.placement import placement_findings
+from orchestra._protocol.preparer import WriteFeeds
+from orchestra._protocol.worker import Bind, Load, Open
+from orchestra._result.session import ShapeResult
+from orchestra.plugin import ABSENT, Finding
+
+
+async def make_inputs(case: Case) -> None:
+    for session in case.sessions:
+        folder = case.new_folder() / _folder_name(case.id, session.name)
+        command = WriteFeeds(
+            config=dump(session.config),
+            translation=session.job.plan.translation,
+            seed=case.settings.seed,
+            folder=str(folder),
+        )
+        with blamed(session):
+            session.job = replace(session.job, feeds=await case.run.preparer.call(command))
+        if session.config.verify is not False:
+            case.checkers[session.name] = Checker(case.run, case.id, session, folder)
+
+
+async def prepare(case: Case, *, bind: bool = True) -> None:
+    """Do everything before the timed window but the warm-up. Nothing overlaps, since loading is timed."""
+    for checker in case.checkers.values():
+        await checker.compute_references()
+    for session in case.sessions:
+        if session.config.compile:
+            with blamed(session):
+                await use_compiled(case, session)
+    await load(case, bind=bind)
+    for checker in case.checkers.values():
+        await checker.record_references({session.name: session for session in case.sessions})
+    await case.check("before the timed window")
+
+
+async def load(case: Case, *, bind: bool = True) -> None:
+    """Create the sessions. Without `bind`, they are sent no request."""
+    for session in case.sessions:
+        with blamed(session):
+            await _load(case, session)
+    if bind:
+        for session in case.sessions:
+            with blamed(session):
+                await _bind(case, session)
+    if (peak := case.peak_rss_bytes()) > case.result.memory.peak_rss_bytes:
+        with case.editing_case() as result:
+            result.memory.peak_rss_bytes = peak
+
+
+async def reopen(case: Case) -> None:
+    """Start the workers again, after they have been killed."""
+    for worker, group in case.by_worker.items():
+        answers = await worker.call(Open(tuple(session.candidate.request for session in group)))
+        for session, opened in zip(group, answers, strict=True):
+            if opened.absence or opened.host.devices != session.opened.host.devices:
+                changed = Finding(code=ABSENT, message="the runtime no longer lists the same devices")
+                raise FindingsError(*under(session.key, [opened.absence or changed]))
+
+
+async def _load(case: Case, session: Session) -> None:
+    loaded = await session.worker.call(Load(session.job))
+    with case.editing(session) as result:
+        record_loaded(result, loaded)
+        placement = placement_findings(result, forbid_cpu=session.config.cpu_nodes == "forbid")
+        findings = [*loaded.findings, *placement]
+        if not errors(findings):
+            result.load_s = result.load_s or loaded.load_s
+            if result.compile:
+                result.compile.warm_load_s = result.load_s
+    if errors(findings):
+        raise FindingsError(*findings)
+    case.note(session, findings)
+
+
+async def _bind(case: Case, session: Session) -> None:
+    bound = await session.worker.call(Bind(session.name))
+    shapes: dict[str, ShapeResult] = {}
+    for feed, tensors in zip(session.job.feeds.timed, bound.tensors, strict=True):
+        shapes.setdefault(feed.label, ShapeResult(label=feed.label, tensors=tensors))
+    with case.editing(session) as result:
+        result.first_request_s = result.first_request_s or bound.first_request_s
+        result.tensors, result.copies_in_request = bound.tensors[0], bound.copies_in_request
+        if len(shapes) > 1 and not result.by_shape:
+            result.by_shape = list(shapes.values())
+    case.note(session, bound.findings)
+
+
+def _folder_name(case: str, session: str) -> str:
+    return re.sub(r"[^\w.=,-]+", "_", f"{case}-{session}" if case else session)[-120:]

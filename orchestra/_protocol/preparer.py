@@ -1,0 +1,164 @@
+"""The commands that the preparer answers. A `config` is a session's, as JSON."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from orchestra._protocol.answers import Feed, Feeds, Reference, Tolerance
+from orchestra._protocol.command import Command, Streaming
+from orchestra._protocol.conformance import CaseFiles, Comparison, Prepared
+from orchestra._protocol.contract import Examined, Trial
+from orchestra._protocol.probes import Step
+from orchestra._protocol.sessions import (
+    Described,
+    Opened,
+    OpenRequest,
+    Planned,
+    PluginRef,
+    SessionJob,
+    Signature,
+)
+from orchestra._result.outputs import OutputCheck
+from orchestra.plugin import Finding, Plan, Precision, Translation
+
+
+@dataclass(frozen=True)
+class Describe(Command[Described]):
+    plugin: PluginRef
+
+
+@dataclass(frozen=True)
+class CheckPresence(Command[list[Finding]]):
+    request: OpenRequest
+    opened: Opened
+
+
+@dataclass(frozen=True)
+class Examine(Command[Examined]):
+    trial: Trial
+
+
+@dataclass(frozen=True)
+class OpenAndLeave(Command[Examined]):
+    trial: Trial
+
+
+@dataclass(frozen=True)
+class WriteModels(Command[None]):
+    graphs: dict[str, str]
+    """By path, each in ONNX's text format."""
+
+
+@dataclass(frozen=True)
+class ReadModel(Command[None]):
+    """Read a model ahead of its use."""
+
+    source: str
+
+
+@dataclass(frozen=True)
+class ReadSignature(Command[Signature]):
+    source: str
+    data: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PlanSession(Command[Planned]):
+    config: dict[str, Any]
+    request: OpenRequest
+    opened: Opened
+
+
+@dataclass(frozen=True)
+class Seal(Command[None]):
+    """Note in a compiled model what it was compiled for."""
+
+    path: str
+    translation: Translation
+    precision: Precision
+
+
+@dataclass(frozen=True)
+class PlanCompiled(Command[Plan]):
+    plugin: PluginRef
+    plan: Plan
+    path: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class WriteFeeds(Command[Feeds]):
+    config: dict[str, Any]
+    translation: Translation
+    seed: int
+    folder: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class MakeReferences(Command[list[Reference]]):
+    source: str
+    feeds: tuple[Feed, ...]
+    session: str
+    custom_ops: str | None
+
+
+@dataclass(frozen=True)
+class CheckOutputs(Command[dict[str, OutputCheck]]):
+    path: str
+    reference: Reference
+    tolerances: dict[str, Tolerance]
+    precision: Precision
+
+
+@dataclass(frozen=True, kw_only=True)
+class SaveEvidence(Command[None]):
+    source: str
+    inputs: str
+    expected: str
+    actual: str
+    folder: str
+
+
+@dataclass(frozen=True)
+class InferInputs(Command[dict[str, Any]]):
+    """Give the inferred inputs as tables of a config."""
+
+    config: dict[str, Any]
+    translation: Translation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Locate(Command[Step]):
+    """Start a search, which `LocateNext` continues."""
+
+    config: dict[str, Any]
+    job: SessionJob
+    precision: Precision
+    scratch: str
+    folder: str
+
+
+@dataclass(frozen=True)
+class LocateNext(Command[Step]):
+    error: str
+    """Why the last probe gave no answer, or nothing."""
+
+
+@dataclass(frozen=True)
+class WriteBlankModel(Command[None]):
+    path: str
+
+
+@dataclass(frozen=True)
+class PrepareTests(Streaming[Prepared]):
+    tests: dict[str, CaseFiles]
+    """By the folder for their tensor files."""
+    config: dict[str, Any]
+    request: OpenRequest
+    opened: Opened
+
+
+@dataclass(frozen=True)
+class CompareTests(Streaming[dict[str, OutputCheck]]):
+    comparisons: tuple[Comparison, ...]
+    tolerance: Tolerance

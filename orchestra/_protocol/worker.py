@@ -1,0 +1,103 @@
+"""The commands that a worker answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from orchestra._protocol.answers import Answer, Feed
+from orchestra._protocol.command import Command, Streaming
+from orchestra._protocol.conformance import Ran
+from orchestra._protocol.recipe import Recipe
+from orchestra._protocol.sessions import Bound, Loaded, Opened, OpenRequest, SessionJob
+from orchestra._protocol.windows import Tick, Window, WorkerUsage
+
+
+@dataclass(frozen=True)
+class Open(Command[list[Opened]]):
+    requests: tuple[OpenRequest, ...]
+
+
+@dataclass(frozen=True)
+class ListVendors(Command[list[str]]):
+    """Say who makes the provider of each listed device."""
+
+
+@dataclass(frozen=True)
+class Load(Command[Loaded]):
+    job: SessionJob
+
+
+@dataclass(frozen=True)
+class Compile(Command[float]):
+    """Write a compiled model, and give the seconds that it took."""
+
+    job: SessionJob
+    path: str
+    embed: bool
+
+
+@dataclass(frozen=True)
+class Bind(Command[Bound]):
+    session: str
+
+
+@dataclass(frozen=True)
+class Collect(Command[list[Answer]]):
+    """Write each lane's answers to `folder`: new ones if `fresh`, or else those of its last requests."""
+
+    session: str
+    folder: str
+    fresh: bool
+
+
+@dataclass(frozen=True)
+class Record(Command[None]):
+    """Run one request, and write its outputs to `path`."""
+
+    session: str
+    feed: Feed
+    path: str
+
+
+@dataclass(frozen=True)
+class Drive(Streaming[Tick]):
+    window: Window
+    sessions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RunTests(Streaming[Ran]):
+    template: SessionJob
+    jobs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class MeasureLoopCost(Command[float]):
+    """Give the seconds that the measuring loop spends on each request."""
+
+
+@dataclass(frozen=True)
+class Profile(Command[tuple[str, int]]):
+    """Give the path of the runtime's trace, and how many requests it covers."""
+
+    session: str
+
+
+@dataclass(frozen=True)
+class ReadRecipe(Command[Recipe]):
+    session: str
+
+
+@dataclass(frozen=True)
+class ReadUsage(Command[WorkerUsage]):
+    """Say what the worker holds."""
+
+
+@dataclass(frozen=True)
+class Unload(Command[None]):
+    """Destroy the sessions, and keep the providers open."""
+
+
+@dataclass(frozen=True)
+class Close(Command[None]):
+    """Destroy the sessions, and close the providers."""

@@ -1,0 +1,1 @@
+"""One request: its buffers, and the call that is timed."""
