@@ -1,13 +1,16 @@
-"""Starts a child process: `python _boot.py MODULE LENT [tied]`.
+"""Starts a child process: `python _boot.py MODULE LENT [tied] [early]`.
 
 LENT maps pure-Python packages to the folders that hold them. Only those become importable, so a vendor's
 interpreter keeps its own numpy and onnxruntime and has nothing installed into it.
-With `tied`, Linux kills the child when its parent dies.
+With `tied`, Linux kills the child when its parent dies. With `early`, the child is not needed yet,
+and imports what the module's `AHEAD` names in the meantime.
 """
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import gc
 import importlib
 import json
 import sys
@@ -35,4 +38,12 @@ if __name__ == "__main__":
     if "pluggy" in lent:  # Only a vendor's interpreter is lent it, and nothing may be written there.
         sys.dont_write_bytecode = True
     sys.meta_path.insert(0, _Lender(lent))
-    importlib.import_module(sys.argv[1]).main()
+    gc.disable()
+    child = importlib.import_module(sys.argv[1])
+    if "early" in sys.argv[3:]:
+        with contextlib.suppress(Exception):  # The command that needs the module will report it.
+            for name in child.AHEAD:
+                importlib.import_module(name)
+    gc.freeze()  # What is imported stays, so no collection need look at it.
+    gc.enable()
+    child.main()

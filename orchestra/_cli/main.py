@@ -25,6 +25,10 @@ from orchestra._cli import (
     streams,
     verify,
 )
+from orchestra._link.launch import start_early
+
+_WITH_CHILDREN = ("run", "plan", "verify", "compare", "compile", "perf-test")
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000  # With Python's 700, a tenth of a short run goes on collecting.
 
 
 class _Group(click.Group):
@@ -50,7 +54,10 @@ for module in (run, plan, init, verify, compare, compile, report, perf_test, pro
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     stdout = streams.guard()
+    if len(sys.argv) > 2 and sys.argv[1] in _WITH_CHILDREN and "--help" not in sys.argv:
+        start_early()
     try:
         status = _status()
     except KeyboardInterrupt:

@@ -51,6 +51,7 @@ async def warm_up(case: Case) -> None:
         cost_s = await session.worker.call(MeasureLoopCost())
         with case.editing(session) as result:
             result.loop_cost_s = cost_s
+            result.worker, result.isolation = case.workers.index(session.worker), case.settings.isolation
     if window := warmup_window(case.settings):
         await drive(case, window, on_tick)
 

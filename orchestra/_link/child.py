@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import errno
-import json
 import os
 import signal
 import subprocess
@@ -13,8 +12,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import anyio
 import psutil
@@ -26,6 +24,8 @@ from orchestra._base.findings import CrashedError, FindingsError, RefusedError, 
 from orchestra._base.text import decode_log_line
 from orchestra._base.units import format_duration
 from orchestra._config.schema import RunConfig
+from orchestra._link.adopted import AdoptedProcess
+from orchestra._link.launch import Launch, Role, launch, take_early
 from orchestra._protocol.command import Command, Streaming, payload_type
 from orchestra._protocol.messages import (
     Done,
@@ -49,7 +49,6 @@ T = TypeVar("T")
 NO_PROCESS = "no_process"
 """The code for a child that the system would not start, which is no plugin's fault."""
 
-_PACKAGE = Path(__file__).parent.parent
 _LONGEST_EVENT_BYTES = 2**28
 _LONGEST_LOG_LINE_BYTES = 8192
 _LAST_LINES = 8
@@ -87,7 +86,7 @@ class Child:
     def __init__(
         self,
         family: Family,
-        role: Literal["worker", "preparer"],
+        role: Role,
         settings: RunConfig,
         python: str | None = None,
         plugins: Iterable[PluginRef] = (),
@@ -163,28 +162,15 @@ class Child:
     async def start(self) -> None:
         if self._process is not None:
             return
-        packages = {"orchestra": str(_PACKAGE.parent)}
+        lent = {}
         if self._python:
-            packages["pluggy"] = package_folder("pluggy")
-            packages |= {name: at for plugin in self._plugins for name, at in plugin.packages.items()}
-        module = "orchestra._worker.main" if self.role == "worker" else "orchestra._preparer.main"
-        environment = os.environ | {"PYTHONIOENCODING": "utf-8:backslashreplace", "PYTHONUNBUFFERED": "1"}
-        environment.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle pool spins beside the lanes.
-        if not self._settings.telemetry:
-            environment |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+            lent["pluggy"] = package_folder("pluggy")
+            lent |= {name: at for plugin in self._plugins for name, at in plugin.packages.items()}
         # Linux ties a child to the thread that started it, and trio starts it from one that soon ends.
-        tied = sys.platform == "linux" and anyio.get_cancelled_exc_class() is asyncio.CancelledError
-        arguments = [str(_PACKAGE / "_boot.py"), module, json.dumps(packages)]
-        if tied:
-            arguments.append("tied")
+        tied = anyio.get_cancelled_exc_class() is asyncio.CancelledError
+        wanted = launch(self.role, self._python, lent, telemetry=self._settings.telemetry, tied=tied)
         try:
-            # In a group of its own, so that Ctrl-C reaches only the core, which winds things down.
-            self._process = process = await anyio.open_process(
-                [self._python or sys.executable, *arguments],
-                env=environment,
-                start_new_session=sys.platform != "win32",
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-            )
+            self._process = process = await _open_process(self.role, wanted)
         except OSError as error:
             if error.errno in _EXHAUSTED or not self._python:
                 message = f"cannot start the {self.role}: {error.strerror}"
@@ -308,6 +294,18 @@ class Child:
                     self._logged(line[:_LONGEST_LOG_LINE_BYTES])
         self._logged(rest)
         closed.set()
+
+
+async def _open_process(role: Role, wanted: Launch) -> Process:
+    if early := take_early(role, wanted):
+        return AdoptedProcess(early)
+    # In a group of its own, so that Ctrl-C reaches only the core, which winds things down.
+    return await anyio.open_process(
+        wanted.arguments,
+        env=wanted.environment,
+        start_new_session=sys.platform != "win32",
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
 
 
 def _ending(status: int | None) -> str:

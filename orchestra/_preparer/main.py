@@ -26,6 +26,14 @@ if TYPE_CHECKING:
     from orchestra._config.schema import SessionConfig
     from orchestra._preparer.model.graph import Model
 
+AHEAD = (
+    "orchestra._preparer.plan",
+    "orchestra._preparer.model.sources",
+    "orchestra._preparer.reference.outputs",
+    "numpy.random",
+)
+"""What nearly every run needs, for a preparer that starts early."""
+
 
 class Preparer:
     """Imports late, so that describing a plugin does not wait for onnx."""

@@ -23,6 +23,9 @@ from orchestra._worker.load.pacing import Halt
 if TYPE_CHECKING:
     from orchestra._worker.session.live import LiveSession
 
+AHEAD = ("orchestra._protocol.tensors", "concurrent.futures.thread")
+"""For a worker that starts early. Nothing here may import the runtime, whose environment plugins set."""
+
 
 class Worker:
     def __init__(self, channel: Channel) -> None:
