@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import json
 from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from orchestra._base.json_text import json_pieces
 
 if TYPE_CHECKING:
     from orchestra._base.findings import FindingsError
@@ -116,5 +117,5 @@ def show_refusal(error: FindingsError, *, as_json: bool) -> int:
     )
 
 
-def print_json(document: object) -> None:
-    click.echo(json.dumps(document, indent=2))
+def print_json(document: dict[str, Any]) -> None:
+    click.echo("".join(json_pieces(document, indent=2)))

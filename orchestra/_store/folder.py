@@ -17,6 +17,7 @@ import filelock
 
 from orchestra._base.codec import encode
 from orchestra._base.findings import refusal
+from orchestra._base.json_text import json_pieces
 from orchestra._base.secrets import Secrets
 from orchestra._protocol.events import Event
 from orchestra._result.run import Result
@@ -97,8 +98,7 @@ class RunFolder:
         self._write(name, [text])
 
     def _write_json(self, name: str, document: dict[str, Any], indent: int | None = None) -> None:
-        """Piece by piece: `json.dumps` holds ten times the text, which shows in a soak's own memory."""
-        pieces = json.JSONEncoder(indent=indent).iterencode(self._secrets.mask(document))
+        pieces = json_pieces(self._secrets.mask(document), indent)
         self._write(name, itertools.chain(pieces, "\n"))
 
     def _write(self, name: str, pieces: Iterable[str]) -> None:
