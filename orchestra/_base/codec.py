@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 _PLAIN = frozenset({str, int, bool, type(None)})
+_ARRAYS = (list, tuple)
+_NESTED = (list, dict)
 
 
 @functools.cache
@@ -23,17 +25,23 @@ def _field_names(kind: Any) -> tuple[str, ...] | None:
 
 def encode(value: Any) -> Any:
     """Give plain JSON values. JSON has no NaN or infinity, so those become null."""
-    if type(value) in _PLAIN:
+    kind: Any = type(value)
+    if kind in _PLAIN:
         return value
-    if (names := _field_names(cast(Any, type(value)))) is not None:
-        return {name: encode(getattr(value, name)) for name in names}
-    if isinstance(value, Mapping):
-        return {key: encode(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, _ARRAYS):
         return [encode(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if (names := _field_names(kind)) is not None:
+        table = {name: getattr(value, name) for name in names}
+    elif kind is dict or isinstance(value, Mapping):
+        table = dict(value)
+    else:
+        return value
+    for key, item in table.items():
+        if type(item) not in _PLAIN:  # Most are, and this spares a call for each.
+            table[key] = encode(item)
+    return table
 
 
 def decode(kind: type[T], data: Any) -> T:
@@ -45,17 +53,33 @@ hints: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def _decode(kind: Any, data: Any) -> Any:
-    if not isinstance(data, (list, dict)):
+    if not isinstance(data, _NESTED):
         return data
-    origin: Any = getattr(kind, "__origin__", type(kind))
-    arguments: tuple[Any, ...] = getattr(kind, "__args__", ())
-    if origin in (typing.Union, types.UnionType):
-        return _decode(arguments[0], data)  # Our unions are `X | None` or hold only scalars.
+    container, inner = _shape(kind)
     if isinstance(data, list):
-        return origin(_decode(arguments[0], item) for item in data) if origin in (tuple, list) else data
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        kinds = hints(kind)
-        return kind(**{name: _decode(kinds[name], item) for name, item in data.items() if name in kinds})
+        return container([_decode(inner, item) for item in data]) if container in _ARRAYS else data
+    if container is dict:
+        return {key: _decode(inner, item) for key, item in data.items()}
+    if container is None or container in _ARRAYS:
+        return data
+    fields = {
+        name: _decode(inner[name], item) if isinstance(item, _NESTED) else item
+        for name, item in data.items()
+        if name in inner
+    }
+    return container(**fields)
+
+
+@functools.cache
+def _shape(kind: Any) -> tuple[Any, Any]:
+    """Give the class that holds a value of this annotation, and the annotation of its items or fields."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (typing.Union, types.UnionType):
+        return _shape(arguments[0])  # Our unions are `X | None` or hold only scalars.
+    if origin in _ARRAYS:
+        return origin, arguments[0]
     if origin in (dict, Mapping):
-        return {key: _decode(arguments[1], item) for key, item in data.items()}
-    return data
+        return dict, arguments[1]
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        return kind, hints(kind)
+    return None, None

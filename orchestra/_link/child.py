@@ -100,6 +100,7 @@ class Child:
         self._process: Process | None = None
         self._turn = anyio.Lock()
         self._unanswered = 0
+        self._pause_s = 0.0
         self._phase = ("starting", "")
         self._phases_logged: set[tuple[str, str]] = set()
         self._last_lines: deque[str] = deque(maxlen=_LAST_LINES)
@@ -113,9 +114,12 @@ class Child:
         kind: type[T] = payload_type(command)
         return decode(kind, await self._exchange(command, lambda _: None, timeout_s))
 
-    async def stream(self, command: Streaming[T], on_item: Callable[[T], object]) -> None:
+    async def stream(
+        self, command: Streaming[T], on_item: Callable[[T], object], *, pause_s: float = 0.0
+    ) -> None:
+        """Hand on each item. `pause_s` lets them gather in the pipe, which costs less than waking often."""
         kind: type[T] = payload_type(command)
-        await self._exchange(command, lambda value: on_item(decode(kind, value)), None)
+        await self._exchange(command, lambda value: on_item(decode(kind, value)), None, pause_s)
 
     async def stop_window(self, *, abort: bool) -> None:
         await self._send(Stop(abort))
@@ -128,13 +132,18 @@ class Child:
         await self.kill()
 
     async def _exchange(
-        self, command: Command[Any], on_item: Callable[[Any], object], timeout_s: float | None
+        self,
+        command: Command[Any],
+        on_item: Callable[[Any], object],
+        timeout_s: float | None,
+        pause_s: float = 0.0,
     ) -> Any:
         async with self._turn:
             if self._family.stopping():
                 raise StoppedError
             await self.start()
             self._unanswered += 1
+            self._pause_s = pause_s
             await self._send(command)
             limits_s = {"load": self._settings.load_timeout, "request": self._settings.request_timeout}
             limit = "load"
@@ -242,6 +251,8 @@ class Child:
     async def _next_message(self) -> Message | None:
         with contextlib.suppress(anyio.IncompleteRead, anyio.DelimiterNotFound, *_PIPE_ERRORS):
             while True:
+                if self._pause_s and not self._events.buffer:
+                    await anyio.sleep(self._pause_s)
                 line = await self._events.receive_until(b"\n", _LONGEST_EVENT_BYTES)
                 if message := read_message(line):
                     return message

@@ -42,22 +42,22 @@ def prepare_cases(
     opened: Opened,
     channel: Channel,
 ) -> None:
-    """`cases` are keyed by the folder for their tensor files."""
+    """`cases` are keyed by the start of the paths of their tensor files."""
     channel.phase(_READING)
-    for folder, files in cases.items():
+    for start, files in cases.items():
         own = config.model_copy(update={"model": files.model, "data": list(files.data)})
-        channel.item(_prepare(own, request, opened, Path(folder), channel))
+        channel.item(_prepare(own, request, opened, Path(start), channel))
 
 
 def _prepare(
-    config: SessionConfig, request: OpenRequest, opened: Opened, folder: Path, channel: Channel
+    config: SessionConfig, request: OpenRequest, opened: Opened, start: Path, channel: Channel
 ) -> Prepared:
     operators: tuple[str, ...] = ()
     try:
         model = read_model(config.model)
         operators = tuple(sorted(model.info.operators))
         planned = plan_session(model, config, request, opened)
-        feeds = write_feeds(model, config, planned.plan.translation, 0, folder)
+        feeds = write_feeds(model, config, planned.plan.translation, 0, start.parent, f"{start.name}-")
     except RefusedError as error:
         return Prepared(findings=error.findings, operators=operators)
     references = _references(model, feeds.timed, request.settings.name, channel)

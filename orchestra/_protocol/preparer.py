@@ -152,7 +152,7 @@ class WriteBlankModel(Command[None]):
 @dataclass(frozen=True)
 class PrepareTests(Streaming[Prepared]):
     tests: dict[str, CaseFiles]
-    """By the folder for their tensor files."""
+    """By the start of the paths of their tensor files."""
     config: dict[str, Any]
     request: OpenRequest
     opened: Opened

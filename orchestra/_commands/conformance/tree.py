@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -38,6 +38,7 @@ _DEFAULT_TIMEOUTS_S = {"load_timeout": 60.0, "request_timeout": 20.0}
 _DEFAULT_ENTRIES = {"session.intra_op.allow_spinning": "0"}
 _BATCH = 32
 _MOST_UNDER_WAY = 96  # Bounds the tensor files on disk.
+_PAUSE_S = 0.01
 _PROGRESS_STEP = 100
 _LONGEST_SILENCE_S = 30.0
 
@@ -124,9 +125,12 @@ class _Suite:
         self._known = known
         self._finished = 0
         self._total = len(cases)
+        # A batch shares a folder, since making and removing one costs as much as a small test's files.
         self._to_prepare = deque(
-            SuiteCase(files, run.scratch / str(index), chosen) for index, files in enumerate(cases)
+            SuiteCase(files, run.scratch / str(index // _BATCH) / str(index), chosen)
+            for index, files in enumerate(cases)
         )
+        self._unfinished_in = Counter(case.scratch.parent for case in self._to_prepare)
         self._to_run: deque[SuiteCase] = deque()
         self._to_compare: deque[SuiteCase] = deque()
         self._changed = anyio.Event()
@@ -191,7 +195,7 @@ class _Suite:
             self._advance(queue.popleft(), then)
 
         try:
-            await child.stream(command, on_item)
+            await child.stream(command, on_item, pause_s=_PAUSE_S)
         except CrashedError as error:
             await child.kill()
             if not left:
@@ -214,7 +218,10 @@ class _Suite:
         result.verdict = "pass" if result.known else OUTCOMES[outcome]
         self._run.record(CaseFinished(case=result.id, result=result))
         self._finished += 1
-        shutil.rmtree(case.scratch, ignore_errors=True)
+        folder = case.scratch.parent
+        self._unfinished_in[folder] -= 1
+        if not self._unfinished_in[folder]:
+            shutil.rmtree(folder, ignore_errors=True)
         if now - self._shown_at > _LONGEST_SILENCE_S or self._finished % _PROGRESS_STEP == 0:
             self._shown_at = now
             self._run.observer.phase(f"checked {self._finished:,} of {self._total:,} test cases")

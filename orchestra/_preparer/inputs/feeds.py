@@ -17,12 +17,12 @@ from orchestra.plugin import Translation
 
 
 def write_feeds(
-    model: Model, config: SessionConfig, translation: Translation, seed: int, folder: Path
+    model: Model, config: SessionConfig, translation: Translation, seed: int, folder: Path, prefix: str = ""
 ) -> Feeds:
     def write(plan: InputPlan, stem: str) -> tuple[Feed, ...]:
         feeds = []
         for index, feed in enumerate(plan.feeds):
-            path = folder / f"{stem}-{index}"
+            path = folder / f"{prefix}{stem}-{index}"
             tensors.save(path, make_feed(model, plan, index, seed))
             recorded = None
             if expected := expected_outputs(model, plan, index):
