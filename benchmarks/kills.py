@@ -1,9 +1,10 @@
 """Kill each command at random moments, and see that `report` shows all that its journal says had finished.
 
-python benchmarks/kills.py [MOMENTS]
+PYTHONPATH=tests python benchmarks/kills.py [COMMAND...]
 """
 
 import json
+import os
 import random
 import subprocess
 import sys
@@ -17,6 +18,9 @@ import tomli_w
 
 import harness
 import orchestra
+import rig
+
+MOMENTS = 20
 
 
 def commands():
@@ -42,7 +46,10 @@ def commands():
         "run, a soak": (["run", config("soak", run={"duration": 9}, soak={"interval": 0.1})], 1.5),
         "verify": (["verify", matrix], 1.0),
         "verify DIR": (["verify", harness.WORK / "tests"], 0.7),
-        "compile": (["compile", model, "--out", "compiled"], 0.4),
+        "compile": (
+            ["compile", model, "--provider", "openvino", "--device", "CPU", "--out", "compiled"],
+            1.0,
+        ),
         "compare": (["compare", model, model, "--max-slowdown", "0", "--duration", "0.05s"], 2.0),
         "perf-test": (["perf-test", "-I", "-t", "2", model], 2.0),
     }
@@ -80,7 +87,9 @@ def is_whole(folder):
 
 
 if __name__ == "__main__":
-    moments = int(sys.argv[1]) if sys.argv[1:] else 20
+    os.environ |= rig.openvino_environment() | {"ORCHESTRA_CACHE_DIR": str(harness.WORK / "cache")}
     for title, (arguments, within_s) in commands().items():
-        folders = [folder for _ in range(moments) if (folder := killed_folder(arguments, within_s))]
+        if sys.argv[1:] and arguments[0] not in sys.argv[1:]:
+            continue
+        folders = [folder for _ in range(MOMENTS) if (folder := killed_folder(arguments, within_s))]
         print(f"{title}: {sum(map(is_whole, folders))} of {len(folders)} folders are whole", flush=True)
