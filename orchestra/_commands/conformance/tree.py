@@ -37,8 +37,8 @@ _DEFAULT_TIMEOUTS_S = {"load_timeout": 60.0, "request_timeout": 20.0}
 # Idle threads that spin take the processor from the preparer, and nothing is timed here.
 _DEFAULT_ENTRIES = {"session.intra_op.allow_spinning": "0"}
 _BATCH = 32
-_MOST_UNDER_WAY = 96  # Bounds the tensor files on disk.
-_PAUSE_S = 0.01
+_MOST_UNDER_WAY = 128  # Bounds the tensor files on disk.
+_PAUSE_S = 0.003  # A child is idle for up to this long after each batch.
 _PROGRESS_STEP = 100
 _LONGEST_SILENCE_S = 30.0
 
@@ -146,11 +146,13 @@ class _Suite:
         tolerance = config.checks.tolerance("")
         while self._finished < self._total:
             under_way = self._total - len(self._to_prepare) - self._finished
-            if self._to_compare:
+            can_prepare = self._to_prepare and under_way + _BATCH <= _MOST_UNDER_WAY
+            # The preparer waits between commands, so it is not given a short one while a long one is due.
+            if len(self._to_compare) >= _BATCH or (self._to_compare and not can_prepare):
                 comparisons = tuple(case.comparison for case in _batch(self._to_compare))
                 compare = CompareTests(comparisons, tolerance)
                 await self._work(self._run.preparer, compare, self._to_compare, SuiteCase.compared, None)
-            elif self._to_prepare and under_way + _BATCH <= _MOST_UNDER_WAY:
+            elif can_prepare:
                 tests = {str(case.scratch): case.files for case in _batch(self._to_prepare)}
                 prepare = PrepareTests(tests, dump(config), request, self._chosen.opened)
                 await self._work(
