@@ -6,6 +6,7 @@ from rig.cuda import cuda_stubs
 from rig.onnx_data import onnx_test_data
 from rig.openvino import openvino_environment
 from rig.provider import test_provider_library
+from rig.qnn import qnn_environment, qnn_library
 from rig.runtimes import interpreter
 
 __all__ = [
@@ -15,5 +16,7 @@ __all__ = [
     "interpreter",
     "onnx_test_data",
     "openvino_environment",
+    "qnn_environment",
+    "qnn_library",
     "test_provider_library",
 ]

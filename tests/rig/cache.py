@@ -1,6 +1,7 @@
 """Make a folder once, however many processes ask for it."""
 
 import hashlib
+import os
 import platform
 import shutil
 import subprocess
@@ -36,6 +37,10 @@ def run(*command, cwd=None):
     if done.returncode:
         raise RuntimeError(f"{' '.join(words)} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
     return done.stdout
+
+
+def ahead_of(variable, folder):
+    return os.pathsep.join([str(folder), *filter(None, os.environ.get(variable, "").split(os.pathsep))])
 
 
 def cached(name, key, build):

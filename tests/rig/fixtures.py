@@ -21,6 +21,13 @@ def openvino(monkeypatch):
     return environment
 
 
+@pytest.fixture
+def qnn(monkeypatch):
+    """Child processes of this test find Qualcomm's provider and simulator."""
+    for name, value in or_skip(rig.qnn_environment).items():
+        monkeypatch.setenv(name, value)
+
+
 @pytest.fixture(scope="session")
 def test_provider_library():
     return or_skip(rig.test_provider_library)

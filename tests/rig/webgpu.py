@@ -1,10 +1,9 @@
 """The real WebGPU provider on Mesa's software adapter: device memory and a queue, with no GPU."""
 
-import os
 import sys
 from pathlib import Path
 
-from rig.cache import cached, find_tool, require_linux_x86_64, run
+from rig.cache import ahead_of, cached, find_tool, require_linux_x86_64, run
 
 DRIVER = ["mesa-lavapipe=26.2", "libvulkan-loader"]
 LOADER = "libvulkan.so.1"
@@ -40,7 +39,3 @@ def webgpu_environment() -> dict[str, str]:
         "VK_ICD_FILENAMES": str(next(folder.glob("env/share/vulkan/icd.d/lvp_icd*.json"))),
         "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1",
     }
-
-
-def ahead_of(variable, folder):
-    return os.pathsep.join([str(folder), *filter(None, os.environ.get(variable, "").split(os.pathsep))])
