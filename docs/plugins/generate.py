@@ -37,13 +37,13 @@ def _hooks() -> Iterator[str]:
 
 def _data() -> Iterator[str]:
     yield "## Data\n\nAll of it is in `orchestra.plugin`. The dataclasses are frozen and keyword-only."
-    body = ast.parse(inspect.getsource(plugin)).body
+    body = _plugin_statements()
     yield _table(
         ("Name", "Value", "Meaning"),
         [
             (_code(node.targets[0]), _code(node.value), text)
             for node, text in _documented(body)
-            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) not in ("__all__", "hookimpl")
+            if isinstance(node, ast.Assign)
         ],
     )
     for node in body:
@@ -59,9 +59,14 @@ def _data() -> Iterator[str]:
 
 def _helpers() -> Iterator[str]:
     yield "## Helpers\n\nThese are in `orchestra.plugin` too."
-    for node in ast.parse(inspect.getsource(plugin)).body:
+    for node in _plugin_statements():
         if isinstance(node, ast.FunctionDef):
             yield f"`{_signature(node)}`: {ast.get_docstring(node)}"
+
+
+def _plugin_statements() -> list[ast.stmt]:
+    files = sorted(Path(plugin.__file__).parent.glob("_[!_]*.py"))
+    return [node for file in files for node in ast.parse(file.read_bytes()).body]
 
 
 def _fields(owner: ast.ClassDef) -> Iterator[tuple[str, ...]]:

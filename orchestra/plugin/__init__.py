@@ -1,0 +1,50 @@
+"""What a provider plugin imports: `hookimpl`, the data that hooks take and give, and a few helpers.
+
+The hooks themselves are in `orchestra.hookspecs`.
+"""
+
+import pluggy
+
+from orchestra.plugin._helpers import library_stamp, nearest
+from orchestra.plugin._host import Device, Host, ProviderSetup
+from orchestra.plugin._memory import Allocation, Buffer, Placement
+from orchestra.plugin._memory import Memory as Memory
+from orchestra.plugin._model import ContextNode, ModelInfo, Tensor
+from orchestra.plugin._provider import ABSENT, Finding, Option, ProviderInfo, Settings
+from orchestra.plugin._session import (
+    ChainEntry,
+    CompileRoute,
+    Plan,
+    SessionFacts,
+    SessionResources,
+    Translation,
+)
+from orchestra.plugin._session import Precision as Precision
+
+__all__ = [
+    "ABSENT",
+    "Allocation",
+    "Buffer",
+    "ChainEntry",
+    "CompileRoute",
+    "ContextNode",
+    "Device",
+    "Finding",
+    "Host",
+    "ModelInfo",
+    "Option",
+    "Placement",
+    "Plan",
+    "ProviderInfo",
+    "ProviderSetup",
+    "SessionFacts",
+    "SessionResources",
+    "Settings",
+    "Tensor",
+    "Translation",
+    "hookimpl",
+    "library_stamp",
+    "nearest",
+]
+
+hookimpl = pluggy.HookimplMarker("orchestra")

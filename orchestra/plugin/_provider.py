@@ -1,0 +1,92 @@
+"""What a plugin says of its provider, and what the user asks of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from orchestra.plugin._memory import Memory
+
+ABSENT = "absent"
+"""An error with this code means "this provider or device is not here". It lets `if_missing` act."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """A finding is something to tell the user. An error from a plugin refuses the session."""
+
+    code: str
+    message: str
+    severity: Literal["error", "warning", "info"] = "error"
+    key: str = ""
+    """It names the config key at fault. Plugins give it relative to the session: `options.precision`."""
+    hint: str = ""
+    """It says what to do."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Option:
+    """This is a row of a provider's option table. Values are checked and converted before any hook runs."""
+
+    name: str
+    type: Literal["bool", "int", "size", "string", "path", "list", "any"]
+    """A `size` ("2GB") arrives as bytes, a `path` as an absolute path, a `list` as a list of strings.
+
+    An `any` arrives as it was written, for the plugin to check.
+    """
+    help: str = ""
+    default: str = ""
+    """The docs show this as the provider's default. An option that the user left out stays out."""
+    choices: tuple[str, ...] = ()
+    """They match in any letter case; the value arrives spelt as it is here."""
+    minimum: int | None = None
+    maximum: int | None = None
+    aliases: tuple[str, ...] = ()
+    secret: bool = False
+    """A secret is masked in everything that Orchestra prints or stores."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderInfo:
+    """This describes the provider that a plugin drives."""
+
+    runtime_name: str
+    """This is ONNX Runtime's name for the provider, such as `CPUExecutionProvider`."""
+    summary: str = ""
+    devices: tuple[str, ...] = ()
+    """These are kinds of device, the default first. One may have a suffix after `.` or `:`, as in `GPU.1`.
+
+    With none listed, `device` reaches the plugin unchecked.
+    """
+    options: tuple[Option, ...] = ()
+    takes_library: bool = False
+    """Set it if the plugin reads `Settings.library`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """These are one session's part of the config."""
+
+    name: str = "model"
+    purpose: Literal["run", "compile"] = "run"
+    provider: str = ""
+    device: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """They have been checked against the option table, and stand under their main names."""
+    raw_options: Mapping[str, str] = field(default_factory=dict)
+    """Orchestra adds these to the first provider of the chain."""
+    session_config: Mapping[str, str] = field(default_factory=dict)
+    """When compiling, this includes the `ep.context_*` entries."""
+    run_config: Mapping[str, str] = field(default_factory=dict)
+    threads: int | None = None
+    """Orchestra limits the runtime's own pool to this. A provider with a pool of its own must too."""
+    dims: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """Each dimension that the config names takes these values."""
+    fixed_dims: Mapping[str, int] = field(default_factory=dict)
+    """These of `dims` are fixed in the session."""
+    memory: Memory = "host"
+    concurrency: int = 1
+    library: str | None = None
+    base_dir: str = "."
+    """Paths in the config are relative to this folder."""
