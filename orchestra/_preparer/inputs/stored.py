@@ -102,8 +102,9 @@ def passed_over(entry: Path, sets: Sequence[Path]) -> list[Path]:
 def open_set(model: Model, path: Path, overridden: set[str]) -> DataSet:
     """Check one set against the model. It need not hold the inputs that are `overridden`."""
     findings: list[Finding] = []
+    parsed: dict[Path, Any] = {}
     if path.is_dir():
-        inputs, outputs = _list_folder(model, path, findings)
+        inputs, outputs = _list_folder(model, path, findings, parsed)
     elif path.suffix.lower() == ".npz":
         inputs, outputs = _list_archive(model, path, findings)
     else:
@@ -122,7 +123,8 @@ def open_set(model: Model, path: Path, overridden: set[str]) -> DataSet:
     for tensors, side in ((model.info.inputs, inputs), (model.info.outputs, outputs)):
         for tensor in (tensor for tensor in tensors if tensor.name in side):
             try:
-                side[tensor.name] = _inspect(model, tensor, side[tensor.name])
+                stored = side[tensor.name]
+                side[tensor.name] = _inspect(model, tensor, stored, parsed.pop(stored.path, None))
             except RefusedError as error:
                 if tensor.name not in overridden:
                     findings += error.findings
@@ -171,8 +173,9 @@ def _list_archive(
 
 
 def _list_folder(
-    model: Model, path: Path, findings: list[Finding]
+    model: Model, path: Path, findings: list[Finding], parsed: dict[Path, Any]
 ) -> tuple[dict[str, Stored], dict[str, Stored]]:
+    """Also put in `parsed` each file's message, if it was read as the right kind."""
     found: dict[str, dict[str, Stored]] = {"input": {}, "output": {}}
     for file in (child for child in _children(path) if child.suffix.lower() == ".pb"):
         match = _PB_NAME.fullmatch(file.name.lower())
@@ -186,6 +189,8 @@ def _list_folder(
             with _reading(file, "data"):
                 content = empty_message(model.types[name])
                 content.ParseFromString(file.read_bytes())
+            if content.name in ("", name):
+                parsed[file] = content
             name = content.name or name
             if name not in names:
                 message = f'{file} holds "{name}", which is not an {role} of the model'
@@ -198,8 +203,8 @@ def _list_folder(
     return found["input"], found["output"]
 
 
-def _inspect(model: Model, tensor: Tensor, stored: Stored) -> Stored:
-    """Check the type, and note the shape and size."""
+def _inspect(model: Model, tensor: Tensor, stored: Stored, content: Any = None) -> Stored:
+    """Check the type, and note the shape and size. `content` is the file's message, if already read."""
     suffix = stored.path.suffix.lower()
     if suffix not in _SUFFIXES:
         message = f"cannot read {stored.path}: expected a .npy, .npz or .pb file"
@@ -208,7 +213,10 @@ def _inspect(model: Model, tensor: Tensor, stored: Stored) -> Stored:
         )
     with _reading(stored.path, stored.key):
         if suffix == ".pb":
-            value = _read_message(model, tensor, stored)
+            if content is None:
+                value = _read_message(model, tensor, stored)
+            else:
+                value = from_message(content, stored.path.parent)
             items: Sequence[Any] = value if isinstance(value, list) else [value]
             dtypes = {item.dtype for item in items if isinstance(item, np.ndarray)}
             shape = value.shape if isinstance(value, np.ndarray) else None
