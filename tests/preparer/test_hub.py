@@ -11,7 +11,7 @@ import onnx
 FETCH = """
 from orchestra._preparer.model.graph import read_model
 from orchestra._preparer.model.sources import fetch
-from orchestra._records.findings import RefusedError
+from orchestra._base.findings import RefusedError
 print([file.name for file in read_model(fetch("hf:owner/repo/onnx/e.onnx")).files])
 for source in ("hf:owner/repo/absent.onnx", "hf:owner/absent/e.onnx"):
     try:
