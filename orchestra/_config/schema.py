@@ -253,6 +253,8 @@ class VerifyConfig(ToleranceConfig):
     """Another session, whose outputs are the reference."""
     inputs: dict[str, InputConfig] = {}
     """Inputs for the check."""
+    samples: Annotated[int, Field(ge=1)] | None = None
+    """How many different sets of inputs are generated for each shape. By default, up to 4."""
     outputs: dict[str, ToleranceConfig] = {}
     """Tolerances for single outputs."""
 

@@ -17,11 +17,11 @@ from orchestra._result.session import ShapeResult
 from orchestra.plugin import ABSENT, Finding
 
 
-async def make_inputs(case: Case) -> None:
+async def make_inputs(case: Case, *, one_sample: bool = False) -> None:
     for session in case.sessions:
         folder = case.new_folder() / _folder_name(case.id, session.name)
         command = WriteFeeds(
-            config=dump(session.config),
+            config=dump(session.config) | ({"verify": {"samples": 1}} if one_sample else {}),
             translation=session.job.plan.translation,
             seed=case.settings.seed,
             folder=str(folder),

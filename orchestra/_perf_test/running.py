@@ -140,7 +140,7 @@ class PerfTest:
     async def _carry_out(self, case: Case) -> None:
         command, (session,) = self.command, case.sessions
         if command["compile_ep_context"] or not command["n"]:
-            await loading.make_inputs(case)
+            await loading.make_inputs(case, one_sample=True)
         await loading.prepare(case, bind=not command["n"])
         if command["compile_ep_context"]:
             if session.result.verify.verdict == "fail":

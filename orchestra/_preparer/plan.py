@@ -11,6 +11,7 @@ from orchestra._preparer import idle_settings
 from orchestra._preparer.inputs.feeds import plan_check_only
 from orchestra._preparer.inputs.limits import check_buffers
 from orchestra._preparer.inputs.plan import InputPlan, plan_inputs
+from orchestra._preparer.inputs.samples import count_samples, unused_samples
 from orchestra._preparer.model.contexts import check_context, read_seal
 from orchestra._preparer.model.graph import Model
 from orchestra._protocol.sessions import (
@@ -80,9 +81,12 @@ def plan_session(model: Model, config: SessionConfig, request: OpenRequest, open
     findings += [
         *idle_settings.check_provider(config, translation),
         *idle_settings.check_recorded(config, inputs),
+        *unused_samples(config, inputs, checked),
     ]
     tensors, memory_findings = _plan_tensors(provider, settings, info, host)
     check_buffers(info, settings.concurrency)
+    for each in (inputs, checked):
+        count_samples(info, each, config, translation)  # It refuses too many.
     return Planned(
         plan=Plan(settings=settings, model=info, host=host, translation=translation),
         findings=(*findings, *memory_findings, *inputs.assumptions),

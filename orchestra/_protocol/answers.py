@@ -13,10 +13,14 @@ class Feed:
     path: str
     recorded: str | None = None
     """The outputs that came with the inputs."""
+    sample: int = 0
+    """Which of the sets that were generated for its shape this is."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Feeds:
+    """Each tuple has the first sample of every shape, then the second of every shape, and so on."""
+
     timed: tuple[Feed, ...] = ()
     check_only: tuple[Feed, ...] = ()
     """Inputs from `verify.inputs`, which are checked in place of the timed ones."""
@@ -24,6 +28,10 @@ class Feeds:
     @property
     def checked(self) -> tuple[Feed, ...]:
         return self.check_only or self.timed
+
+
+def first_samples(feeds: tuple[Feed, ...]) -> tuple[Feed, ...]:
+    return tuple(feed for feed in feeds if not feed.sample)
 
 
 @dataclass(frozen=True, kw_only=True)

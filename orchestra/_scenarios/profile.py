@@ -10,7 +10,7 @@ from pathlib import Path
 from orchestra._base.findings import FindingsError
 from orchestra._engine.case import Case
 from orchestra._engine.session import Session, blamed
-from orchestra._protocol.answers import Feeds
+from orchestra._protocol.answers import Feeds, first_samples
 from orchestra._protocol.worker import Bind, Close, Load, Open, Profile
 from orchestra._stats.traces import summarise
 from orchestra.plugin import Finding
@@ -29,11 +29,12 @@ async def profile(case: Case, prefix: str) -> None:
 async def _profile(case: Case, session: Session, name: str) -> None:
     job, request = session.job, session.candidate.request
     switches = {"enable_profiling": True, "profile_file_prefix": str(case.new_folder() / "trace")}
+    feeds = first_samples(job.feeds.timed)
     job = replace(
         job,
         plan=replace(job.plan, settings=replace(job.plan.settings, concurrency=1)),
         session_options={**job.session_options, **switches},
-        feeds=Feeds(timed=job.feeds.timed[:: math.ceil(len(job.feeds.timed) / _MOST_FEEDS)]),
+        feeds=Feeds(timed=feeds[:: math.ceil(len(feeds) / _MOST_FEEDS)]),
     )
     worker = case.spare_worker(session)
     await worker.call(Open((request,)))

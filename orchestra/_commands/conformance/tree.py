@@ -92,6 +92,7 @@ def _refuse_unusable_keys(config: Config) -> None:
             "inputs": session.inputs,
             "data": session.data,
             "verify.inputs": checks.inputs,
+            "verify.samples": checks.samples,
         },
         "each test case brings its own outputs": {
             "verify.outputs": checks.outputs,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,26 +10,30 @@ from pathlib import Path
 from orchestra._base.findings import RefusedError, under
 from orchestra._config.schema import InputConfig, SessionConfig
 from orchestra._preparer.inputs.plan import InputPlan, plan_inputs
+from orchestra._preparer.inputs.samples import count_samples
 from orchestra._preparer.inputs.values import expected_outputs, make_feed
 from orchestra._preparer.model.graph import Model
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Feeds
 from orchestra.plugin import Translation
 
+_SEEDS = 1 << 64  # More than a config can name, so no sample repeats another seed's.
+
 
 def write_feeds(
     model: Model, config: SessionConfig, translation: Translation, seed: int, folder: Path, prefix: str = ""
 ) -> Feeds:
     def write(plan: InputPlan, stem: str) -> tuple[Feed, ...]:
-        feeds = []
-        for index, feed in enumerate(plan.feeds):
-            path = folder / f"{prefix}{stem}-{index}"
-            tensors.save(path, make_feed(model, plan, index, seed))
+        feeds: list[Feed] = []
+        samples = range(count_samples(model.info, plan, config, translation))
+        for sample, (index, feed) in itertools.product(samples, enumerate(plan.feeds)):
+            path = folder / f"{prefix}{stem}-{len(feeds)}"
+            tensors.save(path, make_feed(model, plan, index, seed + sample * _SEEDS))
             recorded = None
             if expected := expected_outputs(model, plan, index):
                 recorded = f"{path}.recorded"
                 tensors.save(recorded, expected)
-            feeds.append(Feed(label=feed.label, path=str(path), recorded=recorded))
+            feeds.append(Feed(label=feed.label, path=str(path), recorded=recorded, sample=sample))
         return tuple(feeds)
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -15,6 +15,7 @@ from orchestra._base.findings import RefusedError, refusal
 from orchestra._base.machine import memory_limit_bytes
 from orchestra._config.loading import Config
 from orchestra._engine.session import Session
+from orchestra._protocol.answers import first_samples
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import place
 from orchestra._result.soak import SoakResult
@@ -69,7 +70,8 @@ def _digests(sessions: Sequence[Session]) -> tuple[dict[str, list[str]], dict[st
         job = session.job
         files = filter(None, [*session.planned.model_files, job.custom_ops])
         models[session.name] = list(map(file_digest, files))
-        feeds = "".join(file_digest(feed.path) for feed in (*job.feeds.timed, *job.feeds.check_only))
+        firsts = first_samples((*job.feeds.timed, *job.feeds.check_only))  # The others follow from the seed.
+        feeds = "".join(file_digest(feed.path) for feed in firsts)
         inputs[session.name] = hashlib.sha256(feeds.encode()).hexdigest()
     return models, inputs
 

@@ -6,7 +6,7 @@ import ctypes
 import itertools
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from time import perf_counter
 from types import SimpleNamespace
@@ -27,7 +27,8 @@ _BATCH = 8192  # Small enough that counting a batch neither holds the GIL for lo
 
 
 class Lane:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, order: Sequence[int] = (0,)) -> None:
+        self._order = order
         self.slots: list[Slot] = []
         self.check_only: list[Slot] = []
         self.had_error = False
@@ -97,7 +98,8 @@ class Lane:
         """The slots in rotation, which carries on from one window to the next."""
         if self._rotation is None:
             pairs = zip(self.slots, self.samples, strict=True)
-            self._rotation = itertools.cycle([(slot.request, samples.append) for slot, (_, samples) in pairs])
+            turns = [(slot.request, samples.append) for slot, (_, samples) in pairs]
+            self._rotation = itertools.cycle([turns[index] for index in self._order])
         return self._rotation
 
     def _failed(self, error: Exception, halt: Halt) -> None:

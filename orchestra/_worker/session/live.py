@@ -24,6 +24,7 @@ from orchestra._result.session import TensorResult
 from orchestra._runtime import sessions
 from orchestra._runtime.values import error_text, live_tensors, run_unbound
 from orchestra._worker.load.lanes import Lane
+from orchestra._worker.load.order import feed_order
 from orchestra._worker.request.memory import Allocator
 from orchestra._worker.request.slots import BoundSlot, PlainSlot, Runner, Slot
 from orchestra.plugin import Finding, SessionFacts, Tensor
@@ -110,7 +111,10 @@ class LiveSession:
         self._findings: list[Finding] = []
         self._first_request_s: float | None = None
         self._copies = False
-        self.lanes = [Lane(f"{self.job.name}-{index}") for index in range(self.job.plan.settings.concurrency)]
+        self.lanes = [
+            Lane(f"{self.job.name}-{index}", feed_order(feeds.timed, index))
+            for index in range(self.job.plan.settings.concurrency)
+        ]
         described = []
         for feed in feeds.timed:
             slots, tensors = self._make_slots(feed)
