@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from orchestra._config.loading import Config
-from orchestra._config.schema import Table
+from orchestra._config.strict import Table
 from orchestra.plugin import Finding
 
 _OF_TIMING = (

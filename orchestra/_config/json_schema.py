@@ -10,7 +10,8 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig, Table
+from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
+from orchestra._config.strict import Table
 from orchestra._config.values import MAX_SESSIONS, MAX_STAND_INS
 
 

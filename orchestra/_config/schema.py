@@ -5,56 +5,24 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
-    ValidationError,
     WithJsonSchema,
     model_validator,
 )
 
 from orchestra._config import values
-from orchestra._config.problems import Problem, ProblemsError, problems_of, shown, unknown_key
+from orchestra._config.problems import Problem, ProblemsError, shown
 from orchestra._config.runtime_keys import SESSION_OPTIONS, parse_session_options
+from orchestra._config.strict import Table, conflict
 from orchestra._config.tables import flatten
 from orchestra._protocol.answers import Tolerance
 from orchestra._result.soak import Allowance
-
-
-class Table(BaseModel):
-    # A table's validator is built on first use, since most commands meet only two kinds of table.
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
-
-    @classmethod
-    def conflicts(cls, data: dict[str, Any]) -> Iterator[Problem]:
-        """Faults between keys. `data` is not validated yet, so that these are reported with the rest."""
-        return iter(())
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _gather_problems(cls, data: Any, validate: Callable[[Any], Any]) -> Any:
-        if not isinstance(data, dict):
-            return validate(data)
-        fields = cls.model_fields
-        problems = [unknown_key(str(key), fields) for key in data if key not in fields]
-        problems.extend(cls.conflicts({key: value for key, value in data.items() if value is not None}))
-        try:
-            table = validate({key: value for key, value in data.items() if key in fields})
-        except ValidationError as error:
-            raise ProblemsError([*problems, *problems_of(error)]) from None
-        if problems:
-            raise ProblemsError(problems)
-        return table
-
-
-def _conflict(path: tuple[str, ...], other: str) -> Problem:
-    return Problem(path, f"cannot be used together with {other}", "Keep one of the two.", "conflict")
 
 
 class FromEnvironment(Table):
@@ -232,7 +200,7 @@ class InputConfig(Table):
         with_file = [("file", key) for key in cls.model_fields if key != "file"]
         for key, other in [("shapes", "shape"), ("range", "value"), *with_file]:
             if key in data and other in data:
-                yield _conflict((key,), other)
+                yield conflict((key,), other)
 
 
 class ToleranceConfig(Table):
@@ -336,7 +304,7 @@ class SessionConfig(Table):
         attributes = data.get("session_options")
         for key, name in (("threads", "intra_op_num_threads"), ("optimization", "graph_optimization_level")):
             if key in data and isinstance(attributes, dict) and name in attributes:
-                yield _conflict(("session_options", name), key)
+                yield conflict(("session_options", name), key)
 
     @model_validator(mode="after")
     def _limit_shapes(self) -> SessionConfig:

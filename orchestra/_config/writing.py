@@ -8,7 +8,8 @@ import tomli_w
 
 from orchestra._base.units import format_duration, parse_duration
 from orchestra._config.loading import Config
-from orchestra._config.schema import RequestCount, RunConfig, Table
+from orchestra._config.schema import RequestCount, RunConfig
+from orchestra._config.strict import Table
 
 
 def to_toml(config: Config) -> str:
