@@ -17,7 +17,7 @@ settings.load_profile("quick")
 def project(tmp_path, monkeypatch):
     """A folder to run the command in, with a cache of its own."""
     monkeypatch.setenv("ORCHESTRA_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("PYTHONUTF8", "1")
+    monkeypatch.delenv("PYTHONUTF8", raising=False)
     (tmp_path / "work").mkdir()
     return Project(tmp_path / "work")
 

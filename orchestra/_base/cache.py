@@ -9,6 +9,5 @@ from pathlib import Path
 def cache_dir() -> Path:
     import platformdirs
 
-    return Path(
-        os.environ.get("ORCHESTRA_CACHE_DIR") or platformdirs.user_cache_dir("orchestra-ort")
-    ).absolute()
+    usual = platformdirs.user_cache_dir("orchestra-ort", appauthor=False)
+    return Path(os.environ.get("ORCHESTRA_CACHE_DIR") or usual).absolute()

@@ -7,6 +7,8 @@ import os
 import stat
 from pathlib import Path
 
+from orchestra._system import system
+
 _KINDS = {
     stat.S_IFDIR: "a folder",
     stat.S_IFIFO: "a pipe",
@@ -29,9 +31,7 @@ def read_file_or_pipe(path: Path, most_bytes: int) -> bytes:
         require_regular(path)
         with path.open("rb") as file:
             return file.read(most_bytes)
-    # An ordinary open would wait for a writer for ever.
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-        os.set_blocking(file.fileno(), True)
+    with system.open_pipe(path) as file:
         data = file.read(most_bytes)
     if not data and not str(path).startswith(_SHELL_PIPES):
         raise OSError(errno.EINVAL, "it is a pipe, and nothing is writing to it", str(path))

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from orchestra._cli import common
+from orchestra._system import system
 
 
 @click.command("init")
@@ -22,8 +23,17 @@ def command(model: str, **flags: Any) -> int:
         raise click.UsageError(f"{model!r} is not a model: give a .onnx or .ort file, builtin:NAME or hf:...")
     result, text = run_blocking(partial(draft, common.load(model, flags)))
     if result.verdict == "pass":
+        if not system.shell_keeps_bytes:
+            text = "".join(map(_escaped, text))
         click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the console is.
     if told := [finding for finding in result.findings if finding.severity != "info"]:
         screen.make_console(stderr=True).print(screen.findings_text(told, result))
     # Nothing is judged here, so a failure, such as a full temporary folder, must not read as a regression.
     return 2 if result.verdict == "fail" else result.exit_code
+
+
+def _escaped(letter: str) -> str:
+    """Give it in ASCII, which any code page keeps. Other letters stand only in strings and comments."""
+    if letter.isascii():
+        return letter
+    return f"\\u{ord(letter):04X}" if ord(letter) <= 0xFFFF else f"\\U{ord(letter):08X}"

@@ -78,7 +78,7 @@ def _status() -> int:
 
     as_json = "--json" in sys.argv
     try:
-        return int(cli.main(prog_name="orchestra", standalone_mode=False) or 0)
+        return int(cli.main(prog_name="orchestra", standalone_mode=False, windows_expand_args=False) or 0)
     except click.Abort:
         return 130
     except click.ClickException as error:

@@ -62,9 +62,11 @@ def guard() -> Outlet:
 def _guard(name: str) -> Outlet:
     stream = getattr(sys, name)
     outlet = Outlet(getattr(stream.buffer, "raw", stream.buffer))  # Under `python -u` the buffer is raw.
+    # Left alone, a file or a pipe would get the system's code page, which lacks most letters.
+    chosen = outlet.isatty() or os.environ.get("PYTHONIOENCODING")
     text = io.TextIOWrapper(
         io.BufferedWriter(outlet),
-        stream.encoding,
+        stream.encoding if chosen else "utf-8",
         errors="backslashreplace",
         line_buffering=stream.line_buffering or stream.write_through,
     )

@@ -5,12 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import platform
-import re
-import sys
 import time
 from collections.abc import Callable, Sequence
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -19,6 +16,7 @@ from orchestra._base.machine import memory_limit_bytes
 from orchestra._link.child import Child
 from orchestra._protocol.worker import ReadUsage
 from orchestra._result.soak import Usage
+from orchestra._system import system
 
 _RESERVE_SHARE = 0.05
 
@@ -42,7 +40,7 @@ async def usage(workers: Sequence[Child]) -> Usage:
         heap_bytes=sum(heaps) if heaps else None,
         device_bytes=sum(devices.values()) if devices else None,
         threads=_total(workers, lambda process: process.num_threads()),
-        descriptors=_total(workers, lambda p: p.num_handles() if sys.platform == "win32" else p.num_fds()),
+        descriptors=_total(workers, system.descriptors) or None,
     )
 
 
@@ -58,11 +56,13 @@ class HostLoad:
 
     def __init__(self, pids: Sequence[int]) -> None:
         self._pids = [os.getpid(), *pids]
-        self._began_s, self._others_s = time.monotonic(), self._busy_s()
+        self._began_s, self._others_s = time.perf_counter(), self._busy_s()
 
     def others(self) -> tuple[int, float]:
         """The machine's cores, and how many of them others used."""
-        return psutil.cpu_count() or 1, (self._busy_s() - self._others_s) / (time.monotonic() - self._began_s)
+        return psutil.cpu_count() or 1, (self._busy_s() - self._others_s) / (
+            time.perf_counter() - self._began_s
+        )
 
     def _busy_s(self) -> float:
         times = psutil.cpu_times()
@@ -76,12 +76,7 @@ class HostLoad:
 def peak_rss_bytes(pid: int) -> int:
     """The high-water mark where the system keeps one; elsewhere the present size, to be sampled."""
     with contextlib.suppress(OSError, psutil.Error):
-        if sys.platform == "linux":
-            match = re.search(rb"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_bytes())
-            if match:
-                return int(match[1]) * 1024
-        memory = psutil.Process(pid).memory_info()
-        return int(getattr(memory, "peak_wset", memory.rss))
+        return system.peak_rss_bytes(psutil.Process(pid))
     return 0
 
 
@@ -90,16 +85,9 @@ def host_facts() -> dict[str, Any]:
         "system": platform.system(),
         "release": platform.release(),
         "machine": platform.machine(),
-        "cpu": _processor(),
+        "cpu": system.processor() or platform.processor(),
         "cores": os.cpu_count(),
         "memory_bytes": psutil.virtual_memory().total,
         "python": platform.python_version(),
         "orchestra": metadata.version("orchestra-ort"),
     }
-
-
-def _processor() -> str:
-    with contextlib.suppress(OSError):
-        if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8")):
-            return match[1]
-    return platform.processor()

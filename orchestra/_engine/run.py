@@ -43,6 +43,7 @@ T = TypeVar("T")
 _POLL_S = 0.1
 _GRACE_S = 0.6  # For lanes to hand in their last samples; a stuck one is not waited for.
 _SAVE_GAP_S = 30.0
+_KEYS = {"SIGINT": "Ctrl-C", "SIGBREAK": "Ctrl-Break"}
 
 
 @dataclass(frozen=True)
@@ -225,13 +226,16 @@ class Run:
             result = self._save()
             if not folder.failure:
                 break
+        if warnings := folder.warnings():
+            self.note(warnings)
+            result = self._save()
         folder.close(keep_checkpoint=resumable or folder.failure is not None)
         return result
 
 
 def _stop_notice(cause: str, hint: str) -> Finding:
     code = "terminated" if cause in ("SIGTERM", "SIGHUP") else "interrupted"
-    message = f"stopped by {'Ctrl-C' if cause == 'SIGINT' else cause}; the figures cover the time until then"
+    message = f"stopped by {_KEYS.get(cause, cause)}; the figures cover the time until then"
     return Finding(code=code, severity="warning", message=message, hint=hint)
 
 

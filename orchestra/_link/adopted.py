@@ -17,7 +17,7 @@ class _Pipe:
     def __init__(self, file: IO[bytes] | None) -> None:
         assert file is not None
         self._file = file
-        os.set_blocking(file.fileno(), False)
+        os.set_blocking(file.fileno(), False)  # type: ignore[attr-defined, unused-ignore]
 
     def _descriptor(self) -> int:
         if self._file.closed:

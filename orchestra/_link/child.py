@@ -5,17 +5,12 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import errno
-import os
-import signal
-import subprocess
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import anyio
-import psutil
 from anyio.abc import Process, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 
@@ -25,7 +20,7 @@ from orchestra._base.text import decode_log_line
 from orchestra._base.units import format_duration
 from orchestra._config.schema import RunConfig
 from orchestra._link.adopted import AdoptedProcess
-from orchestra._link.launch import Launch, Role, launch, take_early
+from orchestra._link.launch import Role, launch, take_early
 from orchestra._protocol.command import Command, Streaming, payload_type
 from orchestra._protocol.messages import (
     Done,
@@ -42,6 +37,8 @@ from orchestra._protocol.sessions import PluginRef
 from orchestra._protocol.worker import Close
 from orchestra._providers.discovery import package_folder
 from orchestra._store.log import RunLog
+from orchestra._system import system
+from orchestra._system.interface import Tie
 from orchestra.plugin import Finding
 
 T = TypeVar("T")
@@ -60,13 +57,6 @@ _TICK_MARGIN_S = 0.6  # A healthy worker is silent between ticks, however short 
 _PIPE_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 _ERRORS = {error.verdict: error for error in (FindingsError, RefusedError, CrashedError)}
-_WINDOWS_FAULTS = {
-    0xC0000005: "an access violation",
-    0xC0000094: "an integer division by zero",
-    0xC0000095: "an integer overflow",
-    0xC00000FD: "a stack overflow",
-    0xC0000409: "an abort",
-}
 
 
 @dataclass(kw_only=True)
@@ -150,10 +140,8 @@ class Child:
             while True:
                 key = "" if timeout_s else f"run.{limit}_timeout"
                 match message := await self._receive(timeout_s or limits_s[limit], key):
-                    case Hello():
-                        self.pid = (
-                            message.pid
-                        )  # On Windows, a virtual environment's python.exe is a launcher.
+                    case Hello():  # On Windows, the process that we started may be only a launcher.
+                        self.pid = message.pid
                     case Phase():
                         limit = message.limit
                         self._enter_phase(message.name, message.session)
@@ -175,11 +163,8 @@ class Child:
         if self._python:
             lent["pluggy"] = package_folder("pluggy")
             lent |= {name: at for plugin in self._plugins for name, at in plugin.packages.items()}
-        # Linux ties a child to the thread that started it, and trio starts it from one that soon ends.
-        tied = anyio.get_cancelled_exc_class() is asyncio.CancelledError
-        wanted = launch(self.role, self._python, lent, telemetry=self._settings.telemetry, tied=tied)
         try:
-            self._process = process = await _open_process(self.role, wanted)
+            process, self._tie = await _open_process(self.role, self._python, lent, self._settings.telemetry)
         except OSError as error:
             if error.errno in _EXHAUSTED or not self._python:
                 message = f"cannot start the {self.role}: {error.strerror}"
@@ -187,6 +172,7 @@ class Child:
                 raise CrashedError(Finding(code=NO_PROCESS, message=message, hint=hint)) from None
             raise refusal("no_python", f"cannot run {self._python}: {error.strerror}", key="python") from None
         assert process.stdout is not None
+        self._process = process
         self.pid, self._unanswered, self._phase = 0, 0, ("starting", "")
         self._events = BufferedByteReceiveStream(process.stdout)
         self._log_closed = anyio.Event()
@@ -200,13 +186,7 @@ class Child:
         if process is None:
             return
         self._family.living.discard(self)
-        with contextlib.suppress(OSError, psutil.Error):
-            if sys.platform == "win32":
-                for descendant in psutil.Process(process.pid).children(recursive=True):
-                    descendant.kill()
-                process.kill()
-            else:
-                os.killpg(process.pid, signal.SIGKILL)
+        self._tie.kill()
         # A process stuck in a driver may not die at once, and must not hold us up.
         with anyio.move_on_after(0.5, shield=True):
             await self._log_closed.wait()
@@ -269,14 +249,15 @@ class Child:
             message = f"{self._python} could not start a worker; is it Python 3.10 or later, with numpy?"
             return refusal("bad_python", message, key="python", hint=self._with_log(""))
         status = process.returncode
-        if status == -signal.SIGTERM:  # A shutdown sends it to every process, and ours may come later.
+        if status in system.shutdown_statuses:  # Every process is told, and our turn may come later.
             await anyio.sleep(_SHUTDOWN_S)
             if self._family.stopping():
                 return StoppedError()
         advice = (
             "Nothing in Orchestra sent it; the system may have run out of memory." if status == -9 else ""
         )
-        message = f"the {self.role} {_ending(status)} {self._doing()}"
+        ending = "closed its pipe" if status is None else system.ending(status)
+        message = f"the {self.role} {ending} {self._doing()}"
         return CrashedError(Finding(code="crash", message=message, hint=self._with_log(advice)))
 
     def _doing(self, session: str = "") -> str:
@@ -307,23 +288,22 @@ class Child:
         closed.set()
 
 
-async def _open_process(role: Role, wanted: Launch) -> Process:
-    if early := take_early(role, wanted):
-        return AdoptedProcess(early)
-    # In a group of its own, so that Ctrl-C reaches only the core, which winds things down.
-    return await anyio.open_process(
-        wanted.arguments,
-        env=wanted.environment,
-        start_new_session=sys.platform != "win32",
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-    )
-
-
-def _ending(status: int | None) -> str:
-    if status is None:
-        return "closed its pipe"
-    if status in _WINDOWS_FAULTS:
-        return f"died of {_WINDOWS_FAULTS[status]} ({status:#x})"
-    with contextlib.suppress(ValueError):
-        return f"was killed by {signal.Signals(-status).name}"
-    return f"exited with status {status}"
+async def _open_process(
+    role: Role, python: str | None, lent: dict[str, str], telemetry: bool
+) -> tuple[Process, Tie]:
+    # trio starts a child from a thread that soon ends.
+    tie = system.new_tie(lasting_thread=anyio.get_cancelled_exc_class() is asyncio.CancelledError)
+    try:
+        wanted = launch(role, python, lent, telemetry=telemetry, tie=tie.token)
+        process: Process
+        if early := take_early(role, wanted):
+            process = AdoptedProcess(early)
+        else:
+            process = await anyio.open_process(
+                wanted.arguments, env=wanted.environment, **system.child_options
+            )
+        tie.hold(process.pid)
+    except BaseException:
+        tie.kill()
+        raise
+    return process, tie

@@ -15,6 +15,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from orchestra._system import system
+from orchestra._system.interface import THREAD_TIE
+
 Role = Literal["worker", "preparer"]
 
 _PACKAGE = Path(__file__).parent.parent
@@ -25,13 +28,11 @@ class Launch(NamedTuple):
     environment: dict[str, str]
 
 
-def launch(role: Role, python: str | None, lent: Mapping[str, str], *, telemetry: bool, tied: bool) -> Launch:
-    """Give a child's command line and environment. `_boot.py` explains `lent` and `tied`."""
+def launch(role: Role, python: str | None, lent: Mapping[str, str], *, telemetry: bool, tie: str) -> Launch:
+    """Give a child's command line and environment. `_boot.py` explains `lent` and `tie`."""
     packages = {"orchestra": str(_PACKAGE.parent), **lent}
     arguments = [python or sys.executable, str(_PACKAGE / "_boot.py"), f"orchestra._{role}.main"]
-    arguments.append(json.dumps(packages))
-    if tied and sys.platform == "linux":
-        arguments.append("tied")
+    arguments += [json.dumps(packages), tie]
     environment = os.environ | {"PYTHONIOENCODING": "utf-8:backslashreplace", "PYTHONUNBUFFERED": "1"}
     environment.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle pool spins beside the lanes.
     if not telemetry:
@@ -44,13 +45,13 @@ _waiting: dict[Role, tuple[Launch, subprocess.Popen[bytes]]] = {}
 
 def start_early() -> None:
     """Start a preparer and a worker as most configs want them. Call it once, from the main thread."""
-    if sys.platform == "win32":  # There, an event loop cannot take over a pipe that it did not make.
+    if not system.adopts_pipes:
         return
     atexit.register(_discard_waiting)
     roles: tuple[Role, ...] = ("preparer", "worker")
     with contextlib.suppress(OSError):  # It is reported if starting the child in the usual way fails too.
         for role in roles:
-            usual = launch(role, None, {}, telemetry=False, tied=True)
+            usual = launch(role, None, {}, telemetry=False, tie=THREAD_TIE)
             process = subprocess.Popen(
                 [*usual.arguments, "early"],
                 env=usual.environment,
@@ -58,7 +59,7 @@ def start_early() -> None:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                start_new_session=True,
+                **system.child_options,
             )
             _waiting[role] = usual, process
 

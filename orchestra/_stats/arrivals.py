@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 import random
-import sys
 from collections.abc import Iterator
 
 from orchestra._protocol.windows import Pace, Window
+from orchestra._system import system
 
-SPIN_S = 0.002 if sys.platform == "win32" else 0.0004
+SPIN_S = system.spin_s
 """Sleeps end late, so a lane spins for this long before each arrival."""
 
 _LEAST_EXACT_COUNT = 100

@@ -7,6 +7,9 @@ from orchestra._result.run import CaseResult
 from orchestra._result.soak import Point
 from orchestra._stats import series
 from orchestra._stats.tally import WHILE_MEASURING, Tally
+from orchestra._system import system
+
+_LEAST_CPU_STEPS = 10
 
 
 class Ledger:
@@ -49,6 +52,7 @@ class Ledger:
 
     def fill(self, case: CaseResult) -> None:
         """Write the figures so far into a copy of the case."""
-        case.cpu_cores = case.cpu_s / case.window_s if case.window_s else None
+        long_enough = case.window_s > _LEAST_CPU_STEPS * system.cpu_step_s
+        case.cpu_cores = case.cpu_s / case.window_s if long_enough else None
         for name, tally in self.tallies.items():
             tally.fill(case.sessions[name])

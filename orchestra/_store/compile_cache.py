@@ -14,6 +14,7 @@ import filelock
 from orchestra._base.cache import cache_dir
 from orchestra._base.digests import file_digest
 from orchestra._base.findings import refusal
+from orchestra._system import system
 
 _MANIFEST = "manifest.json"
 
@@ -62,7 +63,7 @@ class Entry:
         manifest = json.dumps({"files": files, "cold_load_s": cold_load_s})
         (self.staging / _MANIFEST).write_text(manifest, encoding="utf-8")
         shutil.rmtree(self.folder, ignore_errors=True)
-        self.staging.rename(self.folder)
+        system.replace(self.staging, self.folder)
 
     def export(self, target: Path, *, overwrite: bool = False) -> None:
         """Copy the binaries beside `target`, and then the model to it."""
@@ -77,7 +78,7 @@ class Entry:
             copy.parent.mkdir(parents=True, exist_ok=True)
             partial = copy.with_name(f".{copy.name}.partial")
             shutil.copyfile(source, partial)
-            partial.replace(copy)
+            system.replace(partial, copy)
 
 
 def _files(folder: Path) -> list[Path]:

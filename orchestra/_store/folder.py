@@ -7,7 +7,7 @@ import itertools
 import json
 import os
 import re
-import sys
+import shutil
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -21,12 +21,14 @@ from orchestra._base.json_text import json_pieces
 from orchestra._base.secrets import Secrets
 from orchestra._protocol.events import Event
 from orchestra._result.run import Result
+from orchestra._system import system
+from orchestra._system.interface import HeldError
 from orchestra.plugin import Finding
 
 EVENTS, RESULT, CHECKPOINT, LOCK = "events.jsonl", "result.json", "checkpoint.json", ".lock"
 
 DEFAULT_PARENT = "orchestra-runs"
-_REPLACE_RETRIES = 20
+_PATIENCE_S = 0.5
 
 
 class RunFolder:
@@ -40,6 +42,7 @@ class RunFolder:
         self.failure: Finding | None = None
         self._secrets = secrets
         self._held: list[tuple[str, dict[str, Any]]] = []
+        self._outdated: set[str] = set()
         self._files: dict[str, BinaryIO] = {}
         self._stack = contextlib.ExitStack()
 
@@ -79,7 +82,7 @@ class RunFolder:
         """Make the events so far survive a power cut."""
         if self.path:
             try:
-                os.fsync(self._files[EVENTS].fileno())
+                system.flush(self._files[EVENTS].fileno())
             except OSError as error:
                 self._failed(EVENTS, error)
 
@@ -110,12 +113,31 @@ class RunFolder:
             with partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
                 file.writelines(pieces)
                 file.flush()
-                os.fsync(file.fileno())
-            _replace(partial, self.path / name)
+                system.flush(file.fileno())
+            self._put(partial, self.path / name)
         except OSError as error:
             self._failed(name, error)
-            with contextlib.suppress(OSError):
-                partial.unlink()
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+    def _put(self, partial: Path, target: Path) -> None:
+        """A program that holds the target open must not end the run: the journal has all that it would."""
+        self._outdated.discard(target.name)
+        try:
+            system.replace(partial, target, patience_s=_PATIENCE_S)
+        except HeldError:
+            try:
+                shutil.copyfile(partial, target)  # Most readers allow this. The journal mends a torn file.
+            except OSError:
+                self._outdated.add(target.name)
+
+    def warnings(self) -> list[Finding]:
+        """Say so if the last attempt to save the result left an earlier one in its place."""
+        if RESULT not in self._outdated:
+            return []
+        message = f"{RESULT} is out of date, since another program has it locked"
+        hint = "Nothing is lost: `orchestra report FOLDER --json` gives the final result."
+        return [Finding(code="result_locked", severity="warning", message=message, hint=hint)]
 
     def save(self, result: Result) -> None:
         self._write_json(RESULT, result.to_dict(), indent=1)
@@ -140,16 +162,6 @@ class RunFolder:
             message=f"cannot write {name} in {self.path}: {error.strerror}",
             hint="The run ended there. What was written before is still readable.",
         )
-
-
-def _replace(source: Path, target: Path) -> None:
-    """Windows refuses while a report or a virus scanner has the target open, which must not end a soak."""
-    for _ in range(_REPLACE_RETRIES if sys.platform == "win32" else 0):
-        with contextlib.suppress(PermissionError):
-            source.replace(target)
-            return
-        time.sleep(0.05)
-    source.replace(target)
 
 
 def check_unused(out: Path) -> None:

@@ -16,6 +16,7 @@ from orchestra._protocol.command import answers
 from orchestra._protocol.recipe import Recipe
 from orchestra._protocol.sessions import Bound, Loaded, Opened
 from orchestra._protocol.windows import WorkerUsage
+from orchestra._system import system
 from orchestra._worker.host.environment import open_providers
 from orchestra._worker.host.heap import heap_bytes
 from orchestra._worker.load.pacing import Halt
@@ -149,5 +150,6 @@ class Worker:
 
 
 def main() -> None:
+    system.keep_time()
     channel = Channel()
     channel.serve(Worker(channel))

@@ -24,9 +24,11 @@ _BUILT_IN_LIBRARIES = ("libonnxruntime_providers_openvino.so", "onnxruntime_prov
 # Listing devices wakes the GPU and NPU drivers, which can take seconds.
 _PROBE_TIMEOUT_S = 60
 _PROBE = """
-import sys
+import os, sys
 sys.path[:] = sys.argv[1:]
 from onnxruntime.capi import _pybind_state
+if os.environ["ORT_DISABLE_TELEMETRY"] == "1":
+    _pybind_state.disable_telemetry_events()
 print("\\ndevices=" + ",".join(_pybind_state.get_available_openvino_device_ids()))
 """
 

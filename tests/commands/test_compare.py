@@ -1,16 +1,14 @@
 import json
 import platform
 import signal
-import subprocess
 import sys
 import time
 
 import anyio
-import psutil
 import pytest
 
 import orchestra
-from orchestra._commands.compare import rounds, sides
+from orchestra._commands.compare import rounds
 from orchestra._config import loading
 from support import SQUARE
 
@@ -135,12 +133,3 @@ def test_a_side_that_crashes_is_named(project):
     session = {"model": project.model(graph, "div.onnx"), "inputs": inputs, "verify": False}
     outcome = project.orchestra("compare", project.model(), project.config(sessions={"s": session}), "--json")
     assert "B (config.toml)" in outcome.expect(3).said("crash")
-
-
-def test_an_idle_process_is_seen_to_fall_quiet():
-    with subprocess.Popen(
-        [sys.executable, "-c", "print(flush=True); input()"], stdin=-1, stdout=-1
-    ) as process:
-        process.stdout.readline()
-        assert anyio.run(sides._falls_quiet, psutil.Process(process.pid))
-        process.communicate(b"\n")

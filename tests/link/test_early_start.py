@@ -8,6 +8,7 @@ import pytest
 
 from orchestra._link import launch
 from orchestra._link.adopted import AdoptedProcess
+from orchestra._system.interface import THREAD_TIE
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows starts no child early")
 
@@ -27,7 +28,7 @@ def start_early():
 
 def test_an_early_child_is_given_out_once(start_early):
     early = start_early()
-    wanted = launch.launch("worker", None, {}, telemetry=False, tied=True)
+    wanted = launch.launch("worker", None, {}, telemetry=False, tie=THREAD_TIE)
     with launch.take_early("worker", wanted) as process:
         assert psutil.Process(process.pid) in early
         assert launch.take_early("worker", wanted) is None
@@ -37,7 +38,7 @@ def test_an_early_child_is_given_out_once(start_early):
 def test_an_early_child_that_differs_from_the_config_is_killed(python, telemetry, monkeypatch, start_early):
     monkeypatch.delenv("HF_HUB_DISABLE_TELEMETRY", raising=False)
     early = start_early()
-    wanted = launch.launch("worker", python, {}, telemetry=telemetry, tied=True)
+    wanted = launch.launch("worker", python, {}, telemetry=telemetry, tie=THREAD_TIE)
     assert launch.take_early("worker", wanted) is None
     assert [child.cmdline()[2] for child in early if child.is_running()] == ["orchestra._preparer.main"]
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import geometric_mean
 
-import anyio
 import psutil
 
 from orchestra._base.findings import CrashedError, FindingsError, StoppedError, refusal
@@ -30,10 +28,6 @@ _LEAST_TURN_S = 0.02
 _TURN_REQUESTS = 3
 _LEAST_PACED_TURN_S = 1.0  # A queue starts empty in each turn, and needs time to build.
 _TURN_ARRIVALS = 10
-_QUIET_S = 0.03  # The system counts CPU time in steps of up to 16 ms.
-_MOST_QUIET_CHECKS = 30
-# Elsewhere a frozen worker would outlive a core that was killed.
-_FREEZES = sys.platform == "linux"
 
 
 @dataclass(frozen=True)
@@ -177,14 +171,8 @@ class Live:
             for worker in self.case.workers:
                 with contextlib.suppress(psutil.NoSuchProcess):  # Its next call reports the death.
                     process = psutil.Process(worker.pid)
-                    if _FREEZES:
-                        process.suspend()
-                        stack.callback(_resume, process)
-                    elif not await _falls_quiet(process):
-                        message = "its worker keeps using the CPU while idle, which may slow the other side"
-                        self.case.note_on_case(
-                            [Finding(code="never_idle", severity="warning", message=message)]
-                        )
+                    process.suspend()
+                    stack.callback(_resume, process)
             yield
 
     async def finish(self) -> None:
@@ -196,12 +184,3 @@ class Live:
 def _resume(process: psutil.Process) -> None:
     with contextlib.suppress(psutil.NoSuchProcess):
         process.resume()
-
-
-async def _falls_quiet(process: psutil.Process) -> bool:
-    for _ in range(_MOST_QUIET_CHECKS):
-        before = process.cpu_times()[:2]
-        await anyio.sleep(_QUIET_S)
-        if process.cpu_times()[:2] == before:
-            return True
-    return False

@@ -52,7 +52,9 @@ def _number_order(name: str) -> tuple[int, str]:
 
 
 def _loops(folder: Path) -> bool:
-    return folder.is_symlink() and any(folder.samefile(parent) for parent in folder.parents)
+    """Whether it leads back to a folder above it, as a symbolic link or a Windows junction can."""
+    is_link = folder.resolve() != folder.parent.resolve() / folder.name
+    return is_link and any(folder.samefile(parent) for parent in folder.parents)
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -20,6 +20,7 @@ def as_python(case_id: str, sessions: Sequence[tuple[Session, Recipe]], source: 
         [f"# The sessions of the case {case_id!r}, as they were measured.", "import os"],
         ["os.environ.setdefault('ORT_DISABLE_TELEMETRY', '1')", *setting],
         ["import onnxruntime as ort"],
+        ["ort.disable_telemetry_events()  # On Windows the variable has no effect."],
         [f"ort.register_execution_provider_library({name!r}, {path!r})" for name, path in libraries.items()],
         ["sessions = {}", "run_options = {}"],
         *(list(_session(session, recipe, source)) for session, recipe in sessions),

@@ -158,6 +158,8 @@ def _random_ops(proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> tupl
 def _read_ort_format(path: Path) -> Model:
     import onnxruntime
 
+    import orchestra._runtime  # noqa: F401 - it turns telemetry off
+
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1

@@ -9,6 +9,7 @@ from pathlib import Path
 from orchestra._base.cache import cache_dir
 from orchestra._base.findings import refusal, suggest
 from orchestra._preparer.model import builtin, files
+from orchestra._system import system
 
 
 def fetch(source: str) -> Path:
@@ -32,7 +33,7 @@ def _builtin(name: str) -> Path:
             path.parent.mkdir(parents=True, exist_ok=True)
             partial = path.with_suffix(f".{os.getpid()}.partial")
             partial.write_bytes(content)
-            partial.replace(path)
+            system.replace(partial, path)
     except OSError as error:
         message = f"cannot write builtin:{name} to the cache: {error}"
         hint = "Set ORCHESTRA_CACHE_DIR to a folder that you can write to."
