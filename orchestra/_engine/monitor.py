@@ -38,6 +38,7 @@ async def usage(workers: Sequence[Child]) -> Usage:
     return Usage(
         rss_bytes=rss_bytes(workers),
         heap_bytes=sum(heaps) if heaps else None,
+        private_bytes=_total(workers, lambda process: system.private_bytes(process) or 0) or None,
         device_bytes=sum(devices.values()) if devices else None,
         threads=_total(workers, lambda process: process.num_threads()),
         descriptors=_total(workers, system.descriptors) or None,

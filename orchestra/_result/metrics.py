@@ -113,6 +113,7 @@ METRICS = (
     # The heap misses small Python objects, and the resident size misses small leaks, so both are judged.
     _usage("rss_bytes", "bytes", "resident memory", Leak(noise=2**20)),
     _usage("heap_bytes", "bytes", "native heap", Leak(noise=12 * 2**10)),
+    _usage("private_bytes", "bytes", "private memory", Leak(noise=2**20)),
     _usage("device_bytes", "bytes", "device memory", Leak(noise=4 * 2**20, on_host=False)),
     _usage("threads", "count", "threads", Leak()),
     _usage("descriptors", "count", "descriptors", Leak()),

@@ -15,6 +15,8 @@ class Usage:
 
     rss_bytes: int
     heap_bytes: int | None = None
+    private_bytes: int | None = None
+    """Resident or not. Only on Windows and macOS, which shrink the resident size unasked."""
     device_bytes: int | None = None
     threads: int | None = None
     descriptors: int | None = None
