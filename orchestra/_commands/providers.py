@@ -25,12 +25,12 @@ async def survey(python: str | None, interrupt: Interrupt) -> tuple[Result, list
     statuses = [ProviderStatus(name=name) for name in installed_names()]
 
     async def body(run: Run) -> None:
-        await together(partial(_look, run, status, python) for status in statuses)
+        await together(partial(look, run, status, python) for status in statuses)
 
     return await Run(Result(command="providers"), RunConfig(), interrupt=interrupt).conduct(body), statuses
 
 
-async def _look(run: Run, status: ProviderStatus, python: str | None) -> None:
+async def look(run: Run, status: ProviderStatus, python: str | None, library: str | None = None) -> None:
     preparer = run.new_preparer()
     try:
         described = await describe(run, status.name, preparer)
@@ -39,7 +39,8 @@ async def _look(run: Run, status: ProviderStatus, python: str | None) -> None:
         status.plugin = f"{plugin.distribution} {plugin.version}"
         worker = run.new_worker(python, [plugin])
         for device in info.devices or ("",):
-            request = OpenRequest(plugin=plugin, settings=Settings(provider=status.name, device=device))
+            settings = Settings(provider=status.name, device=device, library=library)
+            request = OpenRequest(plugin=plugin, settings=settings)
             opened, absent = await absence(preparer, worker, request, _OPEN_TIMEOUT_S)
             entry = DeviceStatus(name=device, present=True)
             if absent:

@@ -50,7 +50,7 @@ class _Cases:
         try:
             await each_case(self._run, self._config, partial(run_in_company_and_alone, self._run, self._one))
         finally:
-            if self._config.matrix:
+            if self._config.matrix or self._config._part.values:
                 from orchestra._commands.matrix.winner import choose_winner
 
                 choose_winner(self._run, self._config, self._recipes)
@@ -71,7 +71,8 @@ class _Cases:
             if variant.values and not variant.alone:
                 self._recipes[case.id] = [(s, await s.worker.call(ReadRecipe(s.name))) for s in case.sessions]
             await case.close()
-            await profile(case, f"profile-{len(run.state.cases)}" if variant.values else "profile")
+            number = self._config._part.number or (len(run.state.cases) if variant.values else 0)
+            await profile(case, f"profile-{number}" if number else "profile")
 
 
 async def _measure(case: Case) -> None:

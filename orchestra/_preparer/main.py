@@ -75,6 +75,11 @@ class Preparer:
     def read(self, command: asked.ReadModel) -> None:
         self._model(command.source)
 
+    @answers(asked.ListFiles)
+    def list_files(self, command: asked.ListFiles) -> list[str]:
+        model = self._read_model(command.source)
+        return [*map(str, model.files), *(node.binary for node in model.info.contexts if node.binary)]
+
     @answers(asked.ReadSignature)
     def signature(self, command: asked.ReadSignature) -> Signature:
         from orchestra._preparer.inputs.signature import read_signature

@@ -46,6 +46,23 @@ class CaseStarted:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CaseResumed:
+    """One case among others carries on from `result`, which holds its figures and no judgement."""
+
+    NAME: ClassVar = "case_resumed"
+    case: str
+    result: CaseResult
+
+
+@dataclass(frozen=True)
+class CasesOrdered:
+    """Cases that ran side by side take the order in which they were asked for."""
+
+    NAME: ClassVar = "cases_ordered"
+    cases: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class SessionsChosen:
     NAME: ClassVar = "sessions_chosen"
     case: str
@@ -153,6 +170,8 @@ class Ranked:
     NAME: ClassVar = "ranked"
     ranking: Ranking
     ranks: dict[str, int | None]
+    among: str = ""
+    """The machines whose cases these are, when others' are ranked apart."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,6 +192,7 @@ CaseEvent = (
     | CaseStopped
     | CaseFinished
 )
-Event = Started | Noted | CaseStarted | CaseEvent | Compared | RoundFinished | Ranked | Finished
+LabEvent = CaseResumed | CasesOrdered
+Event = Started | Noted | CaseStarted | CaseEvent | Compared | RoundFinished | Ranked | LabEvent | Finished
 
 BY_NAME: dict[str, type[Event]] = {kind.NAME: kind for kind in get_args(Event)}

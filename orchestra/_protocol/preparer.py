@@ -58,6 +58,13 @@ class ReadModel(Command[None]):
 
 
 @dataclass(frozen=True)
+class ListFiles(Command[list[str]]):
+    """Give the model's own file, and then those that it refers to."""
+
+    source: str
+
+
+@dataclass(frozen=True)
 class ReadSignature(Command[Signature]):
     source: str
     data: tuple[str, ...]

@@ -70,6 +70,11 @@ class CaseResult(_Judged):
     known: bool = False
     """It did not match, as `--known` expects, so its verdict is a pass."""
     operators: list[str] = field(default_factory=list)
+    machine: str | None = None
+    """Only in a lab, as are `host` and `peers`: where it ran."""
+    host: dict[str, Any] | None = None
+    peers: list[str] | None = None
+    """The machines whose figures can be set beside its own, since they are alike."""
     restarts: int = 0
     window_s: float = 0.0
     suspended_s: float = 0.0
@@ -95,6 +100,8 @@ class Result(_Judged):
     cases: list[CaseResult] = field(default_factory=list)
     comparison: Comparison | None = None
     ranking: Ranking | None = None
+    rankings: dict[str, Ranking] = field(default_factory=dict)
+    """In place of `ranking`, when a matrix ran on unlike machines: one for each set of `peers`."""
 
     @property
     def exit_code(self) -> int:

@@ -68,6 +68,10 @@ class CaseState:
         self.ledger.add_tick(event.tick)
         self.result.memory.peak_rss_bytes = max(self.result.memory.peak_rss_bytes, event.peak_rss_bytes)
 
+    @property
+    def finished(self) -> bool:
+        return self._finished
+
     def figures(self) -> CaseResult:
         """Give a copy with the figures so far, from which the case could carry on."""
         case = copy.deepcopy(self.result)
@@ -117,12 +121,19 @@ class RunState:
                 self.cases[event.case] = CaseState(case, to_judge=event.judged)
             case events.CaseFinished() if event.result:
                 self.cases[event.case] = CaseState(event.result, to_judge=False, finished=True)
+            case events.CaseResumed():
+                self.cases[event.case] = CaseState(event.result)
+            case events.CasesOrdered():
+                self.cases = {name: self.cases[name] for name in event.cases} | self.cases
             case events.Compared():
                 result.comparison = event.comparison
             case events.RoundFinished():
                 self._add_round(event)
             case events.Ranked():
-                result.ranking = event.ranking
+                if event.among:
+                    result.rankings[event.among] = event.ranking
+                else:
+                    result.ranking = event.ranking
                 for name, rank in event.ranks.items():
                     self.cases[name].apply(events.Changed(case=name, changes={"rank": rank}))
             case events.Finished():

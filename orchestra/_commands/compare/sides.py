@@ -50,7 +50,7 @@ def read_stored(source: str) -> Stored:
     elif not any(session.latency_s for session in sessions):
         why = "it measured no request"
     else:
-        return Stored(source, run)
+        return Stored(source, replace(run, host=run.cases[0].host or run.host))
     raise refusal("not_comparable", f"the run in {source} cannot be compared: {why}")
 
 

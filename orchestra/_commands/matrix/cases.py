@@ -30,7 +30,7 @@ class Variant:
 
 async def each_case(run: Run, config: Config, run_case: Callable[[Variant], Awaitable[None]]) -> None:
     if config.matrix is None:
-        await run_case(Variant(config))
+        await run_case(Variant(config, config._part.id, config._part.values))
         return
     await _describe_providers(run, config.matrix)
     storage = Storage(run.described, config.base_dir)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from orchestra._commands.matrix.snippet import as_python
@@ -16,7 +16,7 @@ from orchestra._protocol.events import Ranked
 from orchestra._protocol.recipe import Recipe
 from orchestra.plugin import Finding
 
-_CONFIG, _PYTHON = "best.toml", "best.py"
+BEST_CONFIG, BEST_PYTHON = "best.toml", "best.py"
 _WORKLOAD_KEYS = ("dims", "inputs", "data", "rate")
 
 
@@ -24,20 +24,19 @@ def choose_winner(run: Run, config: Config, recipes: Mapping[str, list[tuple[Ses
     cases = [replace(case) for case in map(run.judged, run.state.cases) if not case.alone]
     ranking = rank(cases)
     if ranking.winners:
-        _warn_of_unequal_work(run, config)
+        run.note(unequal_work(config))
         _write(run, config, ranking.winners[0], recipes[ranking.winners[0]])
         if not run.folder.failure:
-            ranking.config, ranking.python = _CONFIG, _PYTHON
+            ranking.config, ranking.python = BEST_CONFIG, BEST_PYTHON
     run.record(Ranked(ranking=ranking, ranks={case.id: case.rank for case in cases}))
 
 
-def _warn_of_unequal_work(run: Run, config: Config) -> None:
-    assert config.matrix is not None
-    for axis in config.matrix.axes:
+def unequal_work(config: Config) -> Iterator[Finding]:
+    for axis in config.matrix.axes if config.matrix else ():
         if len(axis.values) > 1 and any(path[0] in _WORKLOAD_KEYS for path in axis.paths):
             message = "changes the work that is asked for, and the ranking does not allow for that"
             key = f"matrix.{axis.key}"
-            run.note([Finding(code="unequal_work", severity="warning", key=key, message=message)])
+            yield Finding(code="unequal_work", severity="warning", key=key, message=message)
 
 
 def _write(run: Run, config: Config, winner: str, best: list[tuple[Session, Recipe]]) -> None:
@@ -49,5 +48,5 @@ def _write(run: Run, config: Config, winner: str, best: list[tuple[Session, Reci
         is_secret = run.secrets.hidden_in(value)
         return f"os.environ[{storage.variable_holding(key, value)!r}]" if is_secret else repr(value)
 
-    run.folder.write(_CONFIG, to_toml(stored))
-    run.folder.write(_PYTHON, as_python(winner, best, source))
+    run.folder.write(BEST_CONFIG, to_toml(stored))
+    run.folder.write(BEST_PYTHON, as_python(winner, best, source))

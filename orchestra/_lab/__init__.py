@@ -1,0 +1,1 @@
+"""Handing cases to other machines, on Dask, and merging what comes back."""
