@@ -23,6 +23,9 @@ class Secrets:
         self._values: set[str] = set()
         self._in_text: re.Pattern[str] | None = None
 
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
     def add(self, value: str) -> None:
         if value and value not in self._values:
             self._values.add(value)

@@ -154,9 +154,8 @@ class Run:
         self.observer.notice(self.masked(finding))
 
     def masked(self, value: T) -> T:
-        """Give a copy of a dataclass with no secret in it."""
-        document = value.to_dict() if isinstance(value, Result) else encode(value)
-        return decode(type(value), self.secrets.mask(document))
+        """Give a dataclass with no secret in it."""
+        return decode(type(value), self.secrets.mask(encode(value))) if self.secrets else value
 
     def store_in(self, out: Path | None, name: str, configs: Mapping[str, Config]) -> None:
         """Say where the run and its configs go. Nothing is made before `open_folder`."""
