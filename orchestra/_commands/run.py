@@ -83,4 +83,4 @@ async def _measure(case: Case) -> None:
         await search(case, searching)
     else:
         await measure(case)
-    await case.check_after_window()
+    await windows.check_after_window(case)

@@ -8,7 +8,7 @@ from orchestra._base.findings import RefusedError
 from orchestra._commands.matrix.cases import Variant, each_case
 from orchestra._commands.request import Request
 from orchestra._commands.unused import timing_keys
-from orchestra._engine import loading
+from orchestra._engine import loading, windows
 from orchestra._engine.case import Case
 from orchestra._engine.run import Run
 from orchestra._result.run import Result
@@ -25,6 +25,7 @@ async def verify(request: Request, *, out: Path | None = None, locate: bool = Fa
                 await loading.make_inputs(case)
                 run.open_folder()
                 await loading.prepare(case)
+                await windows.check_under_load(case, "with every lane busy")
                 if locate:
                     await locating.locate(case)
                 await case.close()

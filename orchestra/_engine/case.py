@@ -174,10 +174,6 @@ class Case:
             failures = await checker.check(when, fresh=fresh)
             self.note_failures(name, "while outputs were being checked", failures)
 
-    async def check_after_window(self) -> None:
-        await self.check("in the timed window", fresh=False)
-        await self.check("after the timed window")
-
     def add_tick(self, tick: Tick) -> None:
         self.run.record(events.Ticked(case=self.id, tick=tick, peak_rss_bytes=self.peak_rss_bytes()))
         self.guard_memory()

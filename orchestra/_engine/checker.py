@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from orchestra._base.findings import CrashedError, FindingsError, StoppedError
@@ -13,7 +13,7 @@ from orchestra._engine.session import Session
 from orchestra._judge.checks import coarsest, combine
 from orchestra._protocol.answers import Answer, Reference, Tolerance
 from orchestra._protocol.preparer import CheckOutputs, MakeReferences, SaveEvidence
-from orchestra._protocol.worker import Collect, Record
+from orchestra._protocol.worker import Collect, CollectWatched, Record
 from orchestra._result.outputs import OutputCheck, VerifyResult
 from orchestra._result.verdicts import worst
 
@@ -83,17 +83,46 @@ class Checker:
 
     async def check(self, when: str, *, fresh: bool = True) -> Counter[str]:
         """Judge each lane's answers, and give the errors of the requests that failed."""
+        if not fresh:
+            await self.check_watched(when)
         answers = await self._session.worker.call(Collect(self._session.name, str(self._folder), fresh))
         given = [answer for answer in answers if not answer.error]
-        for answer in given:
+        await self._judge_each((answer, when) for answer in given)
+        with self._editing() as result:
+            result.checks += len(given)
+            if fresh:  # What a window left may have been counted as it came.
+                result.checked += sum(self._references[answer.feed].path is not None for answer in given)
+        return Counter(answer.error for answer in answers if answer.error)
+
+    def outputs_to_watch(self) -> tuple[str, ...]:
+        """Give the outputs that a window's answers can be wrong in, unless one has been wrong already."""
+        result = self._session.result.verify
+        if result.verdict == "fail" or any(reference.path is None for reference in self._references):
+            return ()
+        unstable = {name for reference in self._references for name in reference.unstable}
+        return tuple(name for name in result.outputs if name not in unstable)
+
+    async def check_watched(self, when: str) -> None:
+        """Judge the answers that the lanes kept from their windows, and count those that they stand for."""
+        found = await self._session.worker.call(CollectWatched(self._session.name, str(self._folder)))
+        await self._judge_each(
+            (answer, "in the warm-up" if watched.purpose == "warm-up" else when)
+            for watched in found
+            for answer in watched.answers
+        )
+        with self._editing() as result:
+            result.checked += sum(watched.checked for watched in found)
+            result.checked_in_window += sum(each.checked for each in found if each.purpose == "timed")
+
+    async def _judge_each(self, answers: Iterable[tuple[Answer, str]]) -> None:
+        paths = set()
+        for answer, when in answers:
+            paths.add(answer.path)
             if self._last_compared.get(answer.feed) != answer.path:
                 await self._judge(answer, when)
                 self._last_compared[answer.feed] = answer.path
-        with self._editing() as result:
-            result.checks += len(given)
-        for path in {answer.path for answer in answers if answer.path}:
+        for path in paths:
             Path(path).unlink(missing_ok=True)
-        return Counter(answer.error for answer in answers if answer.error)
 
     async def _compare(
         self, path: str, reference: Reference, tolerances: dict[str, Tolerance]

@@ -18,6 +18,8 @@ from orchestra._protocol.worker import Drive, MeasureLoopCost
 _LONGEST_AUTO_WARMUP_S = 1.0
 _LEAST_MAX_WAIT_S = 2.0
 _WAIT_REQUESTS = 20
+_LONGEST_CHECK_S = 1.0
+_CHECK_REQUESTS_A_LANE = 64
 
 
 def timed_window(run: RunConfig) -> Window:
@@ -27,7 +29,7 @@ def timed_window(run: RunConfig) -> Window:
 
 
 def warmup_window(run: RunConfig) -> Window | None:
-    window = partial(Window, name="warming up")
+    window = partial(Window, name="warming up", purpose="warm-up")
     if isinstance(run.warmup, RequestCount):
         return window(requests=run.warmup.requests) if run.warmup.requests else None
     if run.warmup != "auto":
@@ -56,6 +58,41 @@ async def warm_up(case: Case) -> None:
         await drive(case, window, on_tick)
 
 
+async def check_under_load(case: Case, when: str, *, sent: int | None = None) -> None:
+    """Check the answers that no timed window gave, with every lane of the case busy.
+
+    `sent` counts the timed requests since the last time, and is None when nothing is timed.
+    """
+    checked = [
+        s for s in case.sessions if s.name in case.checkers and case.checkers[s.name].outputs_to_watch()
+    ]
+    if sent is None:
+        wanted = bool(checked) and sum(session.config.concurrency for session in case.sessions) > 1
+    else:
+        wanted = any(session.job.feeds.check_only for session in checked)
+    if not wanted:
+        return
+
+    def on_tick(tick: Tick) -> None:
+        for name, part in tick.sessions.items():
+            case.note_failures(name, "while outputs were being checked", part.errors)
+        case.guard_memory()
+
+    least = _CHECK_REQUESTS_A_LANE * max(session.config.concurrency for session in case.sessions)
+    requests = max(least, (sent or 0) // 10)
+    window = Window(name="checking outputs", purpose="check", duration_s=_LONGEST_CHECK_S, requests=requests)
+    await drive(case, window, on_tick)
+    for checker in case.checkers.values():
+        await checker.check_watched(when)
+
+
+async def check_after_window(case: Case) -> None:
+    await case.check("in the timed window", fresh=False)
+    await case.check("after the timed window")
+    sent = max(tally.sent for tally in case.ledger.tallies.values())
+    await check_under_load(case, "under load, after the timed window", sent=sent)
+
+
 def paces(case: Case) -> dict[str, Pace]:
     """Give the arrivals of each session that has a rate, and record how long they may wait."""
     found = {}
@@ -78,6 +115,8 @@ def paces(case: Case) -> dict[str, Pace]:
 async def drive(case: Case, window: Window, on_tick: Callable[[Tick], object]) -> None:
     """Start every session together, and kill a worker in which a request hangs."""
     allowed_s, groups = case.settings.request_timeout, case.by_worker
+    watched = {name: checker.outputs_to_watch() for name, checker in case.checkers.items()}
+    window = replace(window, watched={name: outputs for name, outputs in watched.items() if outputs})
 
     def take(worker: Child, tick: Tick) -> None:
         share = 1 / len(groups)  # Workers tick side by side, so their times must not add up.

@@ -157,7 +157,7 @@ class PerfTest:
         await windows.warm_up(case)
         case.run.family.tasks.start_soon(_stop_at_first_failure, case)
         await measure(case, replace(windows.timed_window(case.settings), spool=str(self._spool)))
-        await case.check_after_window()
+        await windows.check_after_window(case)
 
     def _export(self, case: Case) -> None:
         path, compiled = self.command["compile_model_path"], case.sessions[0].result.compile

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from orchestra._protocol.windows import Purpose
+
 
 @dataclass(frozen=True, kw_only=True)
 class Feed:
@@ -42,6 +44,15 @@ class Answer:
     feed: int
     path: str = ""
     error: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watched:
+    """What the lanes saw in the windows of one purpose. If `answers` are right, so are all `checked`."""
+
+    purpose: Purpose
+    checked: int
+    answers: tuple[Answer, ...]
 
 
 @dataclass(frozen=True, kw_only=True)

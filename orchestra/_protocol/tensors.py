@@ -86,12 +86,16 @@ def save(path: str | Path, values: Mapping[str, Value]) -> None:
         file.writelines(_chunks(values))
 
 
+def digest(values: Mapping[str, Value]) -> str:
+    hashed = hashlib.sha256()
+    for chunk in _chunks(values):
+        hashed.update(chunk)
+    return hashed.hexdigest()[:32]
+
+
 def save_by_content(folder: Path, values: Mapping[str, Value]) -> Path:
     """Equal values get one file, so they need comparing only once."""
-    digest = hashlib.sha256()
-    for chunk in _chunks(values):
-        digest.update(chunk)
-    path = folder / digest.hexdigest()[:32]
+    path = folder / digest(values)
     if not path.exists():
         save(path, values)
     return path

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+Purpose = Literal["timed", "warm-up", "check"]
+"""A `check` window sends the checked inputs, and checks every answer whatever that costs."""
 
 SUSPEND_S = 2.0
 """A request never holds the GIL, so only a frozen process wakes this late."""
@@ -35,6 +38,9 @@ class Window:
     """A session with none sends its requests back to back."""
     spool: str | None = None
     """A file to add every latency to."""
+    purpose: Purpose = "timed"
+    watched: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each session whose answers are checked as they come, the outputs to look at."""
 
 
 @dataclass(frozen=True, kw_only=True)

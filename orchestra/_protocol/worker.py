@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from orchestra._protocol.answers import Answer, Feed
+from orchestra._protocol.answers import Answer, Feed, Watched
 from orchestra._protocol.command import Command, Streaming
 from orchestra._protocol.conformance import Ran
 from orchestra._protocol.recipe import Recipe
@@ -48,6 +48,14 @@ class Collect(Command[list[Answer]]):
     session: str
     folder: str
     fresh: bool
+
+
+@dataclass(frozen=True)
+class CollectWatched(Command[list[Watched]]):
+    """Write to `folder` the answers that stand for all those checked in windows since the last time."""
+
+    session: str
+    folder: str
 
 
 @dataclass(frozen=True)

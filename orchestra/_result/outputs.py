@@ -56,6 +56,11 @@ class VerifyResult:
     """Whether the user asked for the check, so that an undecided one makes the run inconclusive."""
     synthetic_inputs: bool = True
     checks: int = 0
+    """How many answers were taken from the lanes between windows."""
+    checked: int = 0
+    """How many answers were compared, in all."""
+    checked_in_window: int = 0
+    """How many of those were timed."""
     outputs: dict[str, OutputCheck] = field(default_factory=dict)
     evidence: str | None = None
     """Where the failing inputs were saved, relative to the run folder."""

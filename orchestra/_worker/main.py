@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestra._protocol import worker as asked
-from orchestra._protocol.answers import Answer
+from orchestra._protocol.answers import Answer, Watched
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
 from orchestra._protocol.recipe import Recipe
 from orchestra._protocol.sessions import Bound, Loaded, Opened
-from orchestra._protocol.windows import WorkerUsage
+from orchestra._protocol.windows import Window, WorkerUsage
 from orchestra._system import system
 from orchestra._worker.host.environment import open_providers
 from orchestra._worker.host.heap import heap_bytes
@@ -23,6 +23,7 @@ from orchestra._worker.load.pacing import Halt
 
 if TYPE_CHECKING:
     from orchestra._worker.session.live import LiveSession
+    from orchestra._worker.watch.watcher import Watcher
 
 AHEAD = ("orchestra._protocol.tensors", "concurrent.futures.thread")
 """For a worker that starts early. Nothing here may import the runtime, whose environment plugins set."""
@@ -33,6 +34,7 @@ class Worker:
         self._channel = channel
         self._providers = contextlib.ExitStack()
         self._sessions: dict[str, LiveSession] = {}
+        self._watchers: dict[str, Watcher] = {}
         self._halt: Halt | None = None
         self._inherited = dict(os.environ)
         channel.on_stop = self._stop
@@ -71,6 +73,11 @@ class Worker:
 
         return collect(self._sessions[command.session], Path(command.folder), fresh=command.fresh)
 
+    @answers(asked.CollectWatched)
+    def collect_watched(self, command: asked.CollectWatched) -> list[Watched]:
+        watcher = self._watchers.get(command.session)
+        return watcher.collect(Path(command.folder)) if watcher else []
+
     @answers(asked.Record)
     def record(self, command: asked.Record) -> None:
         from orchestra._protocol import tensors
@@ -81,13 +88,27 @@ class Worker:
     def drive(self, command: asked.Drive) -> None:
         from orchestra._worker.load.window import drive
 
+        watchers = [watcher for name in command.sessions if (watcher := self._watcher(name, command.window))]
         self._halt = Halt()
         self._channel.phase(command.window.name, ", ".join(command.sessions), "request")
         lanes = {name: self._sessions[name].lanes for name in command.sessions}
         try:
-            drive(lanes, command.window, self._halt, self._channel.item)
+            with contextlib.ExitStack() as stack:
+                for watcher in watchers:
+                    stack.enter_context(watcher.watching(command.window.purpose))
+                drive(lanes, command.window, self._halt, self._channel.item)
         finally:
             self._halt = None  # Only a lane in a window knows that a request was cut short on purpose.
+
+    def _watcher(self, name: str, window: Window) -> Watcher | None:
+        from orchestra._worker.watch.watcher import Watcher
+
+        session, first = self._sessions[name], self._sessions[name].lanes[0]
+        if name not in window.watched:
+            return None
+        if name not in self._watchers and not (first.poisoned or first.had_error):  # Or it holds no answer.
+            self._watchers[name] = Watcher(session, window.watched[name])
+        return self._watchers.get(name)
 
     @answers(asked.RunTests)
     def run_tests(self, command: asked.RunTests) -> None:
@@ -128,6 +149,7 @@ class Worker:
 
     @answers(asked.Unload)
     def unload(self, command: asked.Unload) -> None:
+        self._watchers.clear()
         while self._sessions:
             self._sessions.popitem()[1].close()
 

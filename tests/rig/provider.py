@@ -14,6 +14,11 @@ ignored. Requests are counted for each session, and `X_after = N` spares the fir
 | `leak_fd`, `leak_thread` | Leak one for every N requests |
 | `corrupt_after`, `corrupt_value` | Add the value (1 by default, or `nan`) to each element of each product |
 | `skip_output`, `first_row_only` | Leave all of the output unwritten, or all but its first row |
+| `stale`, `stale_by` | Give the first answer for ever, or the one of N requests ago (at most 15) |
+| `crossed` | While requests overlap, give the last answer that was computed for another |
+| `wrong_every`, `wrong_overlapped` | Add 1 to the last element of one answer in N, or of any that overlap |
+| `skip_every` | Leave one answer in N unwritten |
+| `jitter` | Vary the last three bits of each element, which is no fault |
 | `crash_after`, `hang_after` | Die of SIGSEGV, or never return |
 | `fail_after`, `fail_every` | Return an error: "test provider: planted failure" |
 | `stall_after`, `stall_ms` | Sleep once (for a second by default) |

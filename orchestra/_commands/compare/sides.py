@@ -177,7 +177,7 @@ class Live:
 
     async def finish(self) -> None:
         with self.blamed():
-            await self.case.check_after_window()
+            await windows.check_after_window(self.case)
             await self.case.close()
 
 

@@ -50,7 +50,11 @@ def conditions(cases: Sequence[CaseResult]) -> list[str]:
     lines = []
     for case in cases:
         for name, session in case.sessions.items():
-            for found in (phrases.session_notes(session), phrases.load_notes(session)):
+            for found in (
+                phrases.session_notes(session),
+                phrases.coverage_notes(session),
+                phrases.load_notes(session),
+            ):
                 if found:
                     lines.append(prefixed(case.id, name, "; ".join(found)))
         if found := phrases.case_notes(case):

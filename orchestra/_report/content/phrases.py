@@ -99,6 +99,25 @@ def session_notes(session: SessionResult) -> list[str]:
     return notes
 
 
+def coverage_notes(session: SessionResult) -> list[str]:
+    """Say how many answers were checked and, if all were right, how rare a fault must be to have hidden."""
+    verify = session.verify
+    if not verify.checked:
+        return []
+    timed, note = verify.checked_in_window, f"{counted(verify.checked, 'answer')} checked"
+    if timed:
+        of = f" of {session.requests:,}" if timed < session.requests else ""
+        note = f"{'all ' if timed == session.requests else ''}{timed:,}{of} timed answers checked"
+    elif session.requests:
+        note += ", none of them timed"
+    # Of n right answers, the rule of three. It is rounded down to two figures.
+    one_in = (timed or verify.checked) // 3
+    one_in -= one_in % 10 ** max(0, len(str(one_in)) - 2)
+    if verify.verdict == "pass" and one_in > 1:
+        note += f", so fewer than 1 in {one_in:,} is wrong (95% confidence)"
+    return [note]
+
+
 def load_notes(session: SessionResult) -> list[str]:
     """How sure the figures are, and what open-loop latency is made of."""
     notes = []

@@ -107,7 +107,7 @@ def _session(case: CaseResult, name: str, session: SessionResult) -> Iterator[_T
         verdict, message = "skipped", "the session was not loaded"
     elif case.verdict in ("crashed", "interrupted"):
         verdict, message = "skipped", f"the case ended early: {case.verdict}"
-    notes = [*phrases.session_notes(session), *phrases.load_notes(session)]
+    notes = [*phrases.session_notes(session), *phrases.coverage_notes(session), *phrases.load_notes(session)]
     if session.profile:
         notes += shipping.profile_sentences(name, session.profile)
     yield _Test(

@@ -72,7 +72,7 @@ class _Soak:
         self._workers_frozen_s = self._frozen_recorded_s = 0.0
         self._behind_s: dict[str, float] = {}
         self._checkpointed_s = self._checked_s = self._recreated_s = self._state.elapsed_s
-        self._sent_since_recreate = 0
+        self._sent_since_recreate = self._sent_at_check = 0
         self._known_faults = set(self._faults())
 
     @property
@@ -221,6 +221,9 @@ class _Soak:
         when = f"between {format_duration(self._checked_s)} and {format_duration(self._now_s)} into the soak"
         await case.check(when, fresh=False)
         await case.check(when)
+        sent = max(tally.sent for tally in case.ledger.tallies.values())
+        await windows.check_under_load(case, when, sent=sent - self._sent_at_check)
+        self._sent_at_check = sent
         self._checked_s = self._now_s
         for (name, kind), text in self._faults().items():
             if (name, kind) not in self._known_faults:

@@ -19,6 +19,8 @@ from orchestra._worker.load.pacing import Halt, Schedule
 from orchestra._worker.request.slots import Slot
 
 T = TypeVar("T")
+Turn = tuple[Callable[[], object], Callable[[float], None]]
+"""A request, and what takes its latency once the clock has stopped."""
 
 _MOST_DISTINCT_ERRORS = 20
 _CALIBRATION_REQUESTS = 100
@@ -33,7 +35,7 @@ class Lane:
         self.check_only: list[Slot] = []
         self.had_error = False
         self.poisoned: set[Slot] = set()
-        """Slots whose last check failed, and which a window of few requests may not have used since."""
+        """Slots that were spoilt for a check whose request then failed, or was never sent."""
         self.waiting = False
         self.samples: list[tuple[str, array[float]]] = []
         """Latencies for each slot, under its shape's label."""
@@ -41,7 +43,9 @@ class Lane:
         self.dropped = 0
         self._errors: list[str] = []
         self._known_errors: set[str] = set()
-        self._rotation: Iterator[tuple[Callable[[], object], Callable[[float], None]]] | None = None
+        self.watched_turns: Iterator[Turn] | None = None
+        """The turns of this window, when some of its answers are to be checked."""
+        self._rotation: Iterator[Turn] | None = None
         self._thread = ThreadPoolExecutor(1, name)
 
     def add(self, label: str, slot: Slot) -> None:
@@ -94,11 +98,17 @@ class Lane:
             if waited_s < 0:  # The lane was free, so the delay is our own.
                 parts["lag"].append(started - due)
 
-    def _turns(self) -> Iterator[tuple[Callable[[], object], Callable[[float], None]]]:
+    def turns(self) -> list[Turn]:
+        return [
+            (slot.request, times.append) for slot, (_, times) in zip(self.slots, self.samples, strict=True)
+        ]
+
+    def _turns(self) -> Iterator[Turn]:
         """The slots in rotation, which carries on from one window to the next."""
+        if self.watched_turns is not None:
+            return self.watched_turns
         if self._rotation is None:
-            pairs = zip(self.slots, self.samples, strict=True)
-            turns = [(slot.request, samples.append) for slot, (_, samples) in pairs]
+            turns = self.turns()
             self._rotation = itertools.cycle([turns[index] for index in self._order])
         return self._rotation
 

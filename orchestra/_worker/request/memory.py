@@ -33,10 +33,13 @@ class TensorBuffer:
         bind = binding.bind_ortvalue_input if self.tensor.role == "input" else binding.bind_ortvalue_output
         bind(self.tensor.name, self.value)
 
+    @property
+    def poison_byte(self) -> bytes:
+        """It makes an output that the provider does not write show: as NaN, or an unlikely integer."""
+        return b"\xa5" if "int" in self.tensor.dtype or self.tensor.dtype == "bool" else b"\xff"
+
     def poison(self) -> None:
-        """Make an output that the provider does not write show: NaN, or an unlikely integer."""
-        is_integer = "int" in self.tensor.dtype or self.tensor.dtype == "bool"
-        self.write((b"\xa5" if is_integer else b"\xff") * size_bytes(self.tensor.dtype, self.shape))
+        self.write(self.poison_byte * size_bytes(self.tensor.dtype, self.shape))
 
 
 class Allocator:

@@ -98,6 +98,10 @@ class BoundSlot:
         if self.read_back_output is not None:
             self._allocator.copy_to_host(values[self._names.index(self.read_back_output)])
 
+    @property
+    def fixed_outputs(self) -> Mapping[str, TensorBuffer]:
+        return self._fixed
+
     def poison(self) -> None:
         for buffer in self._fixed.values():
             buffer.poison()

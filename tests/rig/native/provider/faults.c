@@ -39,7 +39,7 @@ static void leak_thread(void) {
   if (!pthread_create(&thread, NULL, wait_forever, NULL)) pthread_detach(thread);
 }
 
-static bool has_begun(const Session *session) {
+bool has_begun(const Session *session) {
   return now_s() - session->created_s >= session->switches.after_s;
 }
 
@@ -67,7 +67,9 @@ Damage damage_for(const Session *session, long request) {
   const Switches *on = &session->switches;
   if (!has_begun(session)) return (Damage){0};
   return (Damage){
-      .skip = on->skip_output,
+      .skip = on->skip_output || is_every(request, on->skip_every),
+      .jitter = on->jitter,
+      .last_offset = is_every(request, on->wrong_every) || (on->wrong_overlapped && session->in_flight > 1),
       .first_row_only = on->first_row_only,
       .offset = is_after(request, on->corrupt_after) ? on->corrupt_value : 0,
   };

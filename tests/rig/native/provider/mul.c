@@ -1,4 +1,5 @@
 // Float Mul, with broadcasting.
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@ typedef struct {
   // Only one kernel of a session leaks, waits and fails, so that the switches count requests and not nodes.
   bool disturbs;
   atomic_long requests;
+  History *history;
 } Kernel;
 
 typedef struct {
@@ -86,8 +88,9 @@ static float *download(const Operand *operand) {
   return values;
 }
 
-static void multiply(const Operand *left, const Operand *right, const Operand *product, Damage damage,
-                     void *output) {
+static void multiply(Kernel *kernel, long request, const Operand *left, const Operand *right,
+                     const Operand *product, void *output) {
+  Damage damage = damage_for(kernel->session, request);
   size_t count = product->count;
   if (damage.skip || !count) return;
   if (damage.first_row_only && product->rank) count /= product->dims[MAX_RANK - product->rank];
@@ -95,15 +98,17 @@ static void multiply(const Operand *left, const Operand *right, const Operand *p
   for (size_t i = 0; i < count; i++) {
     values[i] = a[source_index(left, product, i)] * b[source_index(right, product, i)];
     if (damage.offset != 0) values[i] += damage.offset;
+    if (damage.jitter) values[i] *= 1 + rand() % 8 * FLT_EPSILON;
   }
+  if (damage.last_offset != 0) values[count - 1] += damage.last_offset;
+  misremember(kernel->history, kernel->session, values, count);
   copy_memory(output, values, count * sizeof(float));
   free(a);
   free(b);
   free(values);
 }
 
-static OrtStatus *compute(OrtNodeComputeInfo *info, void *state, OrtKernelContext *context) {
-  Kernel *kernel = (Kernel *)info;
+static OrtStatus *answer(Kernel *kernel, OrtKernelContext *context) {
   long request = atomic_fetch_add(&kernel->requests, 1) + 1;
   if (kernel->disturbs) TRY(disturb_request(kernel->session, request));
 
@@ -119,17 +124,26 @@ static OrtStatus *compute(OrtNodeComputeInfo *info, void *state, OrtKernelContex
   void *output;
   TRY(ort->KernelContext_GetOutput(context, 0, product.dims + MAX_RANK - product.rank, product.rank, &value));
   TRY(ort->GetTensorMutableData(value, &output));
-  multiply(&left, &right, &product, damage_for(kernel->session, request), output);
+  multiply(kernel, request, &left, &right, &product, output);
   trace("compute %s %s %s", memory_name(left.data), memory_name(right.data), memory_name(output));
   return NULL;
 }
 
+static OrtStatus *compute(OrtNodeComputeInfo *info, void *state, OrtKernelContext *context) {
+  Kernel *kernel = (Kernel *)info;
+  kernel->session->in_flight++;
+  OrtStatus *status = answer(kernel, context);
+  kernel->session->in_flight--;
+  return status;
+}
+
 static OrtStatus *create_state(OrtNodeComputeInfo *info, OrtNodeComputeContext *context, void **state) {
+  ((Kernel *)info)->history = new_history();
   *state = NULL;
   return NULL;
 }
 
-static void release_state(OrtNodeComputeInfo *info, void *state) {}
+static void release_state(OrtNodeComputeInfo *info, void *state) { free_history(((Kernel *)info)->history); }
 
 OrtNodeComputeInfo *new_mul_kernel(Session *session) {
   Kernel *kernel = calloc(1, sizeof *kernel);

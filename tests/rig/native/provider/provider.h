@@ -24,6 +24,7 @@ typedef struct {
   long leak_bytes, leak_fd, leak_thread, leak_session_bytes;
   long corrupt_after, crash_after, hang_after, fail_after, fail_every, stall_after, stall_ms, delay_us;
   long skip_output, first_row_only;
+  long stale, stale_by, crossed, wrong_every, wrong_overlapped, skip_every, jitter;
   double corrupt_value, after_s;
 } Switches;
 
@@ -33,12 +34,13 @@ typedef struct {
   Switches switches;
   double created_s;
   atomic_bool has_kernel, has_stalled;
+  atomic_long in_flight;
 } Session;
 
 // What is to be wrong with one request's output.
 typedef struct {
-  bool skip, first_row_only;
-  float offset;
+  bool skip, first_row_only, jitter;
+  float offset, last_offset;
 } Damage;
 
 // switches.c
@@ -52,7 +54,14 @@ void trace(const char *format, ...) __attribute__((format(printf, 1, 2)));
 double now_s(void);
 void leak(long bytes);
 OrtStatus *disturb_request(Session *session, long request);
+bool has_begun(const Session *session);
 Damage damage_for(const Session *session, long request);
+
+// history.c. The answers that a kernel has given, from which it gives a stale or crossed one.
+typedef struct History History;
+History *new_history(void);
+void free_history(History *history);
+void misremember(History *history, const Session *session, float *values, size_t count);
 
 // memory.c
 OrtAllocator *new_allocator(const OrtMemoryInfo *info);

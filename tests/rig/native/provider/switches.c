@@ -72,6 +72,13 @@ OrtStatus *read_switches(const OrtSessionOptions *options, const char *provider,
   READ(corrupt_value, 1);
   READ(skip_output, 0);
   READ(first_row_only, 0);
+  READ(stale, 0);
+  READ(stale_by, 0);
+  READ(crossed, 0);
+  READ(wrong_every, 0);
+  READ(wrong_overlapped, 0);
+  READ(skip_every, 0);
+  READ(jitter, 0);
   READ(crash_after, UNSET);
   READ(hang_after, UNSET);
   READ(fail_after, UNSET);

@@ -1,0 +1,1 @@
+"""Checking answers while requests are being timed."""

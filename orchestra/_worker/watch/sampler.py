@@ -1,0 +1,115 @@
+"""Choosing which of a lane's requests to check, and checking them once the clock has stopped.
+
+Each request is chosen by a throw of the dice, so no period in a fault can dodge the checks. The others
+reach the hot loop straight from `itertools`, and cost no Python at all.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from random import random
+from time import perf_counter
+
+from orchestra._worker.load.lanes import Turn
+from orchestra._worker.request.slots import Slot
+from orchestra._worker.watch.probes import probe
+from orchestra._worker.watch.sieve import Sieve, Yardstick
+
+_UNSEEN_S = 0.5e-6  # What a check costs outside its own clock readings.
+_BATCH_S = 50e-6
+_SMOOTHING = 0.25
+
+
+class Sampler:
+    def __init__(
+        self,
+        lane: int,
+        turns: Sequence[Turn],
+        slots: Sequence[Slot],
+        yardsticks: Sequence[Yardstick],
+        order: Sequence[int],
+        poisoned: set[Slot],
+    ) -> None:
+        self.checked = 0
+        self._lane = lane
+        self._poisoned = poisoned
+        self._sieve = Sieve()
+        self._rotation = itertools.cycle([turns[index] for index in order])
+        self._checking = {
+            id(turn): self._checking_turn(turn, slot, yardstick)
+            for turn, slot, yardstick in zip(turns, slots, yardsticks, strict=True)
+        }
+        self._spent_s = 0.0
+        self._cost_s = 0.0
+        self._recent_s = self._recent_turns = 0.0
+
+    def turns(self, sieve: Sieve, share: float) -> Iterator[Turn]:
+        """Give the turns of one window, in which checks may take `share` of the time."""
+        self._sieve = sieve
+        return itertools.chain.from_iterable(self._stretches(share))
+
+    def _checking_turn(
+        self, turn: Turn, slot: Slot, yardstick: Yardstick
+    ) -> tuple[Slot, Callable[[], object], tuple[Turn]]:
+        (request, record), (poison, unchanged) = turn, probe(slot, yardstick)
+
+        def record_and_check(latency_s: float) -> None:
+            started = perf_counter()
+            self._poisoned.remove(slot)
+            if not unchanged():
+                self._sieve.sift(self._lane, yardstick, slot.outputs())
+            self.checked += not self._sieve.full
+            record(latency_s)
+            self._spent_s += perf_counter() - started
+
+        return slot, poison, ((request, record_and_check),)
+
+    def _stretches(self, share: float) -> Iterator[Iterable[Turn]]:
+        """Check in batches, and set the odds again after each. The first batch skips no request."""
+        rotation, checking, odds = self._rotation, self._checking, 1.0
+        while not self._sieve.full:
+            gaps = _gaps(odds, math.ceil(_BATCH_S / (self._cost_s or _BATCH_S)))
+            began, self._spent_s = perf_counter(), 0.0
+            for gap in gaps:
+                if gap:
+                    yield itertools.islice(rotation, gap)
+                started = perf_counter()
+                slot, poison, turn = checking[id(next(rotation))]
+                self._poisoned.add(slot)
+                try:
+                    poison()  # Or the buffer would still hold the right answer if nothing were written.
+                except Exception as error:
+                    turn = ((_raising(error), turn[0][1]),)
+                self._spent_s += perf_counter() - started
+                yield turn
+            self._learn(gaps, perf_counter() - began)
+            odds = min(1.0, share * self._recent_s / self._recent_turns / self._cost_s)
+        yield rotation
+
+    def _learn(self, gaps: Sequence[int], elapsed_s: float) -> None:
+        cost_s = self._spent_s / len(gaps) + _UNSEEN_S
+        # A check that the system interrupted says little of the next, and the first ones run cold.
+        if not self._cost_s or cost_s < self._cost_s / 4:
+            self._cost_s = cost_s
+        self._cost_s += _SMOOTHING * (min(cost_s, 4 * self._cost_s) - self._cost_s)
+        self._recent_s += elapsed_s - _SMOOTHING * self._recent_s
+        self._recent_turns += sum(gaps) + len(gaps) - _SMOOTHING * self._recent_turns
+
+
+def _gaps(odds: float, count: int) -> list[int]:
+    """Draw how many requests go unchecked before each check."""
+    if odds >= 1:
+        return [0] * count
+    scale = 1 / math.log1p(-odds)
+    return [int(scale * math.log(1 - random())) for _ in range(count)]
+
+
+def _raising(error: Exception) -> Callable[[], None]:
+    """Make a failure to reach the buffers count as the request's."""
+
+    def request() -> None:
+        raise error
+
+    return request
