@@ -92,7 +92,7 @@ def test_each_request_reads_back_only_the_smallest_output_that_is_not_empty(proj
         empty = Mul(c, c) }"""
     trace = project.folder / "trace"
     keys = {"memory": "device", "options": {"read_back": read_back}, **faulty(trace_file=trace)}
-    outcome = project.run(graph, run={"requests": 100}, **keys).expect(0)
+    outcome = project.run(graph, run={"requests": 100}, verify=False, **keys).expect(0)
     events = trace.read_text(encoding="utf-8").splitlines()
     assert events.count("copy device host 256") < 20
     assert (events.count("copy device host 12") >= 100) == read_back
