@@ -8,37 +8,48 @@ from typing import Any
 
 import numpy as np
 
-from orchestra._preparer.inputs.roles import Fill, is_integer
-from orchestra._preparer.inputs.shapes import Sizes, Solver, show
+from orchestra._preparer.inputs.axes.terms import Dimension, title
+from orchestra._preparer.inputs.fill import Fill
+from orchestra._preparer.inputs.flow import is_integer
+from orchestra._preparer.inputs.guesses import Choice
+from orchestra._preparer.inputs.shapes import Sizes, Solution, Solver, show
 from orchestra._preparer.inputs.stored import DataSet, Stored
 from orchestra.plugin import Finding, Tensor
+
+
+_MOST_SIZES_LISTED = 8
 
 
 def describe(
     generated: Sequence[Tensor],
     solver: Solver,
+    solutions: Sequence[Solution],
     guessed: Mapping[str, Fill],
-    shapes: Mapping[str, Sizes],
     shaped_by_user: set[str],
 ) -> tuple[list[Finding], dict[str, Any]]:
     fed = {tensor.name for tensor in generated}
-    dims = {
-        name: size
-        for name, size in solver.assumed.items()
-        if isinstance(name, str) and any(tensor.name in fed for tensor, _ in solver.places[name])
-    }
-    lines = [_note(f"dims.{name}", f"{name} = {size} ({solver.notes[name]})") for name, size in dims.items()]
+    chosen: dict[Dimension, dict[int, Choice]] = {}
+    for solution in solutions:
+        for dimension, choice in solution.choices.items():
+            if choice.basis != "given" and any(tensor.name in fed for tensor, _ in solver.places[dimension]):
+                chosen.setdefault(dimension, {})[choice.size] = choice
+    lines, dims = [], {}
+    for dimension, choices in chosen.items():
+        if isinstance(dimension, str):
+            first = next(iter(choices.values()))
+            lines.append(_note(f"dims.{dimension}", f"{dimension} = {_listed(list(choices))} ({first.note})"))
+            if len(choices) == 1 and first.basis != "follows":
+                dims[dimension] = first.size
     tables: dict[str, dict[str, Any]] = {}
     for tensor in generated:
         name, table = tensor.name, dict[str, Any]()
-        notes = [
-            note for place, note in solver.notes.items() if isinstance(place, tuple) and place[0] == name
-        ]
         unnamed = tensor.shape is None or None in tensor.shape
-        if unnamed and name in shapes and name not in shaped_by_user:
-            note = max(notes, key=len, default="to match the other inputs")
-            lines.append(_note(f"inputs.{name}.shape", f"{name}: shape {show(shapes[name])} ({note})"))
-            table["shape"] = list(shapes[name])
+        if unnamed and tensor.kind == "tensor" and name not in shaped_by_user:
+            shape = solutions[0].shapes[name]
+            notes = [c.note for axis in range(len(shape)) for c in chosen.get((name, axis), {}).values()]
+            note = "; ".join(dict.fromkeys(notes)) or "to match the other inputs"
+            lines.append(_note(f"inputs.{name}.shape", f"{name}: shape {show(shape)} ({note})"))
+            table["shape"] = list(shape)
         if fill := guessed.get(name):
             reason = f" ({fill.reason})" if fill.reason else ""
             lines.append(_note(f"inputs.{name}", f"{name}: {_values(tensor, fill)}{reason}"))
@@ -46,6 +57,26 @@ def describe(
         if table:
             tables[name] = table
     return lines, {key: table for key, table in (("dims", dims), ("inputs", tables)) if table}
+
+
+def _listed(sizes: Sequence[int]) -> str:
+    shown = ", ".join(map(str, sizes[:_MOST_SIZES_LISTED]))
+    return shown if len(sizes) <= _MOST_SIZES_LISTED else f"{shown} and {len(sizes) - _MOST_SIZES_LISTED:,} more"
+
+
+def broken_sums(solver: Solver, solutions: Sequence[Solution]) -> list[Finding]:
+    """Warn of sizes that the model says are tied, and are not. A runtime may run them without complaint."""
+    stated = [equation for equation in solver.relations.equations if equation.stated]
+    for choices in (solution.choices for solution in solutions):
+        known = {dimension: choice.size for dimension, choice in choices.items()}
+        for equation in stated:
+            if equation.broken(known) and (subject := equation.result) and choices[subject].key != "data":
+                others = sorted(f"{title(each)} = {known[each]}" for each in equation.dimensions - {subject})
+                message = f"{title(subject)} = {known[subject]} does not agree with {' and '.join(others)}"
+                hint = f"Leave it out, and it is derived ({equation.why}). A short mask leaves a cache unread."
+                key = choices[subject].key
+                return [Finding(code="sizes_disagree", severity="warning", key=key, message=message, hint=hint)]
+    return []
 
 
 def out_of_bounds(fills: Mapping[str, Fill], chosen: Mapping[str, Fill | Stored]) -> list[Finding]:
@@ -82,7 +113,9 @@ def data_notes(sets: Sequence[DataSet], unused: Sequence[Path], replaced: Sequen
         hint = "Data sets its own shapes. To run on it, remove those tables from inputs."
         notes.append(Finding(code="not_used", severity="warning", key="data", message=message, hint=hint))
     if unused:
-        message = f"{unused[0]} is not used" + f", nor are {len(unused) - 1} more" * (len(unused) > 1)
+        message = f"{unused[0]} is not used"
+        if len(unused) > 1:
+            message += f", nor are {len(unused) - 1} more"
         hint = "A folder gives its .pb files, or else its test_data_set_N folders, or else its arrays."
         notes.append(Finding(code="not_used", severity="warning", key="data", message=message, hint=hint))
     return notes
@@ -90,7 +123,9 @@ def data_notes(sets: Sequence[DataSet], unused: Sequence[Path], replaced: Sequen
 
 def all_empty(generated: Sequence[Tensor], feeds: Sequence[Mapping[str, Sizes]]) -> list[Finding]:
     """One empty input is usual, as a decoder's past is."""
-    for shapes in feeds if generated else ():
+    if not generated:
+        return []
+    for shapes in feeds:
         if shapes and all(0 in shape for shape in shapes.values()):
             name, shape = next(iter(shapes.items()))
             message = (
@@ -110,9 +145,15 @@ def _table(tensor: Tensor, fill: Fill) -> dict[str, Any]:
 
 def _values(tensor: Tensor, fill: Fill) -> str:
     if fill.length_of:
-        return f"the size of axis {fill.length_of[1]} of {fill.length_of[0]}"
+        places = [place for place in (fill.after, fill.length_of) if place]
+        text = "the size of " + " plus that of ".join(map(title, places))
+        return f"{text}, {'less' if fill.offset < 0 else 'plus'} {abs(fill.offset)}" if fill.offset else text
+    if fill.sides_of:
+        return f"the height and width of {fill.sides_of[0][0]}"
+    if fill.tells_of:
+        return "true when there is a past, and false when it is empty"
     if fill.counts_up:
-        return "counting up"
+        return "counting up from the length of the past" if fill.after else "counting up"
     if fill.value is not None:
         return str(fill.value) if isinstance(fill.value, list) else f"all {fill.value}"
     whole = is_integer(tensor.dtype) or fill.indexes or fill.index_into

@@ -12,7 +12,9 @@ import numpy as np
 from orchestra._base.findings import refusal
 from orchestra._config.schema import InputConfig
 from orchestra._preparer.inputs.convert import numpy_type
-from orchestra._preparer.inputs.roles import Fill, integer_limits, is_integer
+from orchestra._preparer.inputs.fill import Fill
+from orchestra._preparer.inputs.flow import is_integer
+from orchestra._preparer.inputs.roles import integer_limits
 from orchestra._preparer.inputs.shapes import Given, Sizes, show
 from orchestra._preparer.inputs.stored import Stored, open_file
 from orchestra._preparer.model.graph import Model

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from functools import cached_property
@@ -21,6 +22,14 @@ SAME_SHAPE = frozenset({"Identity", "Cast", "CastLike", "DequantizeLinear", "Qua
 SAME_VALUES = SAME_SHAPE | {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Expand", "Tile"}
 MOVES_VALUES = SAME_VALUES | {"Slice", "Gather", "Split", "Concat"}
 _LARGEST_CONSTANT = 64
+
+
+def is_integer(dtype: str) -> bool:
+    return dtype.startswith(("int", "uint"))
+
+
+def words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
 
 
 class Use(NamedTuple):
@@ -45,6 +54,7 @@ class Flow:
         graphs = all_graphs(self.proto)
         self.inputs = {value.name: declared_shape(value.type) for value in fed_inputs(proto)}
         self.weights = {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
+        self.branches = len(graphs) > 1
         self.makers: dict[str, onnx.NodeProto] = {}
         self.readers: dict[str, list[Use]] = defaultdict(list)
         for node in (node for graph in graphs for node in graph.node if node.output):
@@ -52,7 +62,7 @@ class Flow:
             for slot, name in enumerate(node.input):
                 if name:
                     self.readers[name].append(Use(node, slot))
-            if node.op_type == "Constant" and (tensor := _constant_tensor(node)) is not None:
+            if node.op_type == "Constant" and (tensor := constant_tensor(node)) is not None:
                 self.weights[node.output[0]] = tensor
 
     def uses(self, name: str, through: frozenset[str] = MOVES_VALUES) -> Iterator[Use]:
@@ -140,7 +150,7 @@ class Flow:
         return {value.name: declared_shape(value.type) for value in (*light.value_info, *light.output)}
 
 
-def _constant_tensor(node: onnx.NodeProto) -> onnx.TensorProto | None:
+def constant_tensor(node: onnx.NodeProto) -> onnx.TensorProto | None:
     for name in ("value_int", "value_ints", "value_float", "value_floats"):
         if (value := attribute(node, name)) is not None:
             return onnx.numpy_helper.from_array(np.array(value))

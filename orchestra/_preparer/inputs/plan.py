@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,12 +13,16 @@ from typing import Any
 
 from orchestra._base.findings import RefusedError, refusal, suggest
 from orchestra._base.machine import memory_limit_bytes
+from orchestra._config.fitted import FittedConfig
 from orchestra._config.schema import SessionConfig
-from orchestra._preparer.inputs import explicit, stored
-from orchestra._preparer.inputs.assumptions import all_empty, data_notes, describe, out_of_bounds
-from orchestra._preparer.inputs.flow import Flow
-from orchestra._preparer.inputs.roles import Fill, choose_fill
-from orchestra._preparer.inputs.shapes import Given, Implied, Sizes, Solver, labels
+from orchestra._preparer.inputs import assumptions, explicit, stored
+from orchestra._preparer.inputs.axes.terms import Dimension
+from orchestra._preparer.inputs.branches import branch_notes
+from orchestra._preparer.inputs.fill import Fill
+from orchestra._preparer.inputs.flow import is_integer
+from orchestra._preparer.inputs.guesses import Implied
+from orchestra._preparer.inputs.reading import read, single_value
+from orchestra._preparer.inputs.shapes import Given, Sizes, Solution, Solver, labels
 from orchestra._preparer.inputs.stored import DataSet, Stored
 from orchestra._preparer.model.graph import Model, weight_names
 from orchestra._protocol import tensors
@@ -45,6 +50,10 @@ class FeedPlan:
     """None for an optional input that is left empty."""
     outputs: Mapping[str, Stored]
 
+    @property
+    def elements(self) -> int:
+        return sum(math.prod(shape) for shape in self.shapes.values())
+
 
 @dataclass(frozen=True, kw_only=True)
 class InputPlan:
@@ -53,6 +62,10 @@ class InputPlan:
     synthetic: bool
     """Whether any input is made up, as against read from a file or written out in the config."""
     tables: Mapping[str, Any] = field(default_factory=dict)
+    guessed_sizes: Mapping[Dimension, int] = field(default_factory=dict)
+    """In the first feed, the sizes that rest on no setting."""
+    guessed_values: tuple[str, ...] = ()
+    """The inputs of whole numbers that are made up, which a model may reject."""
 
     def as_config(self) -> dict[str, Any]:
         """The `dims` and `inputs` tables that say what was assumed."""
@@ -64,63 +77,94 @@ def plan_inputs(model: Model, config: SessionConfig, implied: Implied = MappingP
     asked = (config, dict(implied or {}))
     if _latest and _latest[0][0] is model and _latest[0][1] == asked:
         return _latest[0][2]
-    _latest[:] = [(model, asked, _plan_inputs(model, *asked))]
+    fitted = config.fitted if isinstance(config, FittedConfig) else {}
+    _latest[:] = [(model, asked, Planner(model, *asked).plan(fitted))]
     return _latest[0][2]
 
 
 _latest: list[tuple[Model, object, InputPlan]] = []
 
 
-def _plan_inputs(
-    model: Model, config: SessionConfig, implied: Mapping[str, tuple[tuple[int, int], ...]]
-) -> InputPlan:
-    inputs = model.info.inputs
-    findings: list[Finding] = []
-    given, chosen = _read_tables(model, config, findings)
-    sets, unused = _read_data(model, config, findings)
-    generated = [t for t in inputs if not isinstance(chosen.get(t.name), Stored)]
-    generated = [t for t in generated if not config.data or t.name in config.inputs]
-    _check_can_generate(generated, findings)
-    needs_graph = generated or any(not tensor.static for tensor in inputs)
-    flow = Flow(model.proto) if model.proto is not None and needs_graph else None
-    fills = {t.name: choose_fill(flow, t, inputs) for t in generated if t.dtype in tensors.ELEMENT_TYPES}
-    dims = {name: (size,) if isinstance(size, int) else tuple(size) for name, size in config.dims.items()}
-    solver = Solver(inputs, dims, implied, flow, fills, findings)
+class Planner:
+    """It reads the config and the graph once, and can then plan for any guess at the sizes."""
 
-    feeds = []
-    for step in range(_count_steps(given, sets, solver.dims, findings)):
-        data = sets[step % len(sets)] if sets else DataSet({}, {})
-        shaped = {name: shapes[step % len(shapes)] for name, shapes in given.items()}
-        for name, file in data.inputs.items():
-            # An input that replaces one from `data` keeps its shape, unless it has one of its own.
-            if file.shape is not None and name not in shaped:
-                shaped[name] = Given(file.shape, "data", str(file.path))
-        sources: dict[str, Fill | Stored] = {**data.inputs, **fills, **chosen}
-        outputs = {} if config.inputs else data.outputs
-        for shapes in solver.solve(shaped):
-            with _collecting(findings):
-                feeds.append(_feed(inputs, sources, shapes, outputs))
-        _check_count(len(feeds), findings)
-    if not findings:
-        solver.check_every_size_ran()
-    if findings:
-        raise RefusedError(*list(dict.fromkeys(findings))[:_MOST_FINDINGS])
+    def __init__(self, model: Model, config: SessionConfig, implied: Implied) -> None:
+        self._model, self._config = model, config
+        inputs, findings = model.info.inputs, list[Finding]()
+        self._given, self._chosen = _read_tables(model, config, findings)
+        self._sets, self._unused = _read_data(model, config, findings)
+        generated = [t for t in inputs if not isinstance(self._chosen.get(t.name), Stored)]
+        self._generated = [t for t in generated if not config.data or t.name in config.inputs]
+        _check_can_generate(self._generated, findings)
+        recorded = self._sets[0].inputs if self._sets else {}
+        self._reading = read(model, self._generated, {**recorded, **self._chosen})
+        dims = {name: (size,) if isinstance(size, int) else tuple(size) for name, size in config.dims.items()}
+        self._solver = Solver(inputs, dims, implied, self._reading, findings)
+        self._steps = _count_steps(self._given, self._sets, self._solver.dims, findings)
+        self._faults = findings
 
-    size_bytes = sum(_size_bytes(tensor, feed.sources[tensor.name]) for feed in feeds for tensor in inputs)
-    _check_memory(size_bytes, "dims" if config.dims else "data" if config.data else "inputs")
-    names = labels(inputs, [feed.shapes for feed in feeds])
-    guessed = {name: fill for name, fill in fills.items() if name not in chosen}
-    assumptions, tables = describe(generated, solver, guessed, feeds[0].shapes, set(given))
-    assumptions += out_of_bounds(fills, chosen)
-    assumptions += data_notes(sets, unused, list(config.inputs))
-    assumptions += all_empty(generated, [feed.shapes for feed in feeds])
-    ranged = any(isinstance(source, Fill) and source.range for source in chosen.values())
-    return InputPlan(
-        feeds=tuple(replace(feed, label=label) for feed, label in zip(feeds, names, strict=True)),
-        assumptions=tuple(assumptions),
-        synthetic=bool(guessed) or ranged,
-        tables=tables,
-    )
+    def plan(self, fitted: Mapping[str, int], *, only_first: bool = False) -> InputPlan:
+        """`fitted` holds sizes to use in place of guesses, by each dimension's title."""
+        config, inputs, fills = self._config, self._model.info.inputs, self._reading.fills
+        findings = self._solver.findings = list(self._faults)
+        solved = list(itertools.islice(self._solve(fitted, findings), 1 if only_first else None))
+        if not findings and not only_first:
+            self._solver.check_every_size_ran()
+        if findings:
+            raise RefusedError(*list(dict.fromkeys(findings))[:_MOST_FINDINGS])
+        feeds, solutions = [feed for feed, _ in solved], [solution for _, solution in solved]
+
+        size_bytes = sum(_size_bytes(tensor, feed.sources[tensor.name]) for feed in feeds for tensor in inputs)
+        _check_memory(size_bytes, "dims" if config.dims else "data" if config.data else "inputs")
+        shapes = [feed.shapes for feed in feeds]
+        guessed = {name: fill for name, fill in fills.items() if name not in self._chosen}
+        notes, tables = assumptions.describe(self._generated, self._solver, solutions, guessed, set(self._given))
+        notes += self._branch_notes(feeds)
+        notes += assumptions.broken_sums(self._solver, solutions)
+        notes += assumptions.out_of_bounds(fills, self._chosen)
+        notes += assumptions.data_notes(self._sets, self._unused, list(config.inputs))
+        notes += assumptions.all_empty(self._generated, shapes)
+        ranged = any(isinstance(source, Fill) and source.range for source in self._chosen.values())
+        first = solutions[0].choices
+        return InputPlan(
+            feeds=tuple(replace(f, label=label) for f, label in zip(feeds, labels(inputs, shapes), strict=True)),
+            assumptions=tuple(notes),
+            synthetic=bool(guessed) or ranged,
+            tables=tables,
+            guessed_sizes={
+                dimension: choice.size
+                for dimension, choice in first.items()
+                if choice.basis == "guess" or (choice.basis == "fits" and choice.key != "options")
+            },
+            guessed_values=tuple(t.name for t in inputs if t.name in guessed and is_integer(t.dtype)),
+        )
+
+    def _solve(self, fitted: Mapping[str, int], findings: list[Finding]) -> Iterator[tuple[FeedPlan, Solution]]:
+        count = 0
+        for step in range(self._steps):
+            data = self._sets[step % len(self._sets)] if self._sets else DataSet({}, {})
+            shaped = {name: shapes[step % len(shapes)] for name, shapes in self._given.items()}
+            for name, file in data.inputs.items():
+                # An input that replaces one from `data` keeps its shape, unless it has one of its own.
+                if file.shape is not None and name not in shaped:
+                    shaped[name] = Given(file.shape, "data", str(file.path))
+            sources: dict[str, Fill | Stored] = {**data.inputs, **self._reading.fills, **self._chosen}
+            outputs = {} if self._config.inputs else data.outputs
+            for solution in self._solver.solve(shaped, fitted):
+                with _collecting(findings):
+                    yield _feed(self._model.info.inputs, sources, solution.shapes, outputs), solution
+                    count += 1
+            _check_count(count, findings)
+
+    def _branch_notes(self, feeds: Sequence[FeedPlan]) -> Iterator[Finding]:
+        for tensor in self._model.info.inputs:
+            if switches := self._reading.switches.get(tensor.name):
+                sources = [feed.sources[tensor.name] for feed in feeds]
+                values = [
+                    single_value(self._model, tensor, each.fill if isinstance(each, Generated) else each)
+                    for each in sources
+                ]
+                yield from branch_notes(tensor.name, switches, [each for each in values if each is not None])
 
 
 @contextmanager
@@ -235,22 +279,12 @@ def _feed(
         if isinstance(source, Fill) and source.value is not None:
             explicit.check_fits(tensor, source.value, shapes[tensor.name])
         entry = (
-            Generated(_settle(source, shapes), shapes[tensor.name]) if isinstance(source, Fill) else source
+            Generated(source.settled(shapes), shapes[tensor.name]) if isinstance(source, Fill) else source
         )
         settled[tensor.name] = entry
         if tensor.kind == "tensor" and entry is not None and entry.shape is not None:
             fed[tensor.name] = entry.shape
     return FeedPlan(label="", shapes=fed, sources=settled, outputs=outputs)
-
-
-def _settle(fill: Fill, shapes: Mapping[str, Sizes]) -> Fill:
-    """Turn a rule that refers to another input's size into numbers."""
-    place = fill.length_of or fill.index_into
-    if place is None:
-        return fill
-    name, axis = place
-    size = shapes[name][axis] if axis < len(shapes[name]) else 1
-    return Fill(value=size) if fill.length_of else Fill(range=(0, max(size - 1, 0)), indexes=True)
 
 
 def _size_bytes(tensor: Tensor, source: Generated | Stored | None) -> int:

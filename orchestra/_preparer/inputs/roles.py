@@ -4,35 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import math
-import re
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-from orchestra._preparer.inputs.flow import MOVES_VALUES, SAME_SHAPE, Flow, Use
+from orchestra._preparer.inputs import companions
+from orchestra._preparer.inputs.caches import Cache
+from orchestra._preparer.inputs.fill import Fill
+from orchestra._preparer.inputs.flow import MOVES_VALUES, SAME_SHAPE, Flow, Use, is_integer, words
 from orchestra._preparer.model.walk import attribute
 from orchestra._protocol.tensors import ELEMENT_TYPES
 from orchestra.plugin import Tensor
-
-Axis = tuple[str, int]
-"""A model input's name, and one of its axes."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Fill:
-    """How to make an input's values. With nothing set, they are random values of its type."""
-
-    reason: str = ""
-    value: Any = None
-    range: tuple[float, float] | None = None
-    indexes: bool = False
-    """Whether the top of `range` is the last valid index."""
-    length_of: Axis | None = None
-    index_into: Axis | None = None
-    counts_up: bool = False
-    masks: bool = False
-    keys: tuple[int | str, ...] = ()
-    """For a map."""
-
 
 MASK = Fill(value=1, masks=True, reason="a mask")
 _INDEXED: dict[tuple[str, int], tuple[int, str | int]] = {
@@ -88,29 +69,29 @@ _FUSED_MASKS = {
     ("QAttention", 5),
     ("EmbedLayerNormalization", 7),
 }
-_COMPARISONS = {"Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 _MASKING_PENALTY = -1000
 _MOST_SCALES = 8
 
 
-def is_integer(dtype: str) -> bool:
-    return dtype.startswith(("int", "uint"))
-
-
-def words(name: str) -> set[str]:
-    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
-
-
-def choose_fill(flow: Flow | None, tensor: Tensor, inputs: tuple[Tensor, ...]) -> Fill:
+def choose_fill(flow: Flow | None, tensor: Tensor, inputs: tuple[Tensor, ...], cache: Cache | None) -> Fill:
     if tensor.kind == "map":
         return Fill(keys=_vocabulary(flow, tensor), range=_plain(tensor).range)
     if tensor.dtype == "string" or tensor.kind != "tensor":
         return _plain(tensor)
-    if flow is not None:
-        for rule in (_index, _length, _mask, _setting, _scale, _positive):
-            if fill := rule(flow, tensor):
-                return fill
-    return _by_name(tensor, inputs) or _plain(tensor)
+    fill = (
+        companions.image_size(tensor, inputs)
+        or (flow and _by_use(flow, tensor))
+        or companions.by_name(tensor, inputs, cache)
+        or _plain(tensor)
+    )
+    if cache and fill.counts_up and words(tensor.name) & {"position", "positions"}:
+        return replace(fill, after=cache.pasts[0])
+    return fill
+
+
+def _by_use(flow: Flow, tensor: Tensor) -> Fill | None:
+    rules = (_index, companions.length, _mask, _setting, _scale, _positive)
+    return next(filter(None, (rule(flow, tensor) for rule in rules)), None)
 
 
 def table_axis(use: Use) -> tuple[str, int] | None:
@@ -160,31 +141,6 @@ def _index(flow: Flow, tensor: Tensor) -> Fill | None:
 def integer_limits(dtype: str) -> tuple[int, int]:
     count = 1 << ELEMENT_TYPES[dtype].bits
     return (0, count - 1) if dtype.startswith("u") else (-count // 2, count // 2 - 1)
-
-
-def _length(flow: Flow, tensor: Tensor) -> Fill | None:
-    if not is_integer(tensor.dtype) or any(size != 1 for size in (tensor.shape or ())[1:]):
-        return None
-    for use in flow.uses(tensor.name):
-        operator = use.node.op_type
-        if operator in ("LSTM", "GRU", "RNN") and use.slot == 4:
-            measured, axis = use.operand(0), attribute(use.node, "layout", 0)
-        elif operator == "ReverseSequence" and use.slot == 1:
-            measured, axis = use.operand(0), attribute(use.node, "time_axis", 0)
-        elif operator in _COMPARISONS and flow.made_by(use.other) == "Range":
-            measured, axis = use.other, 1
-        else:
-            continue
-        if measured in flow.inputs:
-            return Fill(length_of=(measured, axis), reason="a length")
-        for name in flow.feeding_inputs(measured):
-            if name != tensor.name and len(shape := flow.inputs[name] or ()) > 1:
-                return Fill(length_of=(name, _time_axis(shape)), reason="a length")
-    return None
-
-
-def _time_axis(shape: tuple[int | str | None, ...]) -> int:
-    return next((axis for axis in range(1, len(shape)) if not isinstance(shape[axis], int)), 1)
 
 
 def _mask(flow: Flow, tensor: Tensor) -> Fill | None:
@@ -251,26 +207,6 @@ def _positive(flow: Flow, tensor: Tensor) -> Fill | None:
     for use in flow.uses(tensor.name):
         if reason := _POSITIVE.get((use.node.op_type, use.slot)):
             return Fill(range=(1, 7) if is_integer(tensor.dtype) else (0.5, 1.5), reason=reason)
-    return None
-
-
-def _by_name(tensor: Tensor, inputs: tuple[Tensor, ...]) -> Fill | None:
-    name = words(tensor.name)
-    if "mask" in name:
-        return Fill(value=1, masks=True, reason="a mask, by its name")
-    if is_integer(tensor.dtype):
-        if name & {"len", "lens", "length", "lengths"} and len(tensor.shape or ()) <= 1:
-            for other in inputs:
-                if other.kind == "tensor" and other.shape and len(other.shape) > 1:
-                    return Fill(
-                        length_of=(other.name, _time_axis(other.shape)), reason="a length, by its name"
-                    )
-        if name & {"position", "positions"}:
-            return Fill(counts_up=True, reason="positions, by its name")
-        if name & {"type", "segment"}:
-            return Fill(range=(0, 1), reason="segment numbers, by its name")
-    elif name & {"scale", "scales", "speed", "temperature"}:
-        return Fill(value=1, reason="a scale, by its name")
     return None
 
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from orchestra._base.findings import suggest
 from orchestra._preparer.inputs import sizes
+from orchestra._preparer.inputs.axes.terms import Dimension, title
+from orchestra._preparer.inputs.fill import Fill
 from orchestra._preparer.inputs.flow import Flow, Shape
-from orchestra._preparer.inputs.roles import Axis, Fill
+from orchestra._preparer.inputs.guesses import Choice, Choices, Guesser, Implied
+from orchestra._preparer.inputs.reading import Reading
+from orchestra._preparer.inputs.relations import Relations, dimension_at
 from orchestra.plugin import Finding, Tensor
 
-Implied = Mapping[str, tuple[tuple[int, int], ...]]
-Dimension = str | Axis
-"""A free dimension: its name, or its place when it has none."""
 Sizes = tuple[int, ...]
 
 
@@ -28,32 +28,46 @@ class Given:
     source: str = ""
 
 
+@dataclass(frozen=True)
+class Solution:
+    shapes: dict[str, Sizes]
+    choices: Choices
+
+
 @dataclass
 class Solver:
-    """Works out the shapes of each feed, and collects what it assumed and what is wrong."""
+    """Works out the shapes of each feed, and collects what is wrong."""
 
     inputs: Sequence[Tensor]
     dims: Mapping[str, Sizes]
     implied: Implied
-    flow: Flow | None
-    fills: Mapping[str, Fill]
+    reading: Reading
     findings: list[Finding] = field(default_factory=list)
-    assumed: dict[Dimension, int] = field(default_factory=dict)
-    notes: dict[Dimension, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        reading, flow = self.reading, self.reading.flow
         self.declared = {tensor.name: self._declared(tensor) for tensor in self.inputs}
         self.places: dict[Dimension, list[tuple[Tensor, int]]] = {}
         self.limits: dict[Dimension, int] = {}
-        self.fitting: dict[Dimension, int] = {}
         self._used: set[tuple[str, int]] = set()
         for tensor in self.inputs:
             shape = self.declared[tensor.name]
-            free = {axis: _dimension(tensor.name, shape, axis) for axis in _free_axes(shape)}
+            free = {axis: dimension_at(tensor.name, shape, axis) for axis in _free_axes(shape)}
             for axis, dimension in free.items():
                 self.places.setdefault(dimension, []).append((tensor, axis))
-            if free and self.flow and tensor.kind == "tensor":
-                self._read_graph(self.flow, tensor, free)
+            if free and flow and tensor.kind == "tensor":
+                self._read_limits(flow, tensor, free, reading.fills.get(tensor.name))
+        self.relations = Relations(self.declared, flow, reading.conditions, reading.cache, reading.genai)
+        self._guesser = Guesser(
+            declared=self.declared,
+            places=self.places,
+            limits=self.limits,
+            implied=self.implied,
+            fills=reading.fills,
+            relations=self.relations,
+            cache=reading.cache,
+            wants_past=reading.wants_past,
+        )
         symbols = [dimension for dimension in self.places if isinstance(dimension, str)]
         for name in self.dims:
             if name not in symbols:
@@ -65,37 +79,42 @@ class Solver:
                 )
         self.dims = {name: values for name, values in self.dims.items() if name in symbols}
 
-    def solve(self, given: Mapping[str, Given]) -> list[dict[str, Sizes]]:
-        """The shapes for each combination of `dims` that agrees with what is given."""
-        bound: dict[Dimension, tuple[int, str]] = {}
+    def solve(self, given: Mapping[str, Given], fitted: Mapping[str, int]) -> Iterator[Solution]:
+        """Give the shapes for each combination of `dims` that agrees with what is given."""
+        bound: Choices = {}
         before = len(self.findings)
         for tensor in self.inputs:
             if tensor.name in given:
                 self._bind(tensor, given[tensor.name], bound)
         if len(self.findings) > before:
-            return []
-        open_dims = {name: values for name, values in self.dims.items() if name not in bound}
-        solved = []
-        for values in itertools.product(*open_dims.values()):
-            known = bound | {
-                name: (size, f"dims.{name}") for name, size in zip(open_dims, values, strict=True)
-            }
-            self._used |= {(name, known[name][0]) for name in self.dims}
-            for dimension, places in self.places.items():
-                if dimension not in known and any(tensor.name not in given for tensor, _ in places):
-                    known[dimension] = self._assume(dimension, known)
+            return
+        needed = [each for each, places in self.places.items() if any(t.name not in given for t, _ in places)]
+
+        def cross(lists: Mapping[str, Sizes]) -> Iterator[Choices]:
+            for values in itertools.product(*lists.values()):
+                listed = {name: Choice(size, f"dims.{name}") for name, size in zip(lists, values, strict=True)}
+                yield self._guesser.complete({**bound, **listed}, needed, fitted)
+
+        crossed = {name: values for name, values in self.dims.items() if name not in bound}
+        for name in self._likely_followers(crossed):
+            others = {other: values for other, values in crossed.items() if other != name}
+            derived = [choices[name] for choices in cross(others)]
+            if all(each.basis == "follows" for each in derived) and {e.size for e in derived} == {*crossed[name]}:
+                crossed = others
+        for choices in cross(crossed):
+            self._used |= {(name, choices[name].size) for name in self.dims}
             shapes = {
-                name: given[name].shape
-                if name in given
-                else tuple(
-                    size if isinstance(size, int) else known[_dimension(name, shape, axis)][0]
-                    for axis, size in enumerate(shape)
-                )
+                name: given[name].shape if name in given else _sized(name, shape, choices)
                 for name, shape in self.declared.items()
             }
-            self._check(shapes, known)
-            solved.append(shapes)
-        return solved
+            self._check(shapes, choices)
+            yield Solution(shapes, choices)
+
+    def _likely_followers(self, dims: Mapping[str, Sizes]) -> list[str]:
+        """Give the lists that may only repeat what other lists imply, and so must not be crossed with them."""
+        lists = [name for name, values in reversed(list(dims.items())) if len(values) > 1]
+        tied = [name for name in lists if any(name in each.dimensions for each in self.relations.equations)]
+        return sorted(tied, key=lambda name: name not in self.relations.results) if len(tied) > 1 else []
 
     def check_every_size_ran(self) -> None:
         for name, values in self.dims.items():
@@ -110,22 +129,20 @@ class Solver:
         if tensor.shape is not None:
             return tensor.shape
         implied = self.implied.get(tensor.name)
-        return (None,) * (sizes.assumed_rank(self.flow, tensor) if implied is None else len(implied))
+        return (None,) * (sizes.assumed_rank(self.reading.flow, tensor) if implied is None else len(implied))
 
-    def _read_graph(self, flow: Flow, tensor: Tensor, free: Mapping[int, Dimension]) -> None:
+    def _read_limits(self, flow: Flow, tensor: Tensor, free: Mapping[int, Dimension], fill: Fill | None) -> None:
         rank = len(self.declared[tensor.name])
         limits = sizes.greatest_sizes(flow, tensor.name, rank) if tensor.shape is not None else {}
-        fill = self.fills.get(tensor.name)
+        if fill and fill.masks and self.reading.genai and self.reading.genai.context_length:
+            limits[rank - 1] = self.reading.genai.context_length
         if fill and fill.counts_up and fill.range:
             limits[rank - 1] = int(fill.range[1] - fill.range[0]) + 1
-        fitting = sizes.fitting_sizes(flow, tensor.name, rank)
         for axis, dimension in free.items():
             if axis in limits:
                 self.limits[dimension] = min(limits[axis], self.limits.get(dimension, limits[axis]))
-            if axis in fitting:
-                self.fitting[dimension] = fitting[axis]
 
-    def _bind(self, tensor: Tensor, given: Given, bound: dict[Dimension, tuple[int, str]]) -> None:
+    def _bind(self, tensor: Tensor, given: Given, bound: Choices) -> None:
         subject = f'{given.source} gives "{tensor.name}" the shape' if given.source else "the shape is"
         found = f"{subject} {show(given.shape)}"
         if tensor.shape is None:
@@ -137,10 +154,10 @@ class Solver:
             self._refuse("bad_shape", f"{found}, but the model takes {show(tensor.shape)}", given.key)
             return
         for axis in _free_axes(tensor.shape):
-            dimension, size = _dimension(tensor.name, tensor.shape, axis), given.shape[axis]
-            earlier, key = bound.setdefault(dimension, (size, given.key))
-            if earlier != size:
-                message = f"{found}, so {dimension} = {size}, but {key} makes it {earlier}"
+            dimension, size = dimension_at(tensor.name, tensor.shape, axis), given.shape[axis]
+            earlier = bound.setdefault(dimension, Choice(size, given.key))
+            if earlier.size != size:
+                message = f"{found}, so {dimension} = {size}, but {earlier.key} makes it {earlier.size}"
                 self._refuse(
                     "shape_conflict", message, given.key, "Inputs that share a dimension must agree."
                 )
@@ -151,54 +168,12 @@ class Solver:
                     "shape_conflict", message, given.key, f"Make them agree, or remove dims.{dimension}."
                 )
 
-    def _assume(self, dimension: Dimension, known: Mapping[Dimension, tuple[int, str]]) -> tuple[int, str]:
-        places = self.places[dimension]
-        ranges = [
-            self.implied[t.name][axis] for t, axis in places if axis < len(self.implied.get(t.name, ()))
-        ]
-        least = max((low for low, _ in ranges), default=0)
-        greatest = min((high for _, high in ranges if high >= 0), default=math.inf)
-        if least != greatest and (twin := self._twin(dimension, known)):
-            return known[twin]
-        tensor, axis = max(places, key=lambda place: len(self.declared[place[0].name]))
-        size, note = sizes.usual_size(tensor, self.declared[tensor.name], axis), "assumed"
-        if dimension in self.fitting:
-            size, note = self.fitting[dimension], "to fit the model's weights"
-        elif dimension in self.limits:
-            size = min(size, self.limits[dimension])
-            note = f"assumed; the model allows up to {self.limits[dimension]}"
-        if ranges and (least == greatest or not least <= size <= greatest):
-            size, note = int(min(max(size, least), greatest)), "from the provider's options"
-        self.assumed[dimension], self.notes[dimension] = size, note
-        return size, "options" if ranges else "dims"
-
-    def _twin(self, dimension: Dimension, known: Mapping[Dimension, tuple[int, str]]) -> Dimension | None:
-        """A settled dimension that this one should equal, though no name says so."""
-        tensor, axis = self.places[dimension][0]
-        shape = self.declared[tensor.name]
-        fill = self.fills.get(tensor.name, Fill())
-        follows = fill.masks or fill.length_of is not None
-        if dimension in self.fitting or (isinstance(dimension, str) and not follows):
-            return None
-        for name, other in self.declared.items():
-            alike = len(other) == len(shape) or (axis == 0 and follows and len(other) > 0)
-            if name != tensor.name and alike and not isinstance(other[axis], int):
-                twin = _dimension(name, other, axis)
-                if twin in known:
-                    return twin
-        return None
-
-    def _check(self, shapes: Mapping[str, Sizes], known: Mapping[Dimension, tuple[int, str]]) -> None:
-        for dimension, (size, key) in known.items():
-            if size > (limit := self.limits.get(dimension, size)):
-                name = dimension if isinstance(dimension, str) else f"axis {dimension[1]} of {dimension[0]}"
-                message = f"{name} is {size}, but the model allows up to {limit}"
-                self._refuse(
-                    "dimension_too_large",
-                    message,
-                    key,
-                    "A table in the model, such as its positions, ends there.",
-                )
+    def _check(self, shapes: Mapping[str, Sizes], known: Choices) -> None:
+        for dimension, choice in known.items():
+            if choice.size > (limit := self.limits.get(dimension, choice.size)):
+                message = f"{title(dimension)} is {choice.size}, but the model allows up to {limit}"
+                hint = "A table in the model, such as its positions, ends there."
+                self._refuse("dimension_too_large", message, choice.key, hint)
         for name, ranges in self.implied.items():
             if name not in shapes:
                 message = f'the options give a shape for "{name}", which is not an input of the model'
@@ -206,12 +181,12 @@ class Solver:
                 continue
             shape, declared = shapes[name], self.declared[name]
             outside = [
-                _dimension(name, declared, axis)
+                dimension_at(name, declared, axis)
                 for axis, (size, (low, high), _) in enumerate(zip(shape, ranges, declared, strict=False))
                 if size < low or 0 <= high < size
             ]
             if outside or len(shape) != len(ranges):
-                key = next((known[dimension][1] for dimension in outside if dimension in known), "options")
+                key = next((known[dimension].key for dimension in outside if dimension in known), "options")
                 allowed = show([low if low == high else f"{low}..{high}" for low, high in ranges])
                 message = f'"{name}" would have the shape {show(shape)}, but the options allow {allowed}'
                 self._refuse(
@@ -251,6 +226,8 @@ def _free_axes(shape: Shape) -> list[int]:
     return [axis for axis, size in enumerate(shape) if not isinstance(size, int)]
 
 
-def _dimension(name: str, shape: Shape, axis: int) -> Dimension:
-    size = shape[axis]
-    return size if isinstance(size, str) else (name, axis)
+def _sized(name: str, shape: Shape, choices: Choices) -> Sizes:
+    return tuple(
+        size if isinstance(size, int) else choices[dimension_at(name, shape, axis)].size
+        for axis, size in enumerate(shape)
+    )

@@ -4,27 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from orchestra._preparer.inputs.flow import SAME_SHAPE, SAME_VALUES, Flow, Shape, Use
-from orchestra._preparer.inputs.roles import is_integer, table_axis, words
+from orchestra._preparer.inputs.flow import SAME_SHAPE, SAME_VALUES, Flow, Shape, Use, is_integer, words
+from orchestra._preparer.inputs.axes.trace import Role
+from orchestra._preparer.inputs.roles import table_axis
 from orchestra._preparer.model.walk import attribute
 from orchestra.plugin import Tensor
 
-_LENGTH = 128
+LENGTH = 128
 _IMAGE_SIDE = 224
 _VOLUME_SIDE = 32
 _AUDIO_SAMPLES = 16000
+_AUDIO_WORDS = {"samples", "waveform", "wav", "pcm"}
 
 
-def usual_size(tensor: Tensor, shape: Shape, axis: int) -> int:
+def usual_size(tensor: Tensor, shape: Shape, axis: int, role: Role | None) -> int:
     named = words(str(shape[axis]))
-    if named & {"batch", "bs"}:
+    if named & {"batch", "bs"} or role == "batch":
         return 1
+    if role == "samples":
+        return _AUDIO_SAMPLES
+    if role == "time" and len(shape) <= 3 and not (named | words(tensor.name)) & _AUDIO_WORDS:
+        return LENGTH
     if "past" in named and "+" not in str(shape[axis]):
         return 0
     if named & {"seq", "sequence", "length", "len", "time", "tokens", "frames"} and axis == 0:
-        return _LENGTH
+        return LENGTH
     if axis == 0:
-        return 1 if len(shape) > 1 else _LENGTH
+        return 1 if len(shape) > 1 else LENGTH
     if named & {"channel", "channels"}:
         return 3 if len(shape) > 3 else 1
     if len(shape) > 3 and not named & {"seq", "sequence", "length"}:
@@ -32,42 +38,16 @@ def usual_size(tensor: Tensor, shape: Shape, axis: int) -> int:
         return 3 if axis == 1 and not channels_last else _IMAGE_SIDE if len(shape) == 4 else _VOLUME_SIDE
     if named & {"height", "width"}:
         return _IMAGE_SIDE
-    audio = (named | words(tensor.name)) & {"samples", "waveform", "wav", "pcm"}
-    return _AUDIO_SAMPLES if audio and not is_integer(tensor.dtype) else _LENGTH
+    audio = (named | words(tensor.name)) & _AUDIO_WORDS
+    return _AUDIO_SAMPLES if audio and not is_integer(tensor.dtype) else LENGTH
 
 
 def assumed_rank(flow: Flow | None, tensor: Tensor) -> int:
-    for use in flow.uses(tensor.name, SAME_SHAPE) if flow else ():
-        if (
-            flow
-            and use.node.op_type in ("Conv", "ConvTranspose")
-            and (weight := flow.weight_shape(use.other))
-        ):
-            return len(weight)
+    if flow is not None:
+        for use in flow.uses(tensor.name, SAME_SHAPE):
+            if use.node.op_type in ("Conv", "ConvTranspose") and (weight := flow.weight_shape(use.other)):
+                return len(weight)
     return 2
-
-
-def fitting_sizes(flow: Flow, name: str, rank: int) -> dict[int, int]:
-    """Sizes that follow from the weights which the input meets, by axis."""
-    sizes: dict[int, int] = {}
-    for use in flow.uses(name, SAME_SHAPE):
-        weight, operator = flow.weight_shape(use.other), use.node.op_type
-        if not weight:
-            continue
-        if operator in ("Add", "Sub", "Mul", "Div"):
-            sizes |= {rank - back: size for back, size in enumerate(reversed(weight), 1) if size > 1}
-        elif use.slot == 0 and len(weight) > 1:
-            if operator == "Conv":
-                sizes[1] = weight[1] * attribute(use.node, "group", 1)
-            elif operator == "ConvTranspose":
-                sizes[1] = weight[0]
-            elif operator == "MatMul":
-                sizes[rank - 1] = weight[-2]
-            elif operator == "Gemm":
-                sizes[1 - attribute(use.node, "transA", 0)] = weight[attribute(use.node, "transB", 0)]
-            elif operator in ("LSTM", "GRU", "RNN"):
-                sizes[2] = weight[-1]
-    return sizes
 
 
 def greatest_sizes(flow: Flow, name: str, rank: int) -> dict[int, int]:

@@ -1,0 +1,68 @@
+"""What a model says of the inputs that have to be made up for it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from orchestra._preparer.inputs import branches, companions, stored
+from orchestra._preparer.inputs.caches import Cache, find_cache
+from orchestra._preparer.inputs.convert import to_numpy
+from orchestra._preparer.inputs.fill import Fill
+from orchestra._preparer.inputs.flow import Flow
+from orchestra._preparer.inputs.roles import choose_fill
+from orchestra._preparer.inputs.stored import Stored
+from orchestra._preparer.model.genai import GenaiConfig, read_genai_config
+from orchestra._preparer.model.graph import Model
+from orchestra._protocol.tensors import ELEMENT_TYPES
+from orchestra.plugin import Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    flow: Flow | None
+    fills: Mapping[str, Fill]
+    switches: Mapping[str, Sequence[branches.Switch]]
+    conditions: Mapping[str, bool]
+    """The conditions of `If` nodes that the inputs decide."""
+    cache: Cache | None
+    wants_past: bool
+    """Whether the user has picked the branch that reads the cache."""
+    genai: GenaiConfig | None
+
+
+def read(model: Model, generated: Sequence[Tensor], chosen: Mapping[str, Fill | Stored]) -> Reading:
+    """`chosen` holds the values that the user gave."""
+    inputs = model.info.inputs
+    needs_graph = generated or "If" in model.info.operators or any(not tensor.static for tensor in inputs)
+    flow = Flow(model.proto) if model.proto is not None and needs_graph else None
+    cache, switches = find_cache(model, flow), branches.find_switches(flow, inputs)
+    fills = {
+        tensor.name: companions.switch(tensor, switches[tensor.name], cache)
+        if tensor.name in switches
+        else choose_fill(flow, tensor, inputs, cache)
+        for tensor in generated
+        if tensor.dtype in ELEMENT_TYPES
+    }
+    sources = {**fills, **chosen}
+    values = {t.name: single_value(model, t, sources.get(t.name)) or 0 for t in inputs if t.name in switches}
+    return Reading(
+        flow=flow,
+        fills=fills,
+        switches=switches,
+        conditions=branches.taken(switches, values),
+        cache=cache,
+        wants_past=any(values.get(name) for name, fill in fills.items() if fill.tells_of),
+        genai=read_genai_config(Path(model.info.path)) if cache else None,
+    )
+
+
+def single_value(model: Model, tensor: Tensor, source: Fill | Stored | None) -> float | None:
+    """Give the value of an input that has one element, unless it is random."""
+    if source is None:
+        return None
+    value = source.value if isinstance(source, Fill) else to_numpy(stored.load(model, tensor, source))
+    return float(np.ravel(value)[0]) if value is not None and np.size(value) == 1 else None

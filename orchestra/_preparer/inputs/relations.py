@@ -1,0 +1,164 @@
+"""What ties free dimensions together: their names, the graph's operators, and the files beside the model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from orchestra._preparer.inputs.axes import terms
+from orchestra._preparer.inputs.axes.follow import follow
+from orchestra._preparer.inputs.axes.terms import Axis, Dimension, Size, Sum
+from orchestra._preparer.inputs.axes.trace import Demands
+from orchestra._preparer.inputs.caches import Cache
+from orchestra._preparer.inputs.flow import Flow, Shape, words
+from orchestra._preparer.model.genai import FILE_NAME, GenaiConfig
+
+_FARTHEST_SEARCH = 1024
+
+
+@dataclass(frozen=True)
+class Equation:
+    zero: Sum
+    why: str
+    stated: bool = False
+    """Whether the model says so itself, as against an operator that may also broadcast."""
+    result: Dimension | None = None
+    """The dimension that this defines in terms of others, if there is one."""
+
+    @cached_property
+    def dimensions(self) -> set[Dimension]:
+        return terms.dimensions(self.zero)
+
+    def explain(self, dimension: Dimension) -> str:
+        others = sorted(map(terms.title, self.dimensions - {dimension}))
+        if self.stated:
+            return self.why
+        if others:
+            return f"follows {' and '.join(others)}, which it meets in {self.why}"
+        return f"to fit the model's {self.why}"
+
+    def broken(self, known: Mapping[Dimension, int]) -> bool:
+        return self.dimensions <= known.keys() and terms.evaluate(self.zero, known) != 0
+
+
+def dimension_at(name: str, shape: Shape, axis: int) -> Dimension:
+    size = shape[axis]
+    return size if isinstance(size, str) else (name, axis)
+
+
+class Relations:
+    def __init__(
+        self,
+        declared: Mapping[str, Shape],
+        flow: Flow | None,
+        branches: Mapping[str, bool],
+        cache: Cache | None,
+        genai: GenaiConfig | None,
+    ) -> None:
+        self._declared = declared
+        symbols = {
+            dimension: terms.free(dimension)
+            for name, shape in declared.items()
+            for axis, size in enumerate(shape)
+            if not isinstance(size, int) and (dimension := dimension_at(name, shape, axis))
+        }
+        self._forms = {
+            name: tuple(
+                size if isinstance(size, int) else symbols[dimension_at(name, shape, axis)]
+                for axis, size in enumerate(shape)
+            )
+            for name, shape in declared.items()
+        }
+        demands = follow(flow.proto.graph, self._forms, branches) if flow and symbols else Demands()
+        self.roles = demands.roles
+        self._positive = [(size, terms.dimensions(size)) for size in demands.positive]
+        stated = [*self._from_names(symbols), *self._from_cache(symbols, cache, genai)]
+        found = (Equation(zero, op, False, _result(zero)) for zero, op in demands.zero.items())
+        self.equations = [*stated, *found]
+        self.results = {equation.result for equation in self.equations}
+
+    def size_at(self, place: Axis) -> Size:
+        return self._forms[place[0]][place[1]]
+
+    def derive(self, known: Mapping[Dimension, int]) -> tuple[Dimension, int, Equation] | None:
+        """Give a dimension that the known ones settle."""
+        for equation in self.equations:
+            if len(missing := equation.dimensions - known.keys()) == 1:
+                (dimension,) = missing
+                size = terms.solve(equation.zero, 0, dimension, known)
+                if size is not None and size >= (0 if "past" in words(str(dimension)) else 1):
+                    return dimension, size, equation
+        return None
+
+    def nearest_fit(self, dimension: Dimension, size: int, known: Mapping[Dimension, int]) -> int:
+        """Give the size closest to `size` that every window, stride and reshape takes."""
+        scope = {*known, dimension}
+        zero = [e.zero for e in self.equations if dimension in e.dimensions and e.dimensions <= scope]
+        positive = [each for each, used in self._positive if dimension in used and used <= scope]
+        used = set().union(*map(terms.dimensions, [*zero, *positive])) - {dimension}
+        return _nearest(dimension, size, frozenset((each, known[each]) for each in used), (*zero,), (*positive,))
+
+    def _from_names(self, symbols: Mapping[Dimension, Sum]) -> Iterator[Equation]:
+        for name, symbol in symbols.items():
+            if isinstance(name, str):
+                yield from _equation(symbol, terms.parse(name, symbols), "as its name says", name)
+
+    def _from_cache(
+        self, symbols: Mapping[Dimension, Sum], cache: Cache | None, genai: GenaiConfig | None
+    ) -> Iterator[Equation]:
+        if cache is None:
+            return
+        if genai:
+            for head in dict.fromkeys(self._forms[name][-1] for name, _ in cache.pasts):
+                yield from _equation(head, genai.head_size, f"from {FILE_NAME}")
+        if cache.tokens is None:
+            return
+        total = terms.add(self.size_at(cache.pasts[0]), self.size_at(cache.tokens))
+        for name, shape in self._declared.items():
+            if len(shape) < 2 or isinstance(shape[-1], int):
+                continue
+            last = dimension_at(name, shape, len(shape) - 1)
+            masks = "mask" in words(name) and not words(name) & {"encoder", "cross"}
+            covers = "total" in words(str(shape[-1])) or (masks and "encoder" not in words(str(shape[-1])))
+            if covers and last not in terms.dimensions(total):
+                written = terms.parse(last, symbols) if isinstance(last, str) else None
+                why = "the past and the new tokens together"
+                yield from _equation(written or symbols[last], total, why, None if written else last)
+
+
+def _equation(left: Size, right: Size, why: str, result: Dimension | None = None) -> Iterator[Equation]:
+    if isinstance(zero := terms.subtract(left, right), Sum):
+        yield Equation(zero, why, True, result)
+
+
+def _result(zero: Sum) -> Dimension | None:
+    """Give the dimension that stands alone on one side of an equation, against a sum or a window."""
+    for sign in (1, -1):
+        side = [(atom, factor) for atom, factor in zero.terms if factor * sign > 0]
+        if len(side) == 1 and zero.parts > 2:
+            atom, factor = side[0]
+            if factor == sign and not isinstance(atom, terms.Windows | terms.Product):
+                return atom
+    return None
+
+
+@lru_cache(maxsize=256)  # Every combination of `dims` asks again.
+def _nearest(
+    dimension: Dimension,
+    size: int,
+    known: frozenset[tuple[Dimension, int]],
+    zero: tuple[Sum, ...],
+    positive: tuple[Sum, ...],
+) -> int:
+    trying = dict(known)
+    for distance in range(_FARTHEST_SEARCH):
+        for candidate in (size + distance, size - distance):
+            trying[dimension] = candidate
+            if (
+                candidate > 0
+                and all(terms.evaluate(each, trying) == 0 for each in zero)
+                and all(terms.evaluate(each, trying) > 0 for each in positive)
+            ):
+                return candidate
+    return size

@@ -1,0 +1,138 @@
+"""Trying guessed inputs on the reference, and searching for sizes that it takes."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import onnxruntime as ort
+
+from orchestra._base.findings import RefusedError, refusal
+from orchestra._config.schema import SessionConfig
+from orchestra._preparer.inputs.axes.terms import Dimension, title
+from orchestra._preparer.inputs.guesses import Implied
+from orchestra._preparer.inputs.plan import InputPlan, Planner, plan_inputs
+from orchestra._preparer.inputs.shapes import show
+from orchestra._preparer.inputs.values import make_feed
+from orchestra._preparer.model.graph import Model
+from orchestra._preparer.reference.outputs import reference_session
+from orchestra._protocol.channel import Channel
+from orchestra._runtime.values import error_text, run_unbound
+
+_SEARCH_S = 20.0
+_MOST_TRIES = 500
+_MOST_ELEMENTS = 1 << 24
+_COMMON_SIZES = (256, 512, 48, 32, 64, 1, 224, 128, 320, 640, 1024, 80, 96, 16, 384, 16000, 3, 2, 4, 8, 28, 299)
+_MOST_KEYS_NAMED = 4
+
+Change = dict[Dimension, int]
+
+
+class _Reference:
+    def __init__(self, model: Model, session: Any) -> None:
+        self._model, self._session = model, session
+        self._deadline = time.monotonic() + _SEARCH_S
+
+    @property
+    def left_s(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def objection(self, plan: InputPlan) -> str | None:
+        """Give the error for the plan's first inputs: empty if there is none, and None if time ran out."""
+        feed, options = make_feed(self._model, plan, 0, 0), ort.RunOptions()
+        options.log_severity_level = 4
+        timer = threading.Timer(self.left_s, setattr, (options, "terminate", True))
+        timer.start()
+        try:
+            run_unbound(self._session, feed, options)
+        except Exception as error:  # The runtime's exceptions share no narrower base.
+            return None if options.terminate else error_text(error)
+        finally:
+            timer.cancel()
+        return ""
+
+
+def try_inputs(
+    model: Model, config: SessionConfig, implied: Implied, name: str, channel: Channel
+) -> dict[str, int]:
+    """Give the sizes to use in place of the first guess, by title. Refuse if no guess fits."""
+    plan = plan_inputs(model, config, implied)
+    if model.info.contexts or not (plan.guessed_sizes or plan.guessed_values):
+        return {}
+    channel.phase("loading the reference, to try the guessed inputs", name)
+    try:
+        reference = _Reference(model, reference_session(model.info.path, config.custom_ops))
+    except Exception:  # It says nothing of the guess, and is reported when the outputs are checked.
+        return {}
+    channel.phase("trying the guessed inputs", name, "request")
+    if not (error := reference.objection(plan)):
+        return {}
+    planner, tries = Planner(model, config, implied), 0
+    bases, objections = deque([(Change(), error)]), {_gist(error)}
+    while bases and tries < _MOST_TRIES and reference.left_s > 0:
+        base, said = bases.popleft()
+        for change in _changes(plan.guessed_sizes, base, said):
+            sizes = {title(dimension): size for dimension, size in change.items()}
+            if (candidate := _planned(planner, sizes)) is None:
+                continue
+            tries += 1
+            if (objection := reference.objection(candidate)) == "":
+                return sizes
+            if objection is None or tries >= _MOST_TRIES or reference.left_s <= 0:
+                break
+            if _gist(objection) not in objections:  # It may have got further, with another size still wrong.
+                objections.add(_gist(objection))
+                bases.append((change, objection))
+    if not plan.guessed_values and set(plan.guessed_sizes.values()) == {1} and len(objections) == 1:
+        return {}  # Only a batch was guessed, and it makes no difference.
+    raise _no_guess_fits(plan, error, tries)
+
+
+def _planned(planner: Planner, sizes: Mapping[str, int]) -> InputPlan | None:
+    try:
+        plan = planner.plan(sizes, only_first=True)
+    except RefusedError:
+        return None
+    return plan if plan.feeds[0].elements <= _MOST_ELEMENTS else None
+
+
+def _changes(guessed: Mapping[Dimension, int], base: Change, error: str) -> Iterator[Change]:
+    """Change the sizes that were alike together, as an image's sides are, and then each alone."""
+    alike: dict[int, list[Dimension]] = defaultdict(list)
+    for dimension, size in guessed.items():
+        if dimension not in base:
+            alike[size].append(dimension)
+    # A guess of 1 is a batch, which is seldom what is wrong.
+    for sizes in ([size for size in alike if size != 1], [1] if 1 in alike else []):
+        groups = [alike[size] for size in sizes if len(alike[size]) > 1]
+        groups += [[dimension] for size in sizes for dimension in alike[size]]
+        mentioned = [int(number) for number in re.findall(r"(?<![\w.\-/])[1-9]\d{0,5}(?![\w./])", error)]
+        candidates = dict.fromkeys([*(size for size in mentioned if size > 3), *_COMMON_SIZES])
+        for size, group in itertools.product(candidates, groups):
+            if size != guessed[group[0]]:
+                yield base | dict.fromkeys(group, size)
+
+
+def _gist(error: str) -> str:
+    """Give an error without its sizes. The numbers within a node's name stay."""
+    return re.sub(r"(?<![\w./])-?\d+(?![\w/])", "", error)
+
+
+def _no_guess_fits(plan: InputPlan, error: str, tries: int) -> RefusedError:
+    settings: dict[str, str] = {}
+    for dimension, size in sorted(plan.guessed_sizes.items(), key=lambda item: item[1] == 1):
+        if isinstance(dimension, str):
+            settings[f"dims.{dimension}"] = str(size)
+        else:
+            settings[f"inputs.{dimension[0]}.shape"] = show(plan.feeds[0].shapes.get(dimension[0], ()))
+    guesses = [f"{key} (guessed {value})" for key, value in settings.items()][:_MOST_KEYS_NAMED]
+    values = [f"inputs.{name}.value" for name in plan.guessed_values][:_MOST_KEYS_NAMED]
+    others = f", and {tries:,} other sizes" if tries else ""
+    message = f"the reference rejects the inputs that Orchestra guessed{others}: {error}"
+    hint = f"Set {' or '.join([*guesses, *values])}, or give real inputs as data."
+    return refusal("guess_rejected", message, key=next(iter([*settings, *values])), hint=hint)
