@@ -11,6 +11,8 @@ from orchestra._result.run import Result
 
 async def plan(request: Request, *, assume_present: bool = False) -> Result:
     async def body(run: Run) -> None:
+        run.tries_guesses = False  # That would create a session.
+
         async def one(variant: Variant) -> None:
             async with Case(
                 run, variant.config, variant.id, matrix_values=variant.values, judged=False

@@ -6,7 +6,7 @@ from orchestra._config.schema import SessionConfig
 
 
 class FittedConfig(SessionConfig):
-    fitted: dict[str, int] = {}  # noqa: RUF012 - pydantic copies it
+    fitted: dict[str, int] = {}
     """By each dimension's title."""
 
 

@@ -10,12 +10,13 @@ from functools import partial
 from orchestra._base.findings import CrashedError, RefusedError, under
 from orchestra._config.candidates import candidates
 from orchestra._config.loading import Config
+from orchestra._engine.guesses import plan_and_try
 from orchestra._engine.run import Run
-from orchestra._engine.session import Session, dump, record_strings
+from orchestra._engine.session import Session, record_strings
 from orchestra._engine.settings import Candidate, make_candidate, session_options
 from orchestra._engine.tasks import together
 from orchestra._link.child import Child
-from orchestra._protocol.preparer import CheckPresence, Describe, PlanSession, ReadModel
+from orchestra._protocol.preparer import CheckPresence, Describe, ReadModel
 from orchestra._protocol.sessions import Described, Opened, OpenRequest, PluginRef, SessionJob
 from orchestra._protocol.worker import Open
 from orchestra._providers.discovery import find_plugin
@@ -129,9 +130,8 @@ class _Chooser:
         return found
 
     async def _plan(self, choice: _Choice, worker: Child, opened: Opened) -> Session:
-        candidate = choice.current
+        candidate, planned = await plan_and_try(self._run, choice.current, opened)
         config, request = candidate.config, candidate.request
-        planned = await self._run.preparer.call(PlanSession(dump(config), request, opened))
         job = SessionJob(
             plugin=request.plugin,
             plan=planned.plan,

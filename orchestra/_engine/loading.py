@@ -9,6 +9,7 @@ from orchestra._base.findings import FindingsError, errors, under
 from orchestra._engine.case import Case
 from orchestra._engine.checker import Checker
 from orchestra._engine.compiled import use_compiled
+from orchestra._engine.guesses import unless_guessed
 from orchestra._engine.session import Session, blamed, dump, record_loaded
 from orchestra._judge.placement import placement_findings
 from orchestra._protocol.preparer import WriteFeeds
@@ -54,7 +55,8 @@ async def load(case: Case, *, bind: bool = True) -> None:
     if bind:
         for session in case.sessions:
             with blamed(session):
-                await _bind(case, session)
+                async with unless_guessed(case.run, session):
+                    await _bind(case, session)
     if (peak := case.peak_rss_bytes()) > case.result.memory.peak_rss_bytes:
         with case.editing_case() as result:
             result.memory.peak_rss_bytes = peak

@@ -75,6 +75,7 @@ class Run:
         self.interrupt = interrupt or Interrupt()
         self.strict = strict
         self.assume_present = assume_present
+        self.tries_guesses = True
         self.secrets = Secrets()
         self.folder = RunFolder(self.secrets)
         self.log = RunLog(self.folder, self.secrets)

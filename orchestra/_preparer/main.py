@@ -94,6 +94,13 @@ class Preparer:
         self._channel.phase("planning", command.request.settings.name)
         return plan_session(model, _session(command.config), command.request, command.opened)
 
+    @answers(asked.TryInputs)
+    def try_inputs(self, command: asked.TryInputs) -> dict[str, int]:
+        from orchestra._preparer.trial import try_inputs
+
+        model, shapes = self._model(command.config["model"]), command.translation.input_shapes
+        return try_inputs(model, _session(command.config), shapes, command.session, self._channel)
+
     @answers(asked.Seal)
     def seal(self, command: asked.Seal) -> None:
         from orchestra._preparer.model.contexts import write_seal
@@ -203,9 +210,9 @@ class Preparer:
 
 
 def _session(config: dict[str, Any]) -> SessionConfig:
-    from orchestra._config.schema import SessionConfig
+    from orchestra._config.fitted import FittedConfig
 
-    return SessionConfig.model_validate(config)
+    return FittedConfig.model_validate(config)
 
 
 def main() -> None:

@@ -94,6 +94,7 @@ def plan_session(model: Model, config: SessionConfig, request: OpenRequest, open
         model_files=tuple(map(str, model.files)),
         precision=coarsest(model.precision, translation.precision, seal.precision if seal else "fp32"),
         synthetic=checked.synthetic,
+        guessed_sizes=bool(inputs.guessed_sizes),
     )
 
 

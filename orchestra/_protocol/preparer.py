@@ -78,6 +78,15 @@ class PlanSession(Command[Planned]):
 
 
 @dataclass(frozen=True)
+class TryInputs(Command[dict[str, int]]):
+    """Run the guessed inputs on the reference, and give any sizes that must replace the guesses."""
+
+    config: dict[str, Any]
+    translation: Translation
+    session: str
+
+
+@dataclass(frozen=True)
 class Seal(Command[None]):
     """Note in a compiled model what it was compiled for."""
 

@@ -71,6 +71,7 @@ class Planned:
     model_files: tuple[str, ...]
     precision: Precision
     synthetic: bool
+    guessed_sizes: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

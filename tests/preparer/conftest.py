@@ -3,6 +3,7 @@ import itertools
 import onnx
 import pytest
 
+from guessing import weights
 from orchestra._preparer.model.graph import read_model
 
 
@@ -12,10 +13,12 @@ def model_of(tmp_path, monkeypatch):
     monkeypatch.setenv("ORCHESTRA_CACHE_DIR", str(tmp_path / "cache"))
     numbers = itertools.count()
 
-    def build(graph):
+    def build(graph, **arrays):
         header = '<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3, "com.microsoft": 1]>'
         path = tmp_path / f"model{next(numbers)}.onnx"
-        onnx.save(onnx.parser.parse_model(header + graph), path)
+        proto = onnx.parser.parse_model(header + graph)
+        proto.graph.initializer.extend(weights(**arrays))
+        onnx.save(proto, path)
         return read_model(path)
 
     return build

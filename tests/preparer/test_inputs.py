@@ -1,35 +1,14 @@
 import numpy as np
-import onnxruntime
 import pytest
 
-from orchestra._base.findings import RefusedError
-from orchestra._config.schema import SessionConfig
+from guessing import feed, plan, refused, run
 from orchestra._preparer.inputs.convert import from_numpy, to_numpy, write_data_set
-from orchestra._preparer.inputs.plan import plan_inputs
 from orchestra._preparer.inputs.values import expected_outputs, make_feed
 from orchestra._preparer.model.graph import read_model
 from orchestra._preparer.model.sources import fetch
 from orchestra._protocol import tensors
 
 PAIR = "g (float[A,B] x, float[A,B] z) => (float[A,B] y) { y = Add(x, z) }"
-
-
-def plan(model, implied=None, **keys):
-    return plan_inputs(model, SessionConfig(model="m", **keys), implied or {})
-
-
-def feed(model, seed=0, **keys):
-    return make_feed(model, plan(model, **keys), 0, seed)
-
-
-def refused(model, **keys):
-    with pytest.raises(RefusedError) as caught:
-        plan(model, **keys)
-    return caught.value
-
-
-def run(model, values):
-    return onnxruntime.InferenceSession(model.info.path, providers=["CPUExecutionProvider"]).run(None, values)
 
 
 @pytest.fixture

@@ -16,7 +16,6 @@ from orchestra._preparer.inputs.shapes import Sizes, Solution, Solver, show
 from orchestra._preparer.inputs.stored import DataSet, Stored
 from orchestra.plugin import Finding, Tensor
 
-
 _MOST_SIZES_LISTED = 8
 
 
@@ -61,7 +60,9 @@ def describe(
 
 def _listed(sizes: Sequence[int]) -> str:
     shown = ", ".join(map(str, sizes[:_MOST_SIZES_LISTED]))
-    return shown if len(sizes) <= _MOST_SIZES_LISTED else f"{shown} and {len(sizes) - _MOST_SIZES_LISTED:,} more"
+    return (
+        shown if len(sizes) <= _MOST_SIZES_LISTED else f"{shown} and {len(sizes) - _MOST_SIZES_LISTED:,} more"
+    )
 
 
 def broken_sums(solver: Solver, solutions: Sequence[Solution]) -> list[Finding]:
@@ -73,9 +74,13 @@ def broken_sums(solver: Solver, solutions: Sequence[Solution]) -> list[Finding]:
             if equation.broken(known) and (subject := equation.result) and choices[subject].key != "data":
                 others = sorted(f"{title(each)} = {known[each]}" for each in equation.dimensions - {subject})
                 message = f"{title(subject)} = {known[subject]} does not agree with {' and '.join(others)}"
-                hint = f"Leave it out, and it is derived ({equation.why}). A short mask leaves a cache unread."
+                hint = (
+                    f"Leave it out, and it is derived ({equation.why}). A short mask leaves a cache unread."
+                )
                 key = choices[subject].key
-                return [Finding(code="sizes_disagree", severity="warning", key=key, message=message, hint=hint)]
+                return [
+                    Finding(code="sizes_disagree", severity="warning", key=key, message=message, hint=hint)
+                ]
     return []
 
 
@@ -155,7 +160,8 @@ def _values(tensor: Tensor, fill: Fill) -> str:
     if fill.counts_up:
         return "counting up from the length of the past" if fill.after else "counting up"
     if fill.value is not None:
-        return str(fill.value) if isinstance(fill.value, list) else f"all {fill.value}"
+        one = isinstance(fill.value, list) or tensor.shape == ()
+        return str(fill.value) if one else f"all {fill.value}"
     whole = is_integer(tensor.dtype) or fill.indexes or fill.index_into
     noun = {"string": "words", "bool": "booleans"}.get(tensor.dtype, "integers" if whole else "numbers")
     text = f"random {noun}" + (f" in {fill.range[0]}..{fill.range[1]}" if fill.range else "")

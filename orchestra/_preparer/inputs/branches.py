@@ -43,7 +43,9 @@ class Switch:
         return [self.number, self.number + 1, self.number - 1] if self.test else [1, 0]
 
     def branch(self, then: bool) -> onnx.GraphProto:
-        graph: onnx.GraphProto = attribute(self.node, "then_branch" if then else "else_branch", onnx.GraphProto())
+        graph: onnx.GraphProto = attribute(
+            self.node, "then_branch" if then else "else_branch", onnx.GraphProto()
+        )
         return graph
 
 
@@ -83,10 +85,14 @@ def branch_notes(name: str, switches: Sequence[Switch], values: Sequence[Any]) -
     which = f'the If "{switch.node.name}"' if switch.node.name else "its If"
     if len(sides) != 1:
         if sides:
-            yield Finding(code="branch", severity="info", key=key, message=f"{name}: both branches of {which} run")
+            yield Finding(
+                code="branch", severity="info", key=key, message=f"{name}: both branches of {which} run"
+            )
         return
     then = sides.pop()
-    ran, other = (f"{'then' if side else 'else'} branch ({_count(switch.branch(side))})" for side in (then, not then))
+    ran, other = (
+        f"{'then' if side else 'else'} branch ({_count(switch.branch(side))})" for side in (then, not then)
+    )
     shown = str(bool(values[0])).lower() if switch.test is None else f"{values[0]:g}"
     message = f"{name}: {shown} runs the {ran} of {which}; its {other} is neither timed nor checked"
     hint = f"To run that one, set {key}.value."

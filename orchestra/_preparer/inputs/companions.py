@@ -1,4 +1,4 @@
-"""Inputs that describe other inputs, or the request as a whole: lengths, positions, sizes, rates and flags."""
+"""Inputs that describe other inputs, or the whole request: lengths, positions, sizes, rates and flags."""
 
 from __future__ import annotations
 
@@ -81,7 +81,9 @@ def by_name(tensor: Tensor, inputs: Sequence[Tensor], cache: Cache | None) -> Fi
     if few and (name & {"sr", "samplerate"} or ("rate" in name and name & {"sample", "sampling"})):
         return Fill(value=_SAMPLE_RATE, reason="a sample rate, by its name")
     if not is_integer(tensor.dtype):
-        if name & {"scale", "scales", "speed", "temperature"} or (few and name & {"rate", "ratio", "penalty"}):
+        if name & {"scale", "scales", "speed", "temperature"} or (
+            few and name & {"rate", "ratio", "penalty"}
+        ):
             return Fill(value=1, reason="a scale, by its name")
         return Fill(value=0.5, reason="a threshold, by its name") if few and "threshold" in name else None
     if name & _LENGTHS and few and (found := _named_length(name, inputs, cache)):

@@ -101,20 +101,24 @@ class Guesser:
             not isinstance(dimension, str),
         )
 
-    def _guess(self, dimension: Dimension, choices: Choices, known: Mapping[Dimension, int], steps: bool) -> Choice:
+    def _guess(
+        self, dimension: Dimension, choices: Choices, known: Mapping[Dimension, int], steps: bool
+    ) -> Choice:
         least, greatest = self._range(dimension)
         if twin := self._twin(dimension, choices):
             return Choice(known[twin], choices[twin].key, f"to match {terms.title(twin)}", "follows")
         tensor, axis = max(self.places[dimension], key=lambda place: len(self.declared[place[0].name]))
-        size = sizes.usual_size(tensor, self.declared[tensor.name], axis, self.relations.roles.get(dimension))
+        shape = list(self.declared[tensor.name])
+        if not isinstance(shape[-1], int):  # It may have turned out to be an image's channels.
+            shape[-1] = known.get(dimension_at(tensor.name, (*shape,), len(shape) - 1), shape[-1])
+        size = sizes.usual_size(tensor, (*shape,), axis, self.relations.roles.get(dimension))
         note = "assumed"
         if dimension in self._pasts:
             size = sizes.LENGTH if steps else 0
         elif steps and dimension in terms.dimensions(self._tokens):
             size, note = 1, "assumed: one new token after the past"
-        if dimension in self.limits:
-            size = min(size, self.limits[dimension])
-            note += f"; the model allows up to {self.limits[dimension]}"
+        if limit := self.relations.limit(dimension, self.limits, known):
+            size, note = min(size, limit), f"{note}; the model allows up to {limit}"
         if size and (fitting := self.relations.nearest_fit(dimension, size, known)) != size:
             size, note = fitting, f"assumed: the nearest to {size} that the model's operators take"
         if not least <= size <= greatest:
@@ -123,7 +127,9 @@ class Guesser:
 
     def _range(self, dimension: Dimension) -> tuple[int, float]:
         places = self.places[dimension]
-        ranges = [self.implied[t.name][axis] for t, axis in places if axis < len(self.implied.get(t.name, ()))]
+        ranges = [
+            self.implied[t.name][axis] for t, axis in places if axis < len(self.implied.get(t.name, ()))
+        ]
         least = max((low for low, _ in ranges), default=0)
         return least, min((high for _, high in ranges if high >= 0), default=math.inf)
 

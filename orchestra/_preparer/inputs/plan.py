@@ -114,11 +114,15 @@ class Planner:
             raise RefusedError(*list(dict.fromkeys(findings))[:_MOST_FINDINGS])
         feeds, solutions = [feed for feed, _ in solved], [solution for _, solution in solved]
 
-        size_bytes = sum(_size_bytes(tensor, feed.sources[tensor.name]) for feed in feeds for tensor in inputs)
+        size_bytes = sum(
+            _size_bytes(tensor, feed.sources[tensor.name]) for feed in feeds for tensor in inputs
+        )
         _check_memory(size_bytes, "dims" if config.dims else "data" if config.data else "inputs")
         shapes = [feed.shapes for feed in feeds]
         guessed = {name: fill for name, fill in fills.items() if name not in self._chosen}
-        notes, tables = assumptions.describe(self._generated, self._solver, solutions, guessed, set(self._given))
+        notes, tables = assumptions.describe(
+            self._generated, self._solver, solutions, guessed, set(self._given)
+        )
         notes += self._branch_notes(feeds)
         notes += assumptions.broken_sums(self._solver, solutions)
         notes += assumptions.out_of_bounds(fills, self._chosen)
@@ -127,7 +131,9 @@ class Planner:
         ranged = any(isinstance(source, Fill) and source.range for source in self._chosen.values())
         first = solutions[0].choices
         return InputPlan(
-            feeds=tuple(replace(f, label=label) for f, label in zip(feeds, labels(inputs, shapes), strict=True)),
+            feeds=tuple(
+                replace(f, label=label) for f, label in zip(feeds, labels(inputs, shapes), strict=True)
+            ),
             assumptions=tuple(notes),
             synthetic=bool(guessed) or ranged,
             tables=tables,
@@ -139,7 +145,9 @@ class Planner:
             guessed_values=tuple(t.name for t in inputs if t.name in guessed and is_integer(t.dtype)),
         )
 
-    def _solve(self, fitted: Mapping[str, int], findings: list[Finding]) -> Iterator[tuple[FeedPlan, Solution]]:
+    def _solve(
+        self, fitted: Mapping[str, int], findings: list[Finding]
+    ) -> Iterator[tuple[FeedPlan, Solution]]:
         count = 0
         for step in range(self._steps):
             data = self._sets[step % len(self._sets)] if self._sets else DataSet({}, {})
@@ -278,9 +286,7 @@ def _feed(
         source = sources.get(tensor.name)
         if isinstance(source, Fill) and source.value is not None:
             explicit.check_fits(tensor, source.value, shapes[tensor.name])
-        entry = (
-            Generated(source.settled(shapes), shapes[tensor.name]) if isinstance(source, Fill) else source
-        )
+        entry = Generated(source.settled(shapes), shapes[tensor.name]) if isinstance(source, Fill) else source
         settled[tensor.name] = entry
         if tensor.kind == "tensor" and entry is not None and entry.shape is not None:
             fed[tensor.name] = entry.shape

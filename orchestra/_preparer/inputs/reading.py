@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from orchestra._preparer.inputs.caches import Cache, find_cache
 from orchestra._preparer.inputs.convert import to_numpy
 from orchestra._preparer.inputs.fill import Fill
 from orchestra._preparer.inputs.flow import Flow
+from orchestra._preparer.inputs.relations import Beside, encoder_lengths
 from orchestra._preparer.inputs.roles import choose_fill
 from orchestra._preparer.inputs.stored import Stored
-from orchestra._preparer.model.genai import GenaiConfig, read_genai_config
+from orchestra._preparer.model.encoder import encoded_length
+from orchestra._preparer.model.genai import read_genai_config
 from orchestra._preparer.model.graph import Model
 from orchestra._protocol.tensors import ELEMENT_TYPES
 from orchestra.plugin import Tensor
@@ -31,7 +34,7 @@ class Reading:
     cache: Cache | None
     wants_past: bool
     """Whether the user has picked the branch that reads the cache."""
-    genai: GenaiConfig | None
+    beside: Beside
 
 
 def read(model: Model, generated: Sequence[Tensor], chosen: Mapping[str, Fill | Stored]) -> Reading:
@@ -56,7 +59,15 @@ def read(model: Model, generated: Sequence[Tensor], chosen: Mapping[str, Fill | 
         conditions=branches.taken(switches, values),
         cache=cache,
         wants_past=any(values.get(name) for name, fill in fills.items() if fill.tells_of),
-        genai=read_genai_config(Path(model.info.path)) if cache else None,
+        beside=_beside(model, cache),
+    )
+
+
+def _beside(model: Model, cache: Cache | None) -> Beside:
+    path = Path(model.info.path)
+    follows_encoder = encoder_lengths(tensor.shape or () for tensor in model.info.inputs)
+    return Beside(
+        read_genai_config(path) if cache else None, encoded_length(path) if follows_encoder else None
     )
 
 
@@ -64,5 +75,5 @@ def single_value(model: Model, tensor: Tensor, source: Fill | Stored | None) -> 
     """Give the value of an input that has one element, unless it is random."""
     if source is None:
         return None
-    value = source.value if isinstance(source, Fill) else to_numpy(stored.load(model, tensor, source))
+    value: Any = source.value if isinstance(source, Fill) else to_numpy(stored.load(model, tensor, source))
     return float(np.ravel(value)[0]) if value is not None and np.size(value) == 1 else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -12,9 +12,17 @@ from orchestra._preparer.inputs.axes.terms import Axis, Dimension, Size, Sum
 from orchestra._preparer.inputs.axes.trace import Demands
 from orchestra._preparer.inputs.caches import Cache
 from orchestra._preparer.inputs.flow import Flow, Shape, words
-from orchestra._preparer.model.genai import FILE_NAME, GenaiConfig
+from orchestra._preparer.model import encoder, genai
 
 _FARTHEST_SEARCH = 1024
+
+
+@dataclass(frozen=True)
+class Beside:
+    """What the files beside a model say of it."""
+
+    genai: genai.GenaiConfig | None
+    encoded_length: int | None
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,11 @@ def dimension_at(name: str, shape: Shape, axis: int) -> Dimension:
     return size if isinstance(size, str) else (name, axis)
 
 
+def encoder_lengths(shapes: Iterable[Shape]) -> list[str]:
+    names = dict.fromkeys(size for shape in shapes for size in shape if isinstance(size, str))
+    return [name for name in names if {"encoder", "length"} <= words(name)]
+
+
 class Relations:
     def __init__(
         self,
@@ -54,15 +67,18 @@ class Relations:
         flow: Flow | None,
         branches: Mapping[str, bool],
         cache: Cache | None,
-        genai: GenaiConfig | None,
+        beside: Beside,
     ) -> None:
         self._declared = declared
-        symbols = {
-            dimension: terms.free(dimension)
+        free = dict.fromkeys(
+            dimension_at(name, shape, axis)
             for name, shape in declared.items()
             for axis, size in enumerate(shape)
-            if not isinstance(size, int) and (dimension := dimension_at(name, shape, axis))
-        }
+            if not isinstance(size, int)
+        )
+        written = {name: terms.parse(name, free) for name in free if isinstance(name, str)}
+        self._written: dict[Dimension, Size] = {n: size for n, size in written.items() if size is not None}
+        symbols = {dimension: self._written.get(dimension, terms.free(dimension)) for dimension in free}
         self._forms = {
             name: tuple(
                 size if isinstance(size, int) else symbols[dimension_at(name, shape, axis)]
@@ -73,7 +89,11 @@ class Relations:
         demands = follow(flow.proto.graph, self._forms, branches) if flow and symbols else Demands()
         self.roles = demands.roles
         self._positive = [(size, terms.dimensions(size)) for size in demands.positive]
-        stated = [*self._from_names(symbols), *self._from_cache(symbols, cache, genai)]
+        stated = [
+            *self._from_names(),
+            *self._from_files(cache, beside),
+            *self._from_cache(cache),
+        ]
         found = (Equation(zero, op, False, _result(zero)) for zero, op in demands.zero.items())
         self.equations = [*stated, *found]
         self.results = {equation.result for equation in self.equations}
@@ -91,28 +111,40 @@ class Relations:
                     return dimension, size, equation
         return None
 
+    def limit(
+        self, dimension: Dimension, limits: Mapping[Dimension, int], known: Mapping[Dimension, int]
+    ) -> int | None:
+        """Give a dimension's own limit, or else one that keeps what follows from it within limits."""
+        found = [limits.get(dimension)]
+        for equation in self.equations:
+            result, unknown = equation.result, equation.dimensions - known.keys()
+            if result and result in limits and result != dimension and unknown == {dimension, result}:
+                found.append(terms.solve(equation.zero, 0, dimension, {**known, result: limits[result]}))
+        return min((size for size in found if size and size > 0), default=None)
+
     def nearest_fit(self, dimension: Dimension, size: int, known: Mapping[Dimension, int]) -> int:
         """Give the size closest to `size` that every window, stride and reshape takes."""
         scope = {*known, dimension}
         zero = [e.zero for e in self.equations if dimension in e.dimensions and e.dimensions <= scope]
         positive = [each for each, used in self._positive if dimension in used and used <= scope]
         used = set().union(*map(terms.dimensions, [*zero, *positive])) - {dimension}
-        return _nearest(dimension, size, frozenset((each, known[each]) for each in used), (*zero,), (*positive,))
+        return _nearest(
+            dimension, size, frozenset((each, known[each]) for each in used), (*zero,), (*positive,)
+        )
 
-    def _from_names(self, symbols: Mapping[Dimension, Sum]) -> Iterator[Equation]:
-        for name, symbol in symbols.items():
-            if isinstance(name, str):
-                yield from _equation(symbol, terms.parse(name, symbols), "as its name says", name)
+    def _from_names(self) -> Iterator[Equation]:
+        for name, size in self._written.items():
+            yield from _equation(terms.free(name), size, "as its name says", name)
 
-    def _from_cache(
-        self, symbols: Mapping[Dimension, Sum], cache: Cache | None, genai: GenaiConfig | None
-    ) -> Iterator[Equation]:
-        if cache is None:
-            return
-        if genai:
+    def _from_files(self, cache: Cache | None, beside: Beside) -> Iterator[Equation]:
+        if cache and beside.genai:
             for head in dict.fromkeys(self._forms[name][-1] for name, _ in cache.pasts):
-                yield from _equation(head, genai.head_size, f"from {FILE_NAME}")
-        if cache.tokens is None:
+                yield from _equation(head, beside.genai.head_size, f"from {genai.FILE_NAME}")
+        for name in encoder_lengths(self._declared.values()):
+            yield from _equation(terms.free(name), beside.encoded_length, f"from {encoder.FILE_NAME}")
+
+    def _from_cache(self, cache: Cache | None) -> Iterator[Equation]:
+        if cache is None or cache.tokens is None:
             return
         total = terms.add(self.size_at(cache.pasts[0]), self.size_at(cache.tokens))
         for name, shape in self._declared.items():
@@ -122,9 +154,8 @@ class Relations:
             masks = "mask" in words(name) and not words(name) & {"encoder", "cross"}
             covers = "total" in words(str(shape[-1])) or (masks and "encoder" not in words(str(shape[-1])))
             if covers and last not in terms.dimensions(total):
-                written = terms.parse(last, symbols) if isinstance(last, str) else None
-                why = "the past and the new tokens together"
-                yield from _equation(written or symbols[last], total, why, None if written else last)
+                why, result = "the past and the new tokens together", None if last in self._written else last
+                yield from _equation(self._forms[name][-1], total, why, result)
 
 
 def _equation(left: Size, right: Size, why: str, result: Dimension | None = None) -> Iterator[Equation]:

@@ -57,7 +57,7 @@ class Solver:
                 self.places.setdefault(dimension, []).append((tensor, axis))
             if free and flow and tensor.kind == "tensor":
                 self._read_limits(flow, tensor, free, reading.fills.get(tensor.name))
-        self.relations = Relations(self.declared, flow, reading.conditions, reading.cache, reading.genai)
+        self.relations = Relations(self.declared, flow, reading.conditions, reading.cache, reading.beside)
         self._guesser = Guesser(
             declared=self.declared,
             places=self.places,
@@ -92,14 +92,18 @@ class Solver:
 
         def cross(lists: Mapping[str, Sizes]) -> Iterator[Choices]:
             for values in itertools.product(*lists.values()):
-                listed = {name: Choice(size, f"dims.{name}") for name, size in zip(lists, values, strict=True)}
-                yield self._guesser.complete({**bound, **listed}, needed, fitted)
+                listed: Choices = {
+                    name: Choice(size, f"dims.{name}") for name, size in zip(lists, values, strict=True)
+                }
+                yield self._guesser.complete(bound | listed, needed, fitted)
 
         crossed = {name: values for name, values in self.dims.items() if name not in bound}
         for name in self._likely_followers(crossed):
             others = {other: values for other, values in crossed.items() if other != name}
             derived = [choices[name] for choices in cross(others)]
-            if all(each.basis == "follows" for each in derived) and {e.size for e in derived} == {*crossed[name]}:
+            if all(each.basis == "follows" for each in derived) and {e.size for e in derived} == {
+                *crossed[name]
+            }:
                 crossed = others
         for choices in cross(crossed):
             self._used |= {(name, choices[name].size) for name in self.dims}
@@ -111,7 +115,7 @@ class Solver:
             yield Solution(shapes, choices)
 
     def _likely_followers(self, dims: Mapping[str, Sizes]) -> list[str]:
-        """Give the lists that may only repeat what other lists imply, and so must not be crossed with them."""
+        """Give the lists that may only repeat what others imply, and so must not be crossed with them."""
         lists = [name for name, values in reversed(list(dims.items())) if len(values) > 1]
         tied = [name for name in lists if any(name in each.dimensions for each in self.relations.equations)]
         return sorted(tied, key=lambda name: name not in self.relations.results) if len(tied) > 1 else []
@@ -131,11 +135,14 @@ class Solver:
         implied = self.implied.get(tensor.name)
         return (None,) * (sizes.assumed_rank(self.reading.flow, tensor) if implied is None else len(implied))
 
-    def _read_limits(self, flow: Flow, tensor: Tensor, free: Mapping[int, Dimension], fill: Fill | None) -> None:
+    def _read_limits(
+        self, flow: Flow, tensor: Tensor, free: Mapping[int, Dimension], fill: Fill | None
+    ) -> None:
         rank = len(self.declared[tensor.name])
         limits = sizes.greatest_sizes(flow, tensor.name, rank) if tensor.shape is not None else {}
-        if fill and fill.masks and self.reading.genai and self.reading.genai.context_length:
-            limits[rank - 1] = self.reading.genai.context_length
+        genai = self.reading.beside.genai
+        if fill and fill.masks and genai and genai.context_length:
+            limits[rank - 1] = genai.context_length
         if fill and fill.counts_up and fill.range:
             limits[rank - 1] = int(fill.range[1] - fill.range[0]) + 1
         for axis, dimension in free.items():

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from orchestra._preparer.inputs.flow import SAME_SHAPE, SAME_VALUES, Flow, Shape, Use, is_integer, words
 from orchestra._preparer.inputs.axes.trace import Role
+from orchestra._preparer.inputs.flow import SAME_SHAPE, SAME_VALUES, Flow, Shape, Use, is_integer, words
 from orchestra._preparer.inputs.roles import table_axis
 from orchestra._preparer.model.walk import attribute
 from orchestra.plugin import Tensor

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from orchestra._base.findings import refusal
 from orchestra._preparer.inputs import stored
 from orchestra._preparer.inputs.convert import from_numpy, numpy_type
-from orchestra._preparer.inputs.plan import SEQUENCE_ITEMS, Generated, InputPlan
 from orchestra._preparer.inputs.fill import Fill
 from orchestra._preparer.inputs.flow import is_integer
+from orchestra._preparer.inputs.plan import SEQUENCE_ITEMS, Generated, InputPlan
 from orchestra._preparer.inputs.shapes import Sizes
 from orchestra._preparer.model.graph import Model
 from orchestra._protocol.tensors import Value
@@ -88,7 +88,9 @@ def _array(dtype: str, fill: Fill, shape: Sizes, random: np.random.Generator) ->
         value = np.array(fill.value, array.dtype)
         array[...] = value.reshape(shape) if value.size == array.size else value
     elif fill.counts_up:
-        array[...] = (np.arange(shape[-1]) if shape else 0) + (fill.range[0] if fill.range else 0) + fill.offset
+        array[...] = (
+            (np.arange(shape[-1]) if shape else 0) + (fill.range[0] if fill.range else 0) + fill.offset
+        )
     elif array.size:
         flat = array.reshape(-1)
         # In chunks, since numbers are drawn at up to eight times their final size.

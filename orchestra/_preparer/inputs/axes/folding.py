@@ -45,7 +45,8 @@ def _concat(call: Call, _: Form) -> Any:
     parts = []
     for slot, name in enumerate(call.inputs):
         value = call.trace.value(name)
-        parts.append(np.full(call.shape(slot), None) if value is None else value)  # type: ignore[arg-type]
+        shape: Any = call.shape(slot)
+        parts.append(np.full(shape, None) if value is None else value)
     return np.concatenate(parts, call.attribute("axis", 0))
 
 
@@ -58,7 +59,9 @@ def _filled(call: Call, shape: Any) -> Any:
 
 def _cast(call: Call, _: Form) -> Any:
     if call.attribute("to") == onnx.TensorProto.BOOL:
-        return np.frompyfunc(lambda size: int(size != 0) if isinstance(size, int) else None, 1, 1)(call.value(0))
+        return np.frompyfunc(lambda size: int(size != 0) if isinstance(size, int) else None, 1, 1)(
+            call.value(0)
+        )
     if call.attribute("to") not in (onnx.TensorProto.INT64, onnx.TensorProto.INT32):
         raise UnknownError  # Division would no longer round down.
     return call.value(0)

@@ -61,6 +61,8 @@ def _apply(call: Call) -> None:
     elif operator in layers.KEEP_SHAPE or operator in _RULES:
         shape = call.shape() if operator in layers.KEEP_SHAPE else _RULES[operator](call)
         trace.shapes[output] = shape
+        if operator == "Conv" or (operator in layers.KEEP_SHAPE and call.inputs[0] in trace.convolved):
+            trace.convolved.add(output)
         if operator == "Split" or operator.startswith("Skip"):
             trace.shapes.update(dict.fromkeys(filter(None, call.node.output), shape))
         if operator in FOLDS and _is_small(shape):

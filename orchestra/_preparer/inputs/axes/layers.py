@@ -98,7 +98,9 @@ def transposed_convolution(call: Call) -> Form:
     extras = call.attribute("output_padding") or [0] * len(shape[2:])
     sizes = [
         terms.add(terms.multiply(size, stride), span - stride - padding + extra)
-        for size, extra, (span, stride, padding) in zip(shape[2:], extras, _geometry(call, weight[2:]), strict=True)
+        for size, extra, (span, stride, padding) in zip(
+            shape[2:], extras, _geometry(call, weight[2:]), strict=True
+        )
     ]
     if call.attribute("output_shape") or call.attribute("auto_pad", b"").startswith(b"SAME"):
         sizes = [None] * len(sizes)

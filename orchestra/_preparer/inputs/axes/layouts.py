@@ -91,6 +91,10 @@ def split(call: Call) -> Form:
 def gather(call: Call) -> Form:
     table = call.shape()
     axis = call.attribute("axis", 0) % len(table)
+    if call.inputs[0] in call.trace.convolved and axis > 1 and terms.is_strided(table[axis]):
+        index = call.trace.value(call.inputs[1])
+        if index is not None and index.tolist() == 0:
+            call.equal(table[axis], 1)  # Only the first frame is read, so any more would be wasted work.
     return (*table[:axis], *call.shape(1), *table[axis + 1 :])
 
 
@@ -129,7 +133,8 @@ def pad(call: Call) -> Form:
 
 
 def broadcast(call: Call, *shapes: Form) -> Form:
-    result = list(max(shapes, key=len))
+    longest: Form = max(shapes, key=len)
+    result = list(longest)
     for shape in shapes:
         for axis in range(-len(shape), 0):
             size = shape[axis]

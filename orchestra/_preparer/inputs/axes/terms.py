@@ -113,12 +113,18 @@ def windows(size: Size, span: int, stride: int, overhang: int = 0) -> Size:
     if isinstance(size, int):
         return (size - span) // stride + 1
     if all(factor % stride == 0 for _, factor in size.terms):
-        return _sum({atom: factor // stride for atom, factor in size.terms}, (size.constant - span) // stride + 1)
+        return _sum(
+            {atom: factor // stride for atom, factor in size.terms}, (size.constant - span) // stride + 1
+        )
     return _sum({Windows(size, span, stride, overhang): 1}, 0)
 
 
 def divide(left: Size, right: Size) -> Size:
     return windows(left, right, right) if isinstance(right, int) else None
+
+
+def is_strided(size: Size) -> bool:
+    return isinstance(size, Sum) and any(isinstance(atom, Windows) for atom, _ in size.terms)
 
 
 def dimensions(size: Size) -> set[Dimension]:

@@ -40,6 +40,8 @@ class Trace:
     values: dict[str, NDArray[Any]] = field(default_factory=dict)
     """Small tensors of whole numbers, as arrays of `Size`."""
     constants: dict[str, onnx.TensorProto] = field(default_factory=dict)
+    convolved: set[str] = field(default_factory=set)
+    """The values that come straight from a convolution, so that each frame knows only of its window."""
     demands: Demands = field(default_factory=Demands)
 
     def define(self, name: str, tensor: onnx.TensorProto) -> None:

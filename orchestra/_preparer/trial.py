@@ -27,7 +27,30 @@ from orchestra._runtime.values import error_text, run_unbound
 _SEARCH_S = 20.0
 _MOST_TRIES = 500
 _MOST_ELEMENTS = 1 << 24
-_COMMON_SIZES = (256, 512, 48, 32, 64, 1, 224, 128, 320, 640, 1024, 80, 96, 16, 384, 16000, 3, 2, 4, 8, 28, 299)
+_COMMON_SIZES = (
+    256,
+    512,
+    48,
+    32,
+    64,
+    1,
+    224,
+    128,
+    320,
+    640,
+    1024,
+    80,
+    96,
+    16,
+    384,
+    16000,
+    3,
+    2,
+    4,
+    8,
+    28,
+    299,
+)
 _MOST_KEYS_NAMED = 4
 
 Change = dict[Dimension, int]

@@ -1,0 +1,49 @@
+"""Making sure that a model is never failed for inputs that Orchestra guessed."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import replace
+
+from orchestra._base.findings import CrashedError, FindingsError
+from orchestra._config.fitted import with_sizes
+from orchestra._engine.run import Run
+from orchestra._engine.session import Session, dump
+from orchestra._engine.settings import Candidate
+from orchestra._protocol.preparer import PlanSession, TryInputs
+from orchestra._protocol.sessions import Opened, Planned
+
+
+async def plan_and_try(run: Run, candidate: Candidate, opened: Opened) -> tuple[Candidate, Planned]:
+    """Plan a session, and plan it again if the reference needs other sizes than those guessed."""
+    config, request = candidate.config, candidate.request
+    planned = await run.preparer.call(PlanSession(dump(config), request, opened))
+    if not (planned.guessed_sizes and run.tries_guesses):
+        return candidate, planned
+    if sizes := await _try(run, candidate, planned):
+        candidate = replace(candidate, config=with_sizes(config, sizes))
+        planned = await run.preparer.call(PlanSession(dump(candidate.config), request, opened))
+    return candidate, planned
+
+
+@contextlib.asynccontextmanager
+async def unless_guessed(run: Run, session: Session) -> AsyncIterator[None]:
+    """Turn a failed request into a refusal, if the reference also rejects values that were guessed.
+
+    A model with fixed shapes is tried only now, so that it starts no later.
+    """
+    try:
+        yield
+    except FindingsError as error:
+        if error.verdict == "fail" and not session.planned.guessed_sizes:
+            await _try(run, session.candidate, session.planned)
+        raise
+
+
+async def _try(run: Run, candidate: Candidate, planned: Planned) -> dict[str, int]:
+    command = TryInputs(dump(candidate.config), planned.plan.translation, candidate.request.settings.name)
+    try:
+        return await run.preparer.call(command)
+    except CrashedError:  # A reference that dies is reported when the outputs are checked.
+        return {}

@@ -1,0 +1,26 @@
+"""A model is never failed for inputs that Orchestra guessed."""
+
+# Orchestra has no rule for Shrink, so only the reference can tell what size these take.
+ROWS = (
+    """(float[1,width] x) => (float[?,?] y) <int64[2] rows = {%s}> { s = Shrink(x) y = Reshape(s, rows) }"""
+)
+
+
+def test_a_rejected_guess_is_replaced_and_the_choice_is_printed(project):
+    done = project.run(ROWS % "-1, 37").expect(0)
+    assert done.session["tensors"]["x"]["shape"] == [1, 37]
+    assert "width = 37 (found by trial" in done.said("assumed_input")
+    assert "width = 37\n" in project.orchestra("init", "model.onnx").expect(0).stdout
+
+
+def test_when_no_guess_fits_the_refusal_names_the_key(project):
+    done = project.run(ROWS % "1009, 1013").expect(2)
+    assert "Set dims.width (guessed 224)" in done.said("guess_rejected")
+
+
+def test_rejected_values_of_a_fixed_shape_are_refused_unless_the_user_gave_them(project):
+    graph = (
+        """(int64[64] picks) => (float[64] y) <float[3] t = {1,2,3}> { i = Abs(picks) y = Gather(t, i) }"""
+    )
+    assert "inputs.picks.value" in project.run(graph).expect(2).said("guess_rejected")
+    project.run(graph, inputs={"picks": {"value": 7}}).expect(1)
