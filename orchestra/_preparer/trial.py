@@ -8,6 +8,7 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import onnxruntime as ort
@@ -15,8 +16,9 @@ import onnxruntime as ort
 from orchestra._base.findings import RefusedError, refusal
 from orchestra._config.schema import SessionConfig
 from orchestra._preparer.inputs.axes.terms import Dimension, title
+from orchestra._preparer.inputs.fill import Fill
 from orchestra._preparer.inputs.guesses import Implied
-from orchestra._preparer.inputs.plan import InputPlan, Planner, plan_inputs
+from orchestra._preparer.inputs.plan import Generated, InputPlan, Planner, plan_inputs
 from orchestra._preparer.inputs.shapes import show
 from orchestra._preparer.inputs.values import make_feed
 from orchestra._preparer.model.graph import Model
@@ -111,9 +113,22 @@ def try_inputs(
             if _gist(objection) not in objections:  # It may have got further, with another size still wrong.
                 objections.add(_gist(objection))
                 bases.append((change, objection))
-    if not plan.guessed_values and set(plan.guessed_sizes.values()) == {1} and len(objections) == 1:
-        return {}  # Only a batch was guessed, and it makes no difference.
+    if set(plan.guessed_sizes.values()) <= {1} and len(objections) == 1:
+        # At most a batch was guessed, and it makes no difference. Nor may the values, beside the user's own.
+        given = config.data or config.inputs
+        if not plan.guessed_values or (given and reference.objection(_with_ones(plan)) == error):
+            return {}
     raise _no_guess_fits(plan, error, tries)
+
+
+def _with_ones(plan: InputPlan) -> InputPlan:
+    first = plan.feeds[0]
+    ones = {
+        name: replace(source, fill=Fill(value=1))
+        for name in plan.guessed_values
+        if isinstance(source := first.sources[name], Generated)
+    }
+    return replace(plan, feeds=(replace(first, sources={**first.sources, **ones}),))
 
 
 def _planned(planner: Planner, sizes: Mapping[str, int]) -> InputPlan | None:
