@@ -21,8 +21,10 @@ from orchestra._config.problems import Problem, ProblemsError, shown
 from orchestra._config.runtime_keys import SESSION_OPTIONS, parse_session_options
 from orchestra._config.strict import Table, conflict
 from orchestra._config.tables import flatten
+from orchestra._config.verification import OutputEntry, ToleranceConfig, entries_for
 from orchestra._protocol.answers import Tolerance
 from orchestra._result.soak import Allowance
+from orchestra.plugin import Precision
 
 
 class FromEnvironment(Table):
@@ -203,17 +205,6 @@ class InputConfig(Table):
                 yield conflict((key,), other)
 
 
-class ToleranceConfig(Table):
-    """How far an output may be from its reference."""
-
-    rtol: Annotated[float, Field(ge=0)] | None = None
-    """Relative tolerance."""
-    atol: Annotated[float, Field(ge=0)] | None = None
-    """Absolute tolerance."""
-    cosine: Annotated[float, Field(ge=-1, le=1)] | None = None
-    """The least cosine similarity."""
-
-
 class VerifyConfig(ToleranceConfig):
     """How outputs are checked."""
 
@@ -223,11 +214,23 @@ class VerifyConfig(ToleranceConfig):
     """Inputs for the check."""
     samples: Annotated[int, Field(ge=1)] | None = None
     """How many different sets of inputs are generated for each shape. By default, up to 4."""
-    outputs: dict[str, ToleranceConfig] = {}
-    """Tolerances for single outputs."""
+    precision: Precision | None = None
+    """A precision that the provider computes in, if it is lower than its plugin says."""
+    outputs: dict[str, OutputEntry] = {}
+    """Limits for the outputs that a name or a glob selects. False leaves them out."""
+
+    def leaves_out(self, output: str) -> bool:
+        return entries_for(self.outputs, output)[-1:] == [False]
+
+    def scores_classes(self, output: str) -> bool:
+        """Tell whether `top1` or `kl` is set for this output in particular."""
+        return any((table.top1, table.kl) != (None, None) for table in self._tables(output))
+
+    def _tables(self, output: str) -> list[ToleranceConfig]:
+        return [entry for entry in entries_for(self.outputs, output) if not isinstance(entry, bool)]
 
     def tolerance(self, output: str) -> Tolerance:
-        tables = (self, self.outputs.get(output, self))
+        tables = (self, *self._tables(output))
         given = {key: value for table in tables for key, value in table if value is not None}
         return Tolerance(**{key: given.get(key) for key in ToleranceConfig.model_fields})
 

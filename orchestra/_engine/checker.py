@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from orchestra._base.findings import CrashedError, FindingsError, StoppedError
+from orchestra._engine import references
 from orchestra._engine.run import Run
-from orchestra._engine.session import Session
-from orchestra._judge.checks import coarsest, combine
-from orchestra._protocol.answers import Answer, Reference, Tolerance
-from orchestra._protocol.preparer import CheckOutputs, MakeReferences, SaveEvidence
-from orchestra._protocol.worker import Collect, CollectWatched, Record
+from orchestra._engine.session import Session, dump
+from orchestra._engine.standard import neighbours, standard
+from orchestra._judge.standing import Standing
+from orchestra._protocol.answers import Answer, Feed, Reference
+from orchestra._protocol.preparer import FindVacuous, JudgeAnswer, SaveEvidence, WriteBolderFeeds
+from orchestra._protocol.worker import Collect, CollectWatched
 from orchestra._result.outputs import OutputCheck, VerifyResult
 from orchestra._result.verdicts import worst
 
@@ -26,11 +27,18 @@ class Checker:
         self._case = case
         self._session = session
         self._folder = folder
-        self._precision = session.planned.precision
+        self.standard = standard(session)
+        self._other: Session | None = None
+        self._standing = Standing(len(session.job.feeds.checked))
+        self._neighbours = neighbours(session.job.feeds.checked)
         self._references: list[Reference] = []
         self._last_compared: dict[int, str] = {}
         with self._editing() as result:
-            result.synthetic_inputs, result.precision = session.planned.synthetic, self._precision
+            result.synthetic_inputs, result.precision = session.planned.synthetic, self.standard.precision
+            outputs = session.planned.plan.model.outputs
+            result.left_out = [
+                tensor.name for tensor in outputs if tensor.name not in self.standard.tolerances
+            ]
             result.verdict, result.reason = "inconclusive", _NOT_YET
 
     @contextlib.contextmanager
@@ -39,47 +47,58 @@ class Checker:
             yield result.verify
 
     async def compute_references(self) -> None:
-        session, feeds = self._session, self._session.job.feeds.checked
-        if session.config.checks.against:
-            return
-        command = MakeReferences(
-            source=session.config.model,
-            feeds=feeds,
-            session=session.name,
-            custom_ops=session.config.custom_ops,
-        )
-        try:
-            self._references = await self._run.preparer.call(command)
-        except CrashedError as error:
-            reason = f"the reference did not finish: {error.findings[0].message}"
-            self._references = [Reference(reason=reason) for _ in feeds]
-        recorded = any(reference.recorded for reference in self._references)
-        with self._editing() as result:
-            result.reference = "recorded outputs" if recorded else "the CPU provider, unoptimised"
+        if not self._session.config.checks.against:
+            await self._take_references()
 
     async def record_references(self, sessions: Mapping[str, Session]) -> None:
         """Take the references from the session that `against` names, which must be loaded."""
-        if not (name := self._session.config.checks.against):
-            return
-        other = sessions[name]
-        self._precision = coarsest(self._precision, other.planned.precision)
+        if name := self._session.config.checks.against:
+            self._other = sessions[name]
+            self.standard = standard(self._session, self._other)
+            await self._take_references()
+
+    async def _references_for(self, feeds: tuple[Feed, ...]) -> list[Reference]:
+        if self._other is None:
+            return await references.computed(self._run, self._session, feeds)
+        return [await references.from_session(self._run, self._other, self.standard, feed) for feed in feeds]
+
+    async def _take_references(self) -> None:
+        feeds = self._session.job.feeds.checked
+        self._references = found = await self._references_for(feeds)
+        self._standing.vacuous = await self._run.preparer.call(
+            FindVacuous(self.standard, feeds, tuple(found))
+        )
+        source = (
+            "recorded outputs" if any(each.recorded for each in found) else "the CPU provider, unoptimised"
+        )
         with self._editing() as result:
-            result.reference, result.precision = f"session {name}", self._precision
-        self._references = []
-        for feed in self._session.job.feeds.checked:
-            try:
-                paths = [f"{feed.path}.reference", f"{feed.path}.again"]
-                for path in paths:
-                    await other.worker.call(Record(name, feed, path))
-            except (CrashedError, StoppedError):
-                raise
-            except FindingsError as error:
-                self._references.append(Reference(reason=f"in session {name}, {error.findings[0].message}"))
+            result.reference = f"session {self._other.name}" if self._other else source
+            result.precision, result.rejected = self.standard.precision, any(each.rejected for each in found)
+
+    async def try_other_inputs(self) -> None:
+        """Look for inputs that make a vacuous output move, and judge the answers to them."""
+        session, standing, call = self._session, self._standing, self._run.preparer.call
+        translation, first = session.job.plan.translation, session.job.feeds.checked[0]
+        if not standing.vacuous or session.result.verify.verdict == "fail" or translation.replays_buffers:
+            return
+        feeds = await call(WriteBolderFeeds(config=dump(session.config), translation=translation, like=first))
+        for feed, reference in zip(feeds, await self._references_for(tuple(feeds)), strict=True):
+            pair = FindVacuous(self.standard, (first, feed), (self._references[0], reference))
+            moved = standing.vacuous.keys() - (await call(pair)).keys() if reference.path else set()
+            if not moved or await references.record(session, feed, path := f"{feed.path}.answer"):
                 continue
-            again = await self._compare(paths[1], Reference(path=paths[0]), {})
-            unstable = tuple(output for output, check in again.items() if check.verdict == "fail")
-            reason = f"session {name} is random: two runs on the same inputs disagree" if unstable else ""
-            self._references.append(Reference(path=paths[0], unstable=unstable, reason=reason))
+            checks = await self._compare(path, feed, reference, self._references[:1])
+            verdict = worst(check.verdict for check in checks.values())
+            # Bolder inputs may overflow fp16, or leave the range that a quantisation was made for.
+            if verdict == "pass" or (
+                verdict == "fail" and self.standard.precision not in ("fp16", "quantised")
+            ):
+                standing.vacuous = {name: why for name, why in standing.vacuous.items() if name not in moved}
+                with self._editing() as result:
+                    result.checks, result.checked = result.checks + 1, result.checked + 1
+                await self._record(
+                    None, checks, f"before the timed window ({feed.label})", feed, reference, path
+                )
 
     async def check(self, when: str, *, fresh: bool = True) -> Counter[str]:
         """Judge each lane's answers, and give the errors of the requests that failed."""
@@ -125,36 +144,50 @@ class Checker:
             Path(path).unlink(missing_ok=True)
 
     async def _compare(
-        self, path: str, reference: Reference, tolerances: dict[str, Tolerance]
+        self, path: str, feed: Feed, reference: Reference, others: Iterable[Reference]
     ) -> dict[str, OutputCheck]:
-        return await self._run.preparer.call(CheckOutputs(path, reference, tolerances, self._precision))
+        command = JudgeAnswer(
+            standard=self.standard, path=path, feed=feed, reference=reference, others=tuple(others)
+        )
+        return await self._run.preparer.call(command)
 
     async def _judge(self, answer: Answer, when: str) -> None:
         session, reference = self._session, self._references[answer.feed]
-        feed, settings = session.job.feeds.checked[answer.feed], session.config.checks
-        tolerances = {
-            tensor.name: settings.tolerance(tensor.name) for tensor in session.planned.plan.model.outputs
-        }
-        checks = await self._compare(answer.path, reference, tolerances)
+        feed, others = session.job.feeds.checked[answer.feed], self._neighbours[answer.feed]
+        checks = await self._compare(
+            answer.path, feed, reference, (self._references[each] for each in others)
+        )
         places = [feed.label, f"lane {answer.lane}" if session.config.concurrency > 1 else ""]
         if where := ", ".join(filter(None, places)):
             when = f"{when} ({where})"
-        failed_before = session.result.verify.verdict == "fail"
+        await self._record(answer.feed, checks, when, feed, reference, answer.path)
+
+    async def _record(
+        self,
+        index: int | None,
+        checks: dict[str, OutputCheck],
+        when: str,
+        feed: Feed,
+        reference: Reference,
+        path: str,
+    ) -> None:
+        for check in checks.values():
+            if check.verdict == "fail":
+                check.reason = f"was wrong {when}: {check.reason}"
+        earlier = self._session.result.verify
+        failed_before = earlier.verdict == "fail"
+        self._standing.add(index, checks, earlier.outputs)
         with self._editing() as result:
-            for name, check in checks.items():
-                if check.verdict == "fail":
-                    check.reason = f"was wrong {when}: {check.reason}"
-                earlier = [result.outputs[name]] if name in result.outputs else []
-                result.outputs[name] = combine([*earlier, check])
+            result.outputs = self._standing.outputs()
             result.verdict = worst(check.verdict for check in result.outputs.values())
             result.reason = next(
                 (c.reason for c in result.outputs.values() if c.verdict == result.verdict), ""
             )
         if result.verdict == "fail" and not failed_before:
             self._run.folder.sync()
-            await self._save_evidence(feed.path, reference, answer)
+            await self._save_evidence(feed.path, reference, path)
 
-    async def _save_evidence(self, inputs: str, reference: Reference, answer: Answer) -> None:
+    async def _save_evidence(self, inputs: str, reference: Reference, actual: str) -> None:
         if (run_folder := self._run.folder.path) is None or reference.path is None:
             return
         evidence = Path("evidence", self._folder.name)
@@ -162,7 +195,7 @@ class Checker:
             source=self._session.config.model,
             inputs=inputs,
             expected=reference.path,
-            actual=answer.path,
+            actual=actual,
             folder=str(run_folder / evidence),
         )
         await self._run.preparer.call(command)

@@ -45,6 +45,8 @@ async def prepare(case: Case, *, bind: bool = True) -> None:
     for checker in case.checkers.values():
         await checker.record_references({session.name: session for session in case.sessions})
     await case.check("before the timed window")
+    for checker in case.checkers.values():
+        await checker.try_other_inputs()
 
 
 async def load(case: Case, *, bind: bool = True) -> None:

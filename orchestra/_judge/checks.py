@@ -27,6 +27,7 @@ def combine(checks: Iterable[OutputCheck]) -> OutputCheck:
         max_abs_error=None if unbounded else max(figures("max_abs_error"), default=None),
         max_rel_error=max(figures("max_rel_error"), default=None),
         cosine=min(figures("cosine"), default=None),
+        rms_limit=max(figures("rms_limit"), default=None) if verdict == "pass" else lead.rms_limit,
     )
 
 

@@ -8,14 +8,13 @@ from orchestra._judge import limits
 from orchestra._judge.diagnosis import diagnose
 from orchestra._judge.gil import gil_findings
 from orchestra._judge.thresholds import parse_threshold
-from orchestra._result.outputs import VerifyResult
+from orchestra._judge.verification import verification, withhold_passes
 from orchestra._result.run import CaseResult
 from orchestra._result.session import SessionResult
-from orchestra._result.verdicts import Judgement, worst
+from orchestra._result.verdicts import worst
 from orchestra.plugin import Finding
 
 _NOTABLE_LOOP_SHARE = 0.05
-_MOST_NAMES = 6
 
 
 def conclude(case: CaseResult) -> None:
@@ -25,9 +24,9 @@ def conclude(case: CaseResult) -> None:
         message = f"the run was suspended for {format_duration(case.suspended_s)}, which no figure counts"
         case._note([Finding(code="suspended", severity="warning", message=message)])
     for name, session in case.sessions.items():
-        findings, verdict = _verification(session.verify)
+        findings, verdict = verification(session.verify)
         findings += judge_load(session, case.memory.peak_rss_bytes) + _overload(session) + _loop_cost(session)
-        findings += gil_findings(session, case)
+        findings += withhold_passes(session) + gil_findings(session, case)
         verdicts = [verdict, *(judged.verdict for judged in session.thresholds)]
         if errors(findings):
             verdicts.append("fail")
@@ -86,38 +85,3 @@ def _loop_cost(session: SessionResult) -> list[Finding]:
     message = f"the measuring loop costs {cost} a request, {share:.0%} of the median"
     hint = "A caller in C would not pay that. It is not taken off any figure."
     return [Finding(code="loop_cost", severity="warning", message=message, hint=hint)]
-
-
-def _verification(result: VerifyResult) -> tuple[list[Finding], Judgement]:
-    """Only a check that was asked for can leave the run inconclusive."""
-    saved = f" The inputs and both answers are in the run folder, under {result.evidence}."
-    findings = [
-        Finding(
-            code="output_differs",
-            message=f'the output "{name}" {check.reason}',
-            hint=f"The reference is {result.reference}." + (saved if result.evidence else ""),
-        )
-        for name, check in result.outputs.items()
-        if check.verdict == "fail"
-    ]
-    undecided: dict[str, list[str]] = {}
-    for name, check in result.outputs.items():
-        if check.verdict == "inconclusive":
-            undecided.setdefault(check.reason, []).append(name)
-    findings += [
-        Finding(
-            code="verify_inconclusive",
-            severity="warning",
-            message=f"{_quoted(names)} could not be checked: {reason}",
-            hint="verify.inputs, data with recorded outputs, or verify.against may settle it.",
-        )
-        for reason, names in undecided.items()
-    ]
-    if result.verdict == "fail" or (result.required and result.verdict == "inconclusive"):
-        return findings, result.verdict
-    return findings, "pass"
-
-
-def _quoted(names: list[str]) -> str:
-    text = ", ".join(f'"{name}"' for name in names[:_MOST_NAMES])
-    return f"{text} and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else text

@@ -2,46 +2,58 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orchestra._judge.checks import combine
+from orchestra._judge.distance import Distance, distance
+from orchestra._judge.noise import Layout, Noise, assumed_noise, is_whole, layout, noise_at, sample, wide
+from orchestra._judge.tolerances import given_limits
 from orchestra._protocol.answers import Tolerance
 from orchestra._result.outputs import OutputCheck
 from orchestra.plugin import Precision
 
+MOST_NOISES = 8.0
+"""How many times the model's noise an error may be. Right answers reach five."""
+_MOST_TAILS = 3.0  # How much further than the twin's worst element one of the answer's may stand out.
+_MOST_SIGNAL = 0.5  # Right answers stay under 0.3 of the signal, and another input's is at 1.4.
+_NOISES_PAST_SIGNAL = (
+    4.0  # An error past that share of the signal is wrong from here on, and undecided below.
+)
+_MOST_GAIN = 0.1
+_GAIN_ELEMENTS = 16
+_MEAN_TO_RMS = math.sqrt(math.pi / 2)
 
-@dataclass(frozen=True)
-class _Default:
-    rtol: float
-    atol_share: float
-    """Of the output's typical size: rounding errors scale with what was summed, not with each result."""
-    cosine: float | None
-    tail: float = 1.0
-    """The size used may rise to this multiple of the typical one, as far as the output's peak does."""
-    gain: float | None = None
-    """How far the norm may be off, where wide limits and a cosine would both let a wrong scale through."""
 
+@dataclass(frozen=True, kw_only=True)
+class Yardsticks:
+    """What is known of the model, beyond its answer to one input."""
 
-_DEFAULTS: dict[Precision, _Default] = {
-    "fp32": _Default(1e-3, 1e-3, None, tail=5.0),
-    "tf32": _Default(1e-2, 2e-2, 0.999),
-    "fp16": _Default(1e-2, 5e-2, 0.999),
-    "bf16": _Default(5e-2, 2e-1, 0.99),
-    "quantised": _Default(1e-1, 1.0, 0.95, tail=6.0, gain=0.1),
-}
-_RECORDED_RTOL = 1e-3
-_LEAST_ATOL = 1e-5
-_TYPICAL_PERCENTILE = 75  # Low enough to pass over a mask's huge negative values.
+    noise: Noise | None = None
+    """None assumes what is typical of the precision."""
+    others: Sequence[NDArray[Any]] = ()
+    """The reference's answers to other inputs of the same shape, or their samples. They give the signal."""
+    shown: NDArray[np.bool_] | None = None
+    """True at the elements that count, in the output's shape."""
+    converted: bool = False
+    """Whether the answer comes from a conversion of the reference's model, which noise does not excuse."""
 
 
 def compare(
-    actual: Any, expected: Any, tolerance: Tolerance, precision: Precision, *, recorded: bool = False
+    actual: Any,
+    expected: Any,
+    tolerance: Tolerance,
+    precision: Precision,
+    *,
+    recorded: bool = False,
+    yardsticks: Yardsticks = Yardsticks(),
 ) -> OutputCheck:
-    """An element matches when `|actual - expected| <= atol + rtol * |expected|`."""
+    """Judge by the limits that the user set, or those for recorded outputs, or else by noise and signal."""
     if isinstance(expected, dict) and isinstance(actual, dict):
         if actual.keys() != expected.keys():
             return _differs(f"its keys are {list(actual)[:8]}, not {list(expected)[:8]}")
@@ -54,12 +66,19 @@ def compare(
         if len(actual) != len(expected):
             return _differs(f"it has {len(actual)} items, not {len(expected)}")
         pairs = zip(actual, expected, strict=True)
-        return combine(compare(a, e, tolerance, precision, recorded=recorded) for a, e in pairs)
+        return combine(
+            compare(
+                a, e, tolerance, precision, recorded=recorded, yardsticks=Yardsticks(noise=yardsticks.noise)
+            )
+            for a, e in pairs
+        )
     if actual.shape != expected.shape:
         return _differs(f"its shape is {list(actual.shape)}, not {list(expected.shape)}")
     if expected.dtype.kind in "OU" or actual.dtype.kind in "OU":
         return _compare_text(actual, expected)
-    return _compare_numbers(actual, expected, tolerance, precision, recorded)
+    if limits := given_limits(expected, tolerance, precision, recorded):
+        return _by_limits(actual, expected, limits, recorded, yardsticks.shown)
+    return _by_noise(actual, expected, yardsticks.noise or assumed_noise(precision), yardsticks)
 
 
 def _differs(reason: str) -> OutputCheck:
@@ -87,98 +106,149 @@ def _compare_text(actual: NDArray[Any], expected: NDArray[Any]) -> OutputCheck:
     )
 
 
-def _wide(array: NDArray[Any]) -> NDArray[Any]:
-    if array.dtype == np.bool_:
-        array = array.view(np.uint8)  # A poisoned byte is neither false nor true.
-    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64).reshape(-1)
+def _figures(found: Distance, expected: NDArray[Any]) -> OutputCheck:
+    check = OutputCheck(verdict="pass", max_abs_error=found.largest if math.isfinite(found.largest) else None)
+    if found.shown:
+        check.max_rel_error, check.cosine = found.largest_relative, found.cosine
+        check.worst_index = _index(found.largest_at, expected.shape)
+        check.rms_error = found.rms(found.errors)
+    return check
 
 
-def _limits(
-    expected: NDArray[Any], sizes: NDArray[Any], tolerance: Tolerance, precision: Precision, recorded: bool
-) -> tuple[float | None, float | None, float | None]:
-    """The rtol, atol and least cosine. Setting one kind of limit turns off the default of the other."""
-    by_element = tolerance.rtol is not None or tolerance.atol is not None
-    if tolerance.cosine is not None and not by_element:
-        return None, None, tolerance.cosine
-    default = _DEFAULTS[precision]
-    whole = expected.dtype == np.bool_ or "int" in expected.dtype.name
-    cosine = None
-    if whole and not (precision == "quantised" and expected.dtype.kind in "iu" and expected.itemsize == 1):
-        rtol, atol = 0.0, 0.0
-    elif recorded:
-        rtol, atol = _RECORDED_RTOL, _LEAST_ATOL
-    elif whole:
-        rtol, atol = 0.0, max(1.0, 0.05 * float(sizes.max(initial=0)))
-    else:
-        typical = _typical(sizes[sizes > 0]) if sizes.any() else 0.0
-        scale = min(default.tail * typical, float(sizes.max(initial=0)))
-        rtol, atol = default.rtol, max(_LEAST_ATOL, default.atol_share * scale)
-        cosine = default.cosine if typical > _LEAST_ATOL else None
-    if not by_element:
-        return rtol, atol, cosine
-    return (
-        rtol if tolerance.rtol is None else tolerance.rtol,
-        atol if tolerance.atol is None else tolerance.atol,
-        tolerance.cosine,
+def _undefined(found: Distance) -> OutputCheck:
+    reason = (
+        f"the reference is NaN in {found.undefined} of {found.shown} elements, so these inputs prove nothing"
     )
+    return OutputCheck(verdict="inconclusive", reason=reason)
 
 
-def _typical(sizes: NDArray[Any]) -> float:
-    """Give what `np.percentile` would. Its first call imports `numpy.ma`, which takes 10 ms."""
-    below, share = divmod((sizes.size - 1) * _TYPICAL_PERCENTILE / 100, 1)
-    places = [int(below), min(int(below) + 1, sizes.size - 1)]
-    low, high = np.partition(sizes, places)[places]
-    return float(low + (high - low) * share)
+def _fail_at_worst(
+    check: OutputCheck, size: str, found: Distance, actual: NDArray[Any], expected: NDArray[Any]
+) -> OutputCheck:
+    """Give a failure whose reason leads with the error's `size`."""
+    index = _index(found.worst_at, expected.shape)
+    got, want = (wide(each.reshape(-1)[found.worst_at :][:1])[0] for each in (actual, expected))
+    parts = [
+        size if math.isfinite(found.largest) else "its error is unbounded",
+        f"{found.off} of {found.shown} elements are off" if found.off else "",
+        f"the worst, at {index}, is {got:.7g}, not {want:.7g}",
+    ]
+    reason = "; ".join(filter(None, parts))
+    if np.isnan(got):
+        reason += " (an element that the provider never wrote also reads as NaN)"
+    return replace(check, verdict="fail", reason=reason, worst_index=index)
 
 
-def _cosine(got: NDArray[Any], want: NDArray[Any]) -> float | None:
-    peaks = [float(np.abs(vector).max(initial=0)) for vector in (got, want)]
-    if not all(peaks):
-        return 0.0 if any(peaks) else None
-    got, want = got / peaks[0], want / peaks[1]
-    return min(1.0, float(np.vdot(got, want).real / np.linalg.norm(got) / np.linalg.norm(want)))
+def _by_limits(
+    actual: NDArray[Any],
+    expected: NDArray[Any],
+    limits: Tolerance,
+    recorded: bool,
+    shown: NDArray[np.bool_] | None,
+) -> OutputCheck:
+    """An element matches when `|actual - expected| <= atol + rtol * |expected|`."""
+    rtol, atol = limits.rtol or 0.0, math.inf if limits.atol is None else limits.atol
+    found = distance(actual, expected, lambda want: atol + rtol * np.abs(want), 1.0, shown=shown)
+    if found.undefined and not recorded:
+        return _undefined(found)
+    check = replace(_figures(found, expected), rtol=limits.rtol, atol=limits.atol, min_cosine=limits.cosine)
+    if found.off:
+        size = f"it is off by up to {found.largest:.3g}"
+        if math.isfinite(found.worst_score):
+            size += f", {_times(found.worst_score)} the limit"
+        return _fail_at_worst(check, size, found, actual, expected)
+    if limits.cosine is not None and check.cosine is not None and check.cosine < limits.cosine:
+        check.verdict = "fail"
+        check.reason = f"its cosine with the reference is {check.cosine:.5f}, under {limits.cosine}"
+    return check
+
+
+def element_limit(want: NDArray[Any], noise: Noise, lying: Layout) -> NDArray[Any]:
+    """Give how far each of these elements may move, in an answer that is otherwise as exact as the twin."""
+    return _MOST_TAILS * noise.tail * noise_at(want, noise, lying)
+
+
+def _by_noise(actual: NDArray[Any], expected: NDArray[Any], noise: Noise, known: Yardsticks) -> OutputCheck:
+    lying = layout(expected, known.shown)
+    found = distance(
+        actual,
+        expected,
+        lambda want: noise_at(want, noise, lying),
+        MOST_NOISES,
+        shown=known.shown,
+        fill_below=lying.fill_below,
+        fills_saturate=noise.precision != "fp32",
+    )
+    if found.undefined:
+        return _undefined(found)
+    check, signal = _figures(found, expected), _signal(expected, noise, lying, known)
+    error, own_noise, score = found.rms(found.errors), found.rms(found.units), found.rms(found.scores)
+    # The first figure is swayed by the many small elements, and the second by the few large ones.
+    noises = max(score, error / own_noise) if found.live else 0.0
+    share = score / signal.score if signal.score else 0.0
+    if found.live:
+        check.noise, check.signal = own_noise, signal.rms if signal.between_inputs else None
+        check.rms_limit = own_noise * min(MOST_NOISES, _MOST_SIGNAL * signal.score or math.inf)
+    basis = f"the {'noise' if noise.measured else 'noise assumed'} at {noise.precision}"
+    basis = basis.replace("at quantised", "for a quantised model")
+    of_signal = f"{share:.0%} of its {'signal' if signal.between_inputs else 'spread'}"
+    size = f"it is off by {error:.3g} (root mean square), {_times(noises)} {basis}"
+    if share >= 0.01:
+        size += f" and {of_signal}"
+    drowned = share > _MOST_SIGNAL
+    unrelated = known.converted and found.live >= _GAIN_ELEMENTS and score >= signal.own_score > 0
+    if noises > MOST_NOISES or (drowned and (noises > _NOISES_PAST_SIGNAL or unrelated)):
+        return _fail_at_worst(check, size, found, actual, expected)
+    level = _MEAN_TO_RMS * found.plain_scores / max(1, found.live)
+    if found.worst_score > _MOST_TAILS * noise.tail * max(1.0, level):
+        size = f"it is off by up to {found.largest:.3g}, {_times(found.worst_score)} {basis}"
+        return _fail_at_worst(check, size, found, actual, expected)
+    if found.live >= _GAIN_ELEMENTS and found.rms(found.expected) > own_noise and not drowned:
+        gain, limit = math.sqrt(found.actual / found.expected), max(_MOST_GAIN, _MOST_TAILS * noise.gain)
+        if abs(gain - 1) > limit and not is_whole(expected.dtype):
+            reason = f"its norm is {gain:.3g} times the reference's, more than {limit:.0%} off"
+            return replace(check, verdict="fail", reason=reason)
+    if drowned:
+        reason = (
+            f"it is off by {of_signal}, which rounding alone could explain, "
+            "so a right answer cannot be told from a wrong one on these inputs"
+        )
+        return replace(check, verdict="inconclusive", reason=reason)
+    return check
+
+
+@dataclass(frozen=True)
+class _Signal:
+    rms: float = 0.0
+    score: float = 0.0
+    """In units of noise."""
+    between_inputs: bool = False
+    own_score: float = 0.0
+    """How far the elements lie from their own mean, which stands in when there is no other input."""
 
 
 @np.errstate(all="ignore")
-def _compare_numbers(
-    actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance, precision: Precision, recorded: bool
-) -> OutputCheck:
-    got, want = _wide(actual), _wide(expected)
-    if not recorded and (undefined := int(np.isnan(want).sum())):
-        reason = f"the reference is NaN in {undefined} of {want.size} elements, so these inputs prove nothing"
-        return OutputCheck(verdict="inconclusive", reason=reason)
-    finite = np.isfinite(got) & np.isfinite(want)
-    same = (got == want) | (np.isnan(got) & np.isnan(want))
-    error = np.where(same, 0.0, np.where(finite, np.abs(got - want), np.inf))
-    if expected.dtype.kind in "iu" and actual.dtype == expected.dtype:
-        error = np.maximum(error, (actual != expected).reshape(-1))  # Doubles merge large integers.
-    size = np.where(np.isfinite(want), np.abs(want), 0.0)
-    rtol, atol, min_cosine = _limits(expected, size, tolerance, precision, recorded)
-    check = OutputCheck(verdict="pass", rtol=rtol, atol=atol, min_cosine=min_cosine, max_abs_error=0.0)
-    if not want.size:
-        return check
-    excess = error if rtol is None or atol is None else error - (atol + rtol * size)
-    wrong = np.isinf(error) if rtol is None else excess > 0
-    worst = int(np.argmax(excess if wrong.any() else error))
-    largest = float(error.max())
-    check.max_abs_error = largest if np.isfinite(largest) else None
-    check.max_rel_error = float((error / size)[finite & (size > 0)].max(initial=0))
-    check.cosine = _cosine(got[finite], want[finite])
-    check.worst_index = _index(worst, expected.shape)
-    if wrong.any():
-        check.verdict = "fail"
-        check.reason = (
-            f"{int(wrong.sum())} of {want.size} elements are off; the worst, at {check.worst_index}, "
-            f"is {got[worst]:.7g}, not {want[worst]:.7g}"
-        )
-        if np.isnan(got[worst]):
-            check.reason += " (an element that the provider never wrote also reads as NaN)"
-    elif min_cosine is not None and check.cosine is not None and check.cosine < min_cosine:
-        check.verdict = "fail"
-        check.reason = f"its cosine with the reference is {check.cosine:.5f}, under {min_cosine}"
-    elif (limit := _DEFAULTS[precision].gain) and min_cosine is not None and tolerance == Tolerance():
-        gain = float(np.linalg.norm(got[finite]) / np.linalg.norm(want[finite]))
-        if abs(gain - 1) > limit:
-            check.verdict = "fail"
-            check.reason = f"its norm is {gain:.3g} times the reference's, more than {limit:.0%} off"
-    return check
+def _signal(expected: NDArray[Any], noise: Noise, lying: Layout, known: Yardsticks) -> _Signal:
+    def rms(values: NDArray[Any]) -> float:
+        return math.sqrt(float(np.square(np.abs(values)).mean())) if values.size else 0.0
+
+    want = wide(sample(expected))
+    live = np.isfinite(want) & (want.real >= lying.fill_below)
+    if known.shown is not None:
+        live &= sample(known.shown)
+    if not live.any():
+        return _Signal()
+    want = want[live]
+    units = noise_at(want, noise, lying)
+    weights = np.square(units.min() / units)
+    own = rms((want - (want * weights).sum() / weights.sum()) / units) if np.ptp(want.real) else 0.0
+    others = np.array([wide(sample(other))[live] for other in known.others]).reshape(-1, want.size)
+    usable = np.isfinite(others) & (others.real >= lying.fill_below)
+    moved = (others - want) / math.sqrt(2)
+    if between := rms(moved[usable]):
+        return _Signal(between, rms((moved / units)[usable]), True, own)
+    return _Signal(score=own, own_score=own)
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:,.0f} times" if 10 <= ratio < 1e7 else f"{ratio:.2g} times"

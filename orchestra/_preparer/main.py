@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestra._protocol import preparer as asked
-from orchestra._protocol.answers import Feeds, Reference
+from orchestra._protocol.answers import Feed, Feeds, Reference, Standard
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
 from orchestra._protocol.contract import Examined
@@ -25,11 +25,13 @@ from orchestra.plugin import Finding, ModelInfo, Plan
 if TYPE_CHECKING:
     from orchestra._config.schema import SessionConfig
     from orchestra._preparer.model.graph import Model
+    from orchestra._preparer.reference.examiner import Examiner
 
 AHEAD = (
     "orchestra._preparer.plan",
     "orchestra._preparer.model.sources",
-    "orchestra._preparer.reference.outputs",
+    "orchestra._preparer.reference.examiner",
+    "orchestra._preparer.reference.vacuity",
     "numpy.random",
 )
 """What nearly every run needs, for a preparer that starts early."""
@@ -41,6 +43,7 @@ class Preparer:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._model = functools.cache(self._read_model)
+        self._examiners: dict[str, Examiner] = {}
 
     @answers(asked.Describe)
     def describe(self, command: asked.Describe) -> Described:
@@ -143,6 +146,36 @@ class Preparer:
             tensors.load(command.path), command.reference, command.tolerances, command.precision
         )
 
+    @answers(asked.JudgeAnswer)
+    def judge(self, command: asked.JudgeAnswer) -> dict[str, OutputCheck]:
+        return self._examiner(command.standard).judge(
+            command.path, command.feed, command.reference, command.others
+        )
+
+    @answers(asked.ConvertInputs)
+    def convert_inputs(self, command: asked.ConvertInputs) -> str | None:
+        from orchestra._preparer.reference.conversion import convert_inputs
+
+        standard = command.standard
+        return convert_inputs(
+            command.path, self._model(standard.model), self._model(standard.reference_model)
+        )
+
+    @answers(asked.FindVacuous)
+    def find_vacuous(self, command: asked.FindVacuous) -> dict[str, str]:
+        from orchestra._preparer.reference.vacuity import vacuous_outputs
+
+        model, names = self._model(command.standard.reference_model), command.standard.tolerances
+        return vacuous_outputs(model, names, command.feeds, command.references)
+
+    @answers(asked.WriteBolderFeeds)
+    def bolder_feeds(self, command: asked.WriteBolderFeeds) -> list[Feed]:
+        from orchestra._preparer.reference.vacuity import bolder_feeds
+
+        self._channel.phase("making other inputs")
+        model = self._model(command.config["model"])
+        return list(bolder_feeds(model, _session(command.config), command.translation, command.like))
+
     @answers(asked.SaveEvidence)
     def save_evidence(self, command: asked.SaveEvidence) -> None:
         from orchestra._preparer.inputs.convert import signature, write_data_set
@@ -200,6 +233,16 @@ class Preparer:
         from orchestra._preparer.conformance import compare_cases
 
         compare_cases(command.comparisons, command.tolerance, self._channel)
+
+    def _examiner(self, standard: Standard) -> Examiner:
+        """Keep one for each session's name, so that a matrix does not hold a twin for each of its cases."""
+        from orchestra._preparer.reference.examiner import Examiner
+
+        if (kept := self._examiners.get(standard.session)) is None or kept.standard != standard:
+            progress = functools.partial(self._channel.phase, "measuring the model's noise", standard.session)
+            models = self._model(standard.model), self._model(standard.reference_model)
+            self._examiners[standard.session] = kept = Examiner(standard, *models, progress)
+        return kept
 
     def _read_model(self, source: str) -> Model:
         from orchestra._preparer.model.graph import read_model

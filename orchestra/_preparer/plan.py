@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from orchestra._base.findings import RefusedError, errors, refusal, suggest
 from orchestra._config.schema import SessionConfig
+from orchestra._config.verification import selects
 from orchestra._judge.checks import coarsest
 from orchestra._preparer import idle_settings
 from orchestra._preparer.inputs.feeds import plan_check_only
@@ -92,7 +93,12 @@ def plan_session(model: Model, config: SessionConfig, request: OpenRequest, open
         findings=(*findings, *memory_findings, *inputs.assumptions),
         tensors=tensors,
         model_files=tuple(map(str, model.files)),
-        precision=coarsest(model.precision, translation.precision, seal.precision if seal else "fp32"),
+        precision=coarsest(
+            model.precision,
+            translation.precision,
+            seal.precision if seal else "fp32",
+            config.checks.precision or "fp32",
+        ),
         synthetic=checked.synthetic,
         guessed_sizes=bool(inputs.guessed_sizes),
     )
@@ -187,6 +193,9 @@ def _with_placement_entries(
 
 def _check_output_names(model: ModelInfo, config: SessionConfig) -> list[Finding]:
     names = [tensor.name for tensor in model.outputs]
+    if all(map(config.checks.leaves_out, names)):
+        message, hint = "leaves out every output", "To check nothing, set verify = false."
+        return [Finding(code="nothing_to_verify", key="verify.outputs", message=message, hint=hint)]
     return [
         Finding(
             code="unknown_output",
@@ -195,7 +204,7 @@ def _check_output_names(model: ModelInfo, config: SessionConfig) -> list[Finding
             hint=suggest(name, names),
         )
         for name in config.checks.outputs
-        if name not in names
+        if not any(selects(name, output) for output in names)
     ]
 
 

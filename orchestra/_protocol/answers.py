@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from orchestra._protocol.windows import Purpose
+from orchestra.plugin import Precision
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,12 +67,37 @@ class Reference:
     """Outputs that came with the inputs, rather than being computed."""
     unstable: tuple[str, ...] = ()
     """Outputs that differed between two runs of the reference, for which `reason` is the likely cause."""
+    rejected: bool = False
+    """Whether the reference loaded the model, and then refused these inputs."""
+    inputs: str | None = None
+    """The inputs as the reference took them, if they had to be converted."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tolerance:
-    """What the user set. None leaves it to the precision."""
+    """What the user set. With nothing set, the limits are measured on the model."""
 
     rtol: float | None = None
     atol: float | None = None
     cosine: float | None = None
+    top1: float | None = None
+    kl: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standard:
+    """What a session's answers are judged by."""
+
+    session: str
+    model: str
+    reference_model: str
+    custom_ops: str | None = None
+    precision: Precision = "fp32"
+    """The coarsest of the models' and the providers'."""
+    arithmetic: Precision = "fp32"
+    """The coarsest of the providers' alone."""
+    tolerances: dict[str, Tolerance]
+    """For each output that is not left out."""
+    scored: tuple[str, ...] = ()
+    """The outputs for which `top1` or `kl` is set in particular."""
+    against: bool = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from orchestra._protocol.answers import Feed, Feeds, Reference, Tolerance
+from orchestra._protocol.answers import Feed, Feeds, Reference, Standard, Tolerance
 from orchestra._protocol.command import Command, Streaming
 from orchestra._protocol.conformance import CaseFiles, Comparison, Prepared
 from orchestra._protocol.contract import Examined, Trial
@@ -124,6 +124,42 @@ class CheckOutputs(Command[dict[str, OutputCheck]]):
     reference: Reference
     tolerances: dict[str, Tolerance]
     precision: Precision
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeAnswer(Command[dict[str, OutputCheck]]):
+    standard: Standard
+    path: str
+    feed: Feed
+    reference: Reference
+    others: tuple[Reference, ...]
+    """Those of other inputs, which show the model's signal."""
+
+
+@dataclass(frozen=True)
+class ConvertInputs(Command[str | None]):
+    """Write a feed in the types that the reference's model takes. Gives its path, if they differ."""
+
+    standard: Standard
+    path: str
+
+
+@dataclass(frozen=True)
+class FindVacuous(Command[dict[str, str]]):
+    """Give the outputs that these inputs cannot prove, each with the reason."""
+
+    standard: Standard
+    feeds: tuple[Feed, ...]
+    references: tuple[Reference, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WriteBolderFeeds(Command[list[Feed]]):
+    """Draw inputs of other kinds, for a model that answers the usual ones all alike."""
+
+    config: dict[str, Any]
+    translation: Translation
+    like: Feed
 
 
 @dataclass(frozen=True, kw_only=True)

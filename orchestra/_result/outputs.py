@@ -20,6 +20,27 @@ class OutputCheck:
     rtol: float | None = None
     atol: float | None = None
     min_cosine: float | None = None
+    rms_error: float | None = None
+    noise: float | None = None
+    """How far rounding alone moves the output, as a root mean square. None under limits that were given."""
+    signal: float | None = None
+    """How far it moves from one input to another."""
+    rms_limit: float | None = None
+    """A pass rules out an error of more than this."""
+    judged_as: str = ""
+    """What the output was taken to mean, where that mattered."""
+    explained_by: str = ""
+    """A lower precision than the declared one, at which this failure would pass."""
+    snr_db: float | None = None
+    """The reference's variance over the error's mean square. Like the next three, it is over all the data."""
+    top1: float | None = None
+    kl: float | None = None
+    rows: int | None = None
+    """How many rows of class scores `top1` and `kl` rest on."""
+    variance: float | None = None
+    """Of the reference's elements."""
+    min_top1: float | None = None
+    max_kl: float | None = None
 
 
 @dataclass(kw_only=True)
@@ -61,6 +82,9 @@ class VerifyResult:
     """How many answers were compared, in all."""
     checked_in_window: int = 0
     """How many of those were timed."""
+    rejected: bool = False
+    """Whether the reference refused a request, so that no figure for it can pass."""
+    left_out: list[str] = field(default_factory=list)
     outputs: dict[str, OutputCheck] = field(default_factory=dict)
     evidence: str | None = None
     """Where the failing inputs were saved, relative to the run folder."""

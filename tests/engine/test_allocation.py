@@ -65,7 +65,7 @@ def test_every_kind_of_value_runs_and_is_checked(run_together, monkeypatch, publ
     sessions["dynamic"] = NONZERO, {"run_config": {"disable_synchronize_execution_providers": "0"}}
     found = run_together(sessions, concurrency=2).expect(0).case["sessions"]
     figures = {name: (each["requests"], each["verify"]["verdict"]) for name, each in found.items()}
-    assert figures == dict.fromkeys(sessions, (20, "pass"))
+    assert figures == dict.fromkeys(sessions, (20, "pass")) | {"empty": (20, "inconclusive")}
     assert found["scalar"]["tensors"]["y"]["shape"] == []
     assert found["scalar"]["tensors"]["y"]["preallocated"]
     assert not found["strings"]["tensors"]["y"]["preallocated"]

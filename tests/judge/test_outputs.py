@@ -91,7 +91,9 @@ def test_one_failure_decides_many_checks_in_any_order(values):
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 1000])
-def test_the_default_limit_follows_the_upper_quartile_of_the_sizes(count):
+def test_the_atol_that_goes_with_a_given_rtol_follows_the_upper_quartile_of_the_sizes(count):
     expected = np.random.default_rng(count).lognormal(0, 3, count)
     scale = min(5 * np.percentile(expected, 75), expected.max())
-    assert compare(expected, expected, Tolerance(), "fp32").atol == pytest.approx(max(1e-5, 1e-3 * scale))
+    assert compare(expected, expected, Tolerance(rtol=1e-3), "fp32").atol == pytest.approx(
+        max(1e-5, 1e-3 * scale)
+    )

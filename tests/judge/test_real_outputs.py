@@ -133,6 +133,6 @@ def test_a_quantised_output_of_the_wrong_scale_fails_despite_its_cosine(gain, ve
 @pytest.mark.parametrize(
     ("peak", "error", "verdict"), [(1, 4e-3, "fail"), (9, 4e-3, "pass"), (1e9, 7e-3, "fail")]
 )
-def test_a_high_peak_widens_the_fp32_limit_only_so_far(peak, error, verdict):
+def test_a_high_peak_widens_the_atol_that_goes_with_a_given_rtol_only_so_far(peak, error, verdict):
     expected = np.array([*[1.0] * 99, peak])
-    assert compare(expected + error, expected, Tolerance(), "fp32").verdict == verdict
+    assert compare(expected + error, expected, Tolerance(rtol=1e-3), "fp32").verdict == verdict

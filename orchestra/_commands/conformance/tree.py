@@ -97,6 +97,8 @@ def _refuse_unusable_keys(config: Config) -> None:
         "each test case brings its own outputs": {
             "verify.outputs": checks.outputs,
             "verify.against": checks.against,
+            "verify.top1": checks.top1 is not None,
+            "verify.kl": checks.kl is not None,
             "verify": session.verify is False,
         },
         "test cases are loaded as they are": {"compile": session.compile},

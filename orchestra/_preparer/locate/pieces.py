@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ import onnx
 
 from orchestra._preparer.model.graph import weight_names
 from orchestra._preparer.model.walk import all_tensors, subgraphs
+from orchestra._preparer.model.wiring import reads, running_order
 from orchestra._protocol.tensors import TYPE_NAMES, size_bytes
 
 _WEIGHTS = "weights.bin"
@@ -25,19 +25,6 @@ class Piece:
     outputs: tuple[str, ...]
 
 
-def reads(node: onnx.NodeProto) -> list[str]:
-    """A node's inputs, with what its subgraphs take from the scopes around them."""
-    names = list(node.input)
-    for entry in node.attribute:
-        for graph in [entry.g] if entry.HasField("g") else entry.graphs:
-            own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
-            own |= {sparse.values.name for sparse in graph.sparse_initializer}
-            own |= {name for inner in graph.node for name in inner.output}
-            used = [name for inner in graph.node for name in reads(inner)]
-            names += [name for name in (*used, *(value.name for value in graph.output)) if name not in own]
-    return list(dict.fromkeys(filter(None, names)))
-
-
 class Graph:
     def __init__(self, proto: onnx.ModelProto) -> None:
         self.proto = proto
@@ -46,27 +33,11 @@ class Graph:
         self.writes = [tuple(filter(None, node.output)) for node in self.nodes]
         self.producer = {name: index for index, names in enumerate(self.writes) for name in names}
         self.weights = weight_names(proto)
-        self.order = self._sorted()
+        self.order = running_order(self.nodes)
         self.constants = set(self.weights)
         for index in self.order:
             if self.constants.issuperset(self.reads[index]):
                 self.constants.update(self.writes[index])
-
-    def _sorted(self) -> list[int]:
-        """The runtime accepts nodes in any order. A file that is sorted keeps its own."""
-        waiting = [{self.producer[name] for name in names if name in self.producer} for names in self.reads]
-        users: list[list[int]] = [[] for _ in self.nodes]
-        for index, parents in enumerate(waiting):
-            for parent in parents:
-                users[parent].append(index)
-        ready, order = [index for index, parents in enumerate(waiting) if not parents], []
-        while ready:
-            order.append(heapq.heappop(ready))
-            for user in users[order[-1]]:
-                waiting[user].remove(order[-1])
-                if not waiting[user]:
-                    heapq.heappush(ready, user)
-        return order
 
     def piece(self, outputs: Iterable[str], within: Collection[int] | None = None) -> Piece:
         """The nodes that `outputs` depend on, as far as they lie `within`."""

@@ -73,7 +73,9 @@ def read_model(path: str | Path) -> Model:
         proto=proto,
         types={value.name: value.type for value in (*outputs, *inputs)},
         files=(path, *files.weight_files(path, proto)),
-        precision=_precision(info, {TYPE_NAMES.get(number, "") for number in numbers}),
+        precision="quantised"
+        if _has_quantised_weights(proto, nodes)
+        else _precision(info, {TYPE_NAMES.get(number, "") for number in numbers}),
         random_ops=_random_ops(proto, nodes),
     )
 
@@ -128,6 +130,11 @@ def _context(node: onnx.NodeProto, path: Path) -> ContextNode:
     location = text("ep_cache_context") if separate else ""
     binary = str(path.parent / location) if location else None
     return ContextNode(source=text("source"), binary=binary)
+
+
+def _has_quantised_weights(proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> bool:
+    fed = {value.name for value in fed_inputs(proto)}
+    return any(node.op_type == "DequantizeLinear" and fed.isdisjoint(node.input[:1]) for node in nodes)
 
 
 def _precision(info: ModelInfo, inner_dtypes: set[str]) -> Precision:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import onnxruntime as ort
@@ -19,12 +21,18 @@ from orchestra._runtime.sessions import create_session
 from orchestra._runtime.values import error_text, run_unbound
 from orchestra.plugin import Precision
 
+_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
+_NO_KERNEL = "NOT_IMPLEMENTED"
 
-def reference_session(path: str, custom_ops: str | None) -> Any:
+
+def reference_session(path: Any, custom_ops: str | None, weights_folder: Path | None = None) -> Any:
+    """`path` may be a model's bytes, whose external weights are in `weights_folder`."""
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # Its errors are reported as reasons, and its warnings are not the user's.
     options.enable_cpu_mem_arena = False
+    if weights_folder:
+        options.add_session_config_entry(_WEIGHTS_FOLDER, str(weights_folder))
     if custom_ops:
         options.register_custom_ops_library(custom_ops)
     return create_session(path, options, [(CPU_PROVIDER, {})])
@@ -55,13 +63,15 @@ def make_references(
                 runs.append(run_unbound(session, inputs))
         except Exception as error:
             reason = f"the reference failed on the CPU provider: {error_text(error)}"
-            references.append(Reference(path=feed.recorded, recorded=as_recorded.recorded, reason=reason))
+            rejected = session is not None and _NO_KERNEL not in str(error)
+            references.append(replace(as_recorded, reason=reason, rejected=rejected))
             continue
         path = f"{feed.path}.reference"
         tensors.save(path, runs[0] | recorded)
         unstable = tuple(name for name in runs[0] if not _repeats(runs[0][name], runs[1][name]))
         cause = f" (it has {', '.join(model.random_ops)})" if model.random_ops else ""
         reason = f"the model is random{cause}: two runs on the same inputs disagree" if unstable else ""
+        del inputs, runs  # Or they would be held while the next ones are made.
         references.append(
             Reference(path=path, recorded=as_recorded.recorded, unstable=unstable, reason=reason)
         )

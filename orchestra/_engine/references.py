@@ -1,0 +1,45 @@
+"""Getting the answers that a session should give: from the CPU provider, or from another session."""
+
+from __future__ import annotations
+
+from orchestra._base.findings import CrashedError, FindingsError, StoppedError
+from orchestra._engine.run import Run
+from orchestra._engine.session import Session
+from orchestra._protocol.answers import Feed, Reference, Standard
+from orchestra._protocol.preparer import CheckOutputs, ConvertInputs, MakeReferences
+from orchestra._protocol.worker import Record
+
+
+async def computed(run: Run, session: Session, feeds: tuple[Feed, ...]) -> list[Reference]:
+    config = session.config
+    command = MakeReferences(
+        source=config.model, feeds=feeds, session=session.name, custom_ops=config.custom_ops
+    )
+    try:
+        return await run.preparer.call(command)
+    except CrashedError as error:
+        return [Reference(reason=f"the reference did not finish: {error.findings[0].message}") for _ in feeds]
+
+
+async def from_session(run: Run, other: Session, standard: Standard, feed: Feed) -> Reference:
+    """`other` must be loaded."""
+    converted = await run.preparer.call(ConvertInputs(standard, feed.path))
+    paths = [f"{feed.path}.reference", f"{feed.path}.again"]
+    for path in paths:
+        if error := await record(other, Feed(label=feed.label, path=converted or feed.path), path):
+            return Reference(reason=f"in session {other.name}, {error}", rejected=True)
+    again = await run.preparer.call(CheckOutputs(paths[1], Reference(path=paths[0]), {}, standard.precision))
+    unstable = tuple(output for output, check in again.items() if check.verdict == "fail")
+    reason = f"session {other.name} is random: two runs on the same inputs disagree" if unstable else ""
+    return Reference(path=paths[0], unstable=unstable, reason=reason, inputs=converted)
+
+
+async def record(session: Session, feed: Feed, path: str) -> str:
+    """Save a session's answer, and say why there is none, or nothing."""
+    try:
+        await session.worker.call(Record(session.name, feed, path))
+    except (CrashedError, StoppedError):
+        raise
+    except FindingsError as error:
+        return error.findings[0].message
+    return ""

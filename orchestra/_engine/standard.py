@@ -1,0 +1,42 @@
+"""What a session's answers are judged by."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from orchestra._engine.session import Session
+from orchestra._judge.checks import coarsest
+from orchestra._protocol.answers import Feed, Standard
+
+_OTHERS = 3
+
+
+def standard(session: Session, other: Session | None = None) -> Standard:
+    """`other` is the session that `against` names."""
+    both, checks = (session, other or session), session.config.checks
+    names = [
+        tensor.name for tensor in session.planned.plan.model.outputs if not checks.leaves_out(tensor.name)
+    ]
+    declared = [each.config.checks.precision or "fp32" for each in both]
+    return Standard(
+        session=session.name,
+        model=session.config.model,
+        reference_model=both[1].config.model,
+        custom_ops=both[1].config.custom_ops or session.config.custom_ops,
+        precision=coarsest(*(each.planned.precision for each in both)),
+        arithmetic=coarsest(*declared, *(each.planned.plan.translation.precision for each in both)),
+        tolerances={name: checks.tolerance(name) for name in names},
+        scored=tuple(filter(checks.scores_classes, names)),
+        against=other is not None,
+    )
+
+
+def neighbours(feeds: Sequence[Feed]) -> list[list[int]]:
+    """Give for each feed a few others, of its own shape if there are any, whose answers show the signal."""
+    alike: dict[str, list[int]] = {}
+    for index, feed in enumerate(feeds):
+        alike.setdefault(feed.label, []).append(index)
+    groups = [alike[feed.label] if len(alike[feed.label]) > 1 else range(len(feeds)) for feed in feeds]
+    return [
+        [each for each in group[: _OTHERS + 1] if each != own][:_OTHERS] for own, group in enumerate(groups)
+    ]

@@ -1,0 +1,93 @@
+"""How a session's outputs stand, over all the answers that have been judged."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from statistics import fmean
+
+from orchestra._judge.checks import combine
+from orchestra._result.outputs import OutputCheck
+
+
+class Standing:
+    """Most limits hold for each answer. `top1` and `kl` hold over the data, so they wait for every input."""
+
+    def __init__(self, feeds: int) -> None:
+        self.vacuous: dict[str, str] = {}
+        """Why each of these outputs cannot pass."""
+        self._feeds = feeds
+        self._combined: dict[str, OutputCheck] = {}
+        self._by_feed: dict[str, dict[int, OutputCheck]] = {}
+
+    def add(
+        self, feed: int | None, checks: Mapping[str, OutputCheck], stored: Mapping[str, OutputCheck]
+    ) -> None:
+        """`feed` is None for inputs outside the data. A resumed run starts from what it `stored`."""
+        self._combined = self._combined or dict(stored)
+        for name, check in checks.items():
+            self._combined[name] = combine(
+                [self._combined[name], check] if name in self._combined else [check]
+            )
+            limited = check.min_top1 is not None or check.max_kl is not None
+            if feed is not None and (limited or check.rows or check.variance is not None):
+                by_feed = self._by_feed.setdefault(name, {})
+                by_feed[feed] = max(by_feed.get(feed, check), check, key=_badness)
+
+    def outputs(self) -> dict[str, OutputCheck]:
+        return {name: self._standing(name, check) for name, check in self._combined.items()}
+
+    def _standing(self, name: str, check: OutputCheck) -> OutputCheck:
+        if each := list(self._by_feed.get(name, {}).values()):
+            check = _over_the_data(check, each)
+            if check.verdict != "fail":
+                check = _limited(check, complete=len(each) == self._feeds)
+        if check.verdict == "pass" and name in self.vacuous:
+            return replace(check, verdict="inconclusive", reason=self.vacuous[name])
+        return check
+
+
+def _badness(check: OutputCheck) -> tuple[float, float, float]:
+    return -(check.top1 or 0.0), check.kl or 0.0, check.rms_error or 0.0
+
+
+def _over_the_data(check: OutputCheck, each: list[OutputCheck]) -> OutputCheck:
+    def mean(name: str) -> float | None:
+        pairs = [(value, one.rows or 0) for one in each if (value := getattr(one, name)) is not None]
+        return math.fsum(v * rows for v, rows in pairs) / sum(rows for _, rows in pairs) if pairs else None
+
+    powers = [(one.variance, one.rms_error**2) for one in each if one.variance and one.rms_error is not None]
+    variance, error = (fmean(side) for side in zip(*powers, strict=True)) if powers else (None, None)
+    return replace(
+        check,
+        rows=sum(one.rows or 0 for one in each) or None,
+        top1=mean("top1"),
+        kl=mean("kl"),
+        variance=variance,
+        snr_db=10 * math.log10(variance / error) if variance and error else None,
+    )
+
+
+def _limited(check: OutputCheck, *, complete: bool) -> OutputCheck:
+    limits = {"top1": (check.min_top1, check.top1), "kl": (check.max_kl, check.kl)}
+    if not (given := {key: figure for key, (limit, figure) in limits.items() if limit is not None}):
+        return check
+    if check.verdict == "inconclusive":
+        return check
+    if lacking := [key for key, figure in given.items() if figure is None]:
+        return replace(
+            check, verdict="inconclusive", reason=f"it has no class scores for `{lacking[0]}` to limit"
+        )
+    if not complete:
+        return replace(check, verdict="inconclusive", reason="not every set of inputs has been answered")
+    misses = []
+    if check.min_top1 is not None and check.top1 is not None and check.top1 < check.min_top1 - 1e-12:
+        misses.append(f"its top-1 agreement is {100 * check.top1:.4g}%, under {100 * check.min_top1:g}%")
+    if check.max_kl is not None and check.kl is not None and check.kl > check.max_kl:
+        misses.append(f"its KL divergence is {check.kl:.3g}, over {check.max_kl:g}")
+    if misses:
+        rows = "1 row" if check.rows == 1 else f"{check.rows:,} rows"
+        reason = f"is not close enough over {rows}: {', and '.join(misses)}"
+        return replace(check, verdict="fail", reason=reason)
+    return check

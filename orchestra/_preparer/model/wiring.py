@@ -1,0 +1,90 @@
+"""Which node reads which, within one graph."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Sequence
+
+import onnx
+
+SHAPE_READERS = frozenset({"Shape", "Size", "OptionalHasElement"})
+MOVES = frozenset(
+    {
+        "Identity",
+        "Reshape",
+        "Squeeze",
+        "Unsqueeze",
+        "Flatten",
+        "Transpose",
+        "Expand",
+        "Tile",
+        "Slice",
+        "Split",
+    }
+    | {"Concat", "Gather", "GatherElements", "GatherND", "Where", "Pad"}
+)
+"""These operators only copy elements."""
+_HEAVY_WORDS = (
+    "Conv",
+    "MatMul",
+    "Gemm",
+    "Einsum",
+    "Attention",
+    "LSTM",
+    "GRU",
+    "RNN",
+    "Tree",
+    "SVM",
+    "Linear",
+)
+
+
+def is_heavy(node: onnx.NodeProto) -> bool:
+    """Tell whether a node is of the kinds that do a model's work."""
+    name = node.op_type.removeprefix("QLinear").removesuffix("Linear")
+    return any(word in name for word in _HEAVY_WORDS) or node.op_type in ("If", "Loop", "Scan")
+
+
+def reads(node: onnx.NodeProto) -> list[str]:
+    """A node's inputs, with what its subgraphs take from the scopes around them."""
+    names = list(node.input)
+    for entry in node.attribute:
+        for graph in [entry.g] if entry.HasField("g") else entry.graphs:
+            own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
+            own |= {sparse.values.name for sparse in graph.sparse_initializer}
+            own |= {name for inner in graph.node for name in inner.output}
+            used = [name for inner in graph.node for name in reads(inner)]
+            names += [name for name in (*used, *(value.name for value in graph.output)) if name not in own]
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def running_order(nodes: Sequence[onnx.NodeProto]) -> list[int]:
+    """The runtime accepts nodes in any order. A file that is sorted keeps its own."""
+    producer = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    waiting = [{producer[name] for name in reads(node) if name in producer} for node in nodes]
+    users: list[list[int]] = [[] for _ in nodes]
+    for index, parents in enumerate(waiting):
+        for parent in parents:
+            users[parent].append(index)
+    ready, order = [index for index, parents in enumerate(waiting) if not parents], []
+    while ready:
+        order.append(heapq.heappop(ready))
+        for user in users[order[-1]]:
+            waiting[user].remove(order[-1])
+            if not waiting[user]:
+                heapq.heappush(ready, user)
+    return order
+
+
+def sorted_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    nodes = list(graph.node)
+    return [nodes[index] for index in running_order(nodes)]
+
+
+def varying(graph: onnx.GraphProto, inputs: set[str]) -> set[str]:
+    """Give the tensors that depend on the values of these inputs, and not just on their shapes."""
+    found = set(inputs)
+    for node in sorted_nodes(graph):
+        if node.op_type not in SHAPE_READERS and not found.isdisjoint(reads(node)):
+            found.update(filter(None, node.output))
+    return found
