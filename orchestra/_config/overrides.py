@@ -13,10 +13,18 @@ import tomllib
 
 from orchestra._base.findings import refusal, suggest
 from orchestra._config.problems import Problem, unknown_key
-from orchestra._config.schema import RunConfig, SessionConfig
+from orchestra._config.schema import InputConfig, RunConfig, SessionConfig, ToleranceConfig
 from orchestra._config.tables import merge, plain, resolved
 
 Override = tuple[tuple[str, ...], Any]
+
+_NAMED: dict[str, Collection[str]] = {
+    "dims": ("min", "max", "count"),
+    "inputs": InputConfig.model_fields,
+    "outputs": ToleranceConfig.model_fields,
+    "state": (),
+}
+"""The tables whose keys are a model's own names, with the keys that may follow a name."""
 
 
 @dataclass
@@ -44,6 +52,11 @@ def parse_override(text: str) -> Override:
             path.append(key)
         if path and node == 0:
             return tuple(path), _value(text[position + 1 :].strip())
+    # Exporters write names, such as "input:0", that TOML would want in quotes.
+    key, equals, value = text.partition("=")
+    parts = tuple(part.strip() for part in key.split("."))
+    if equals and all(parts) and _NAMED.keys() & set(parts[:-1]) and not re.search("[\"'\n]", key):
+        return parts, _value(value.strip())
     raise refusal("bad_override", f"{text!r} is not KEY=VALUE", hint="For example: dims.batch=4")
 
 
@@ -64,6 +77,7 @@ def _value(text: str) -> Any:
 
 def sort_overrides(overrides: Sequence[Override], names: Collection[str]) -> Overrides:
     keys, result = SessionConfig.model_fields, Overrides()
+    overrides = [(_with_whole_name(path, value, names), value) for path, value in overrides]
     last = dict(overrides)
     for path, value in overrides:
         if not isinstance(value, Mapping) and value is not last[path] and value != last[path]:
@@ -97,6 +111,31 @@ def sort_overrides(overrides: Sequence[Override], names: Collection[str]) -> Ove
                     unknown_key(head, ["run", "soak", "matrix", "defaults", "sessions", *names, *keys])
                 )
     return result
+
+
+def _with_whole_name(path: tuple[str, ...], value: Any, sessions: Collection[str]) -> tuple[str, ...]:
+    """Put together again a name, such as "input.1", that was split at its dots."""
+    at = 0
+    if path[0] == "sessions":
+        at = 2
+    elif path[0] == "defaults" or (path[0] in sessions and {*path[1:2]} <= SessionConfig.model_fields.keys()):
+        at = 1
+    if path[at : at + 1] in (("verify",), ("stream",)):
+        at += 1
+    table, parts = "".join(path[at : at + 1]), path[at + 1 :]
+    if table not in _NAMED or len(parts) < 2:
+        return path
+    keys = _NAMED[table]
+    if isinstance(value, Mapping):
+        all_name = all(key in keys for key in value)
+    elif table == "inputs" and parts[1] == "value" and parts[-1] not in keys:
+        return path  # It sets one entry of a map.
+    else:
+        # An input takes only a table, so its last part is a key even when that is misspelt.
+        takes_plain = table in ("dims", "state") or (table == "outputs" and isinstance(value, bool))
+        all_name = takes_plain and parts[-1] not in keys
+    end = len(parts) if all_name else -1
+    return (*path[: at + 1], ".".join(parts[:end]), *parts[end:])
 
 
 def _apply(table: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

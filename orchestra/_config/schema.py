@@ -195,11 +195,11 @@ class InputConfig(Table):
     range: values.Range | None = None
     """The lowest and highest generated value."""
     file: values.PathText | None = None
-    """A file that holds the input."""
+    """A file that holds the input. A raw one may need `shape`."""
 
     @classmethod
     def conflicts(cls, data: dict[str, Any]) -> Iterator[Problem]:
-        with_file = [("file", key) for key in cls.model_fields if key != "file"]
+        with_file = [("file", key) for key in cls.model_fields if key not in ("file", "shape")]
         for key, other in [("shapes", "shape"), ("range", "value"), *with_file]:
             if key in data and other in data:
                 yield conflict((key,), other)
@@ -244,7 +244,7 @@ class SessionConfig(Table):
     """One model on one provider, with its inputs and load."""
 
     model: values.PathText
-    """A .onnx or .ort path, builtin:NAME, or hf:OWNER/REPO/PATH."""
+    """A .onnx or .ort path, builtin:NAME, or hf:OWNER/REPO[@REVISION]/PATH."""
     provider: values.ProviderName = "cpu"
     """A plugin's name, or ONNX Runtime's name for its provider."""
     device: values.Text | None = None
@@ -272,7 +272,7 @@ class SessionConfig(Table):
     inputs: dict[str, InputConfig] = {}
     """What single inputs are given, by name."""
     data: values.Paths = []
-    """Real inputs: .npz files or test_data_set_* folders."""
+    """Real inputs: .npz, .npy, .bin or Polygraphy's .json files, or test_data_set_* folders."""
     memory: values.Memory = "host"
     """Where inputs and outputs live."""
     concurrency: Annotated[int, Field(ge=1, le=values.MAX_LANES)] = 1

@@ -24,7 +24,8 @@ def data_folders(command: Command) -> list[str]:
     found: list[Path] = []
     if not (command["I"] or _sends_no_input(command)):
         with contextlib.suppress(OSError):
-            found = list({file.parent for file in Path(command.model).absolute().parent.glob("*/input_*.pb")})
+            files = Path(command.model).absolute().parent.glob("*/input*.pb")
+            found = list({file.parent for file in files})
     return sorted(map(str, found), key=lambda path: re.sub(r"[0-9]+", lambda n: n[0].zfill(20), path))
 
 
@@ -157,7 +158,9 @@ def _shape(tensor: Tensor, named: Mapping[str, int], axes: _Axes) -> list[int]:
 
 def _recorded(command: Command, model: Signature) -> list[str]:
     if not model.data_shapes:
-        message = f"there is no test data for {command.model}: no folder beside it holds input_*.pb files"
+        message = (
+            f"there is no test data for {command.model}: no folder beside it holds input_0.pb or input0.pb"
+        )
         raise refusal("no_test_data", message, hint="Add -I to generate inputs.")
     chosen = []
     for group, title in zip(_groups(command["data_shape"]), group_titles(command["data_shape"]), strict=True):

@@ -57,6 +57,8 @@ def _prepare(
         model = read_model(config.model)
         operators = tuple(sorted(model.info.operators))
         planned = plan_session(model, config, request, opened)
+        if gaps := [finding for finding in planned.findings if finding.code == "data_incomplete"]:
+            raise RefusedError(*(replace(finding, severity="error") for finding in gaps))
         feeds = write_feeds(model, config, planned.plan.translation, 0, start.parent, f"{start.name}-")
     except RefusedError as error:
         return Prepared(findings=error.findings, operators=operators)

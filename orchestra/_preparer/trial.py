@@ -146,7 +146,7 @@ def _changes(guessed: Mapping[Dimension, int], base: Change, error: str) -> Iter
         if dimension not in base:
             alike[size].append(dimension)
     # A guess of 1 is a batch, which is seldom what is wrong.
-    for sizes in ([size for size in alike if size != 1], [1] if 1 in alike else []):
+    for sizes in ([size for size in alike if size != 1], [size for size in alike if size == 1]):
         groups = [alike[size] for size in sizes if len(alike[size]) > 1]
         groups += [[dimension] for size in sizes for dimension in alike[size]]
         mentioned = [int(number) for number in re.findall(r"(?<![\w.\-/])[1-9]\d{0,5}(?![\w./])", error)]

@@ -12,11 +12,13 @@ from orchestra._preparer.inputs.axes.terms import Dimension, title
 from orchestra._preparer.inputs.fill import Fill
 from orchestra._preparer.inputs.flow import is_integer
 from orchestra._preparer.inputs.guesses import Choice
+from orchestra._preparer.inputs.sets import DataSet
 from orchestra._preparer.inputs.shapes import Sizes, Solution, Solver, show
-from orchestra._preparer.inputs.stored import DataSet, Stored
+from orchestra._preparer.inputs.stored import Stored
 from orchestra.plugin import Finding, Tensor
 
 _MOST_SIZES_LISTED = 8
+_MOST_WARNINGS = 20
 
 
 def describe(
@@ -113,6 +115,7 @@ def data_notes(sets: Sequence[DataSet], unused: Sequence[Path], replaced: Sequen
     if replaced and any(data.outputs for data in sets):
         messages.append(f"the recorded outputs are not used, since inputs.{replaced[0]} replaces data")
     notes = [_note("data", message) for message in messages]
+    notes += [warning for data in sets for warning in data.warnings][:_MOST_WARNINGS]
     if replaced and sets and all(name in replaced for data in sets for name in data.inputs):
         message = f"none of its values is used, since inputs replaces {', '.join(replaced)}"
         hint = "Data sets its own shapes. To run on it, remove those tables from inputs."

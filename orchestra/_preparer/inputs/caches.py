@@ -44,8 +44,9 @@ def _past_axis(tensor: Tensor, flow: Flow | None) -> Axis | None:
     for axis, size in enumerate(shape):
         if isinstance(size, str) and size.isidentifier() and "past" in words(size):
             return tensor.name, axis
-    readers = flow.readers.get(tensor.name, ()) if flow else ()
-    attended = any(use.node.op_type == "GroupQueryAttention" and use.slot in (3, 4) for use in readers)
+    attended = flow is not None and any(
+        use.node.op_type == "GroupQueryAttention" and use.slot in (3, 4) for use in flow.readers[tensor.name]
+    )
     if (attended or _is_cache(tensor)) and len(shape) > 3 and not isinstance(shape[-2], int):
         return tensor.name, len(shape) - 2
     return None

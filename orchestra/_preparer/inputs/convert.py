@@ -99,6 +99,9 @@ def empty_message(declared: onnx.TypeProto) -> Message:
 def from_message(message: Message, folder: Path) -> Value:
     """The value in a message, with every tensor as a numpy array."""
     if isinstance(message, onnx.TensorProto):
+        if message.data_type == onnx.TensorProto.STRING:
+            # ONNX's own reader first pads every string to the length of the longest.
+            return np.array([text.decode() for text in message.string_data], object).reshape(message.dims)
         return numpy_helper.to_array(message, str(folder))
     if isinstance(message, onnx.SequenceProto):
         items: list[Message] = [*message.tensor_values, *message.sequence_values, *message.map_values]

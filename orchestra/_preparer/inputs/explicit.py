@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +22,16 @@ from orchestra._preparer.model.graph import Model
 from orchestra.plugin import Tensor
 
 
-def read_table(model: Model, tensor: Tensor, table: InputConfig) -> tuple[list[Given], Fill | Stored | None]:
+def read_table(
+    model: Model, tensor: Tensor, table: InputConfig, dims: Mapping[str, int]
+) -> tuple[list[Given], Fill | Stored | None]:
     """The shapes that the table gives, and where it takes the values from."""
     key = f"inputs.{tensor.name}"
     given = [Given(tuple(shape), f"{key}.shapes") for shape in table.shapes or ()]
     if table.shape is not None:
         given = [Given(tuple(table.shape), f"{key}.shape")]
     if table.file is not None:
-        stored = open_file(model, tensor, Path(table.file))
+        stored = open_file(model, tensor, Path(table.file), given[0].shape if given else None, dims)
         return [] if stored.shape is None else [Given(stored.shape, stored.key, table.file)], stored
     if table.range is not None:
         low, high = table.range

@@ -15,21 +15,21 @@ from orchestra._base.findings import RefusedError, refusal, suggest
 from orchestra._base.machine import memory_limit_bytes
 from orchestra._config.fitted import FittedConfig
 from orchestra._config.schema import SessionConfig
-from orchestra._preparer.inputs import assumptions, explicit, stored
+from orchestra._preparer.inputs import assumptions, explicit, sets
 from orchestra._preparer.inputs.axes.terms import Dimension
 from orchestra._preparer.inputs.branches import branch_notes
 from orchestra._preparer.inputs.fill import Fill
 from orchestra._preparer.inputs.flow import is_integer
 from orchestra._preparer.inputs.guesses import Implied
 from orchestra._preparer.inputs.reading import read, single_value
+from orchestra._preparer.inputs.sets import DataSet
 from orchestra._preparer.inputs.shapes import Given, Sizes, Solution, Solver, labels
-from orchestra._preparer.inputs.stored import DataSet, Stored
+from orchestra._preparer.inputs.stored import Stored
 from orchestra._preparer.model.graph import Model, weight_names
 from orchestra._protocol import tensors
 from orchestra.plugin import Finding, Tensor
 
 SEQUENCE_ITEMS = 3
-_MOST_FEEDS = 10_000
 _MOST_FINDINGS = 20
 
 
@@ -92,9 +92,9 @@ class Planner:
         self._model, self._config = model, config
         inputs, findings = model.info.inputs, list[Finding]()
         self._given, self._chosen = _read_tables(model, config, findings)
-        self._sets, self._unused = _read_data(model, config, findings)
+        self._sets, self._unused = read_data(model, config, findings)
         generated = [t for t in inputs if not isinstance(self._chosen.get(t.name), Stored)]
-        self._generated = [t for t in generated if not config.data or t.name in config.inputs]
+        self._generated = [t for t in generated if t.name in config.inputs or not self._in_data(t)]
         _check_can_generate(self._generated, findings)
         recorded = self._sets[0].inputs if self._sets else {}
         self._reading = read(model, self._generated, {**recorded, **self._chosen})
@@ -102,6 +102,10 @@ class Planner:
         self._solver = Solver(inputs, dims, implied, self._reading, findings)
         self._steps = _count_steps(self._given, self._sets, self._solver.dims, findings)
         self._faults = findings
+
+    def _in_data(self, tensor: Tensor) -> bool:
+        """Say whether every set settles an input. One that leaves out an optional input leaves it empty."""
+        return bool(self._config.data) and all(tensor.optional or tensor.name in s.inputs for s in self._sets)
 
     def plan(self, fitted: Mapping[str, int], *, only_first: bool = False) -> InputPlan:
         """`fitted` holds sizes to use in place of guesses, by each dimension's title."""
@@ -117,6 +121,7 @@ class Planner:
         size_bytes = sum(
             _size_bytes(tensor, feed.sources[tensor.name]) for feed in feeds for tensor in inputs
         )
+        size_bytes += sum(file.size_bytes for feed in feeds for file in feed.outputs.values())
         _check_memory(size_bytes, "dims" if config.dims else "data" if config.data else "inputs")
         shapes = [feed.shapes for feed in feeds]
         guessed = {name: fill for name, fill in fills.items() if name not in self._chosen}
@@ -127,6 +132,8 @@ class Planner:
         notes += assumptions.broken_sums(self._solver, solutions)
         notes += assumptions.out_of_bounds(fills, self._chosen)
         notes += assumptions.data_notes(self._sets, self._unused, list(config.inputs))
+        if not config.data:
+            notes += sets.beside(self._model)
         notes += assumptions.all_empty(self._generated, shapes)
         ranged = any(isinstance(source, Fill) and source.range for source in self._chosen.values())
         first = solutions[0].choices
@@ -156,7 +163,8 @@ class Planner:
                 # An input that replaces one from `data` keeps its shape, unless it has one of its own.
                 if file.shape is not None and name not in shaped:
                     shaped[name] = Given(file.shape, "data", str(file.path))
-            sources: dict[str, Fill | Stored] = {**data.inputs, **self._reading.fills, **self._chosen}
+            kept = {name: file for name, file in data.inputs.items() if name not in self._config.inputs}
+            sources: dict[str, Fill | Stored] = {**self._reading.fills, **kept, **self._chosen}
             outputs = {} if self._config.inputs else data.outputs
             for solution in self._solver.solve(shaped, fitted):
                 with _collecting(findings):
@@ -202,7 +210,7 @@ def _read_tables(
             )
         elif inputs[name].dtype in tensors.ELEMENT_TYPES:
             with _collecting(findings):
-                shapes, source = explicit.read_table(model, inputs[name], table)
+                shapes, source = explicit.read_table(model, inputs[name], table, _single_sizes(config))
                 if shapes:
                     given[name] = shapes
                 if source is not None:
@@ -210,24 +218,31 @@ def _read_tables(
     return given, chosen
 
 
-def _read_data(
+def read_data(
     model: Model, config: SessionConfig, findings: list[Finding]
 ) -> tuple[list[DataSet], list[Path]]:
-    """Also give the files beside the sets that are not used."""
+    """Give the sets in `data`, and the files beside them that are not used."""
+    entries: dict[Path, list[Path]] = {}
     paths: list[Path] = []
-    beside: list[Path] = []
-    for entry in config.data:
+    for entry in map(Path, config.data):
         with _collecting(findings):
-            paths += (found := stored.find_sets(Path(entry)))
-            beside += stored.passed_over(Path(entry), found)
+            entries[entry] = sets.find_sets(model, entry)
+            paths += entries[entry]
     _check_count(len(paths), findings, "data")
-    sets = []
+    found: list[DataSet] = []
     for path in paths:
         with _collecting(findings):
-            sets.append(stored.open_set(model, path, set(config.inputs)))
+            found += sets.open_sets(model, path, set(config.inputs), _single_sizes(config))
+        _check_count(len(found), findings, "data")
     files = [*paths, *(Path(table.file) for table in config.inputs.values() if table.file)]
-    used = {*files, *(file.parent for file in files)}
-    return sets, [path for path in beside if path not in used]
+    used = {*files, *(file.parent for file in files), *model.files}
+    used |= {file.path for data in found for file in (*data.inputs.values(), *data.outputs.values())}
+    return found, [path for entry, own in entries.items() for path in sets.passed_over(entry, own, used)]
+
+
+def _single_sizes(config: SessionConfig) -> dict[str, int]:
+    lists = {name: [size] if isinstance(size, int) else size for name, size in config.dims.items()}
+    return {name: sizes[0] for name, sizes in lists.items() if len(sizes) == 1}
 
 
 def _check_can_generate(inputs: Sequence[Tensor], findings: list[Finding]) -> None:
@@ -240,13 +255,13 @@ def _check_can_generate(inputs: Sequence[Tensor], findings: list[Finding]) -> No
 
 def _count_steps(
     given: Mapping[str, list[Given]],
-    sets: Sequence[DataSet],
+    data: Sequence[DataSet],
     dims: Mapping[str, Sizes],
     findings: list[Finding],
 ) -> int:
     """The length of the lists that go in step."""
     _check_count(math.prod(len(values) for values in dims.values()), findings)
-    counts = {"data": len(sets)} | {shapes[0].key: len(shapes) for shapes in given.values()}
+    counts = {"data": len(data)} | {shapes[0].key: len(shapes) for shapes in given.values()}
     counts = {key: count for key, count in counts.items() if count > 1}
     if len(set(counts.values())) > 1:
         message = "these go in step, but differ in length: " + ", ".join(
@@ -258,8 +273,8 @@ def _count_steps(
 
 
 def _check_count(count: int, findings: Sequence[Finding], key: str = "dims") -> None:
-    if count > _MOST_FEEDS:
-        message = f"this makes {count:,} sets of inputs or more, and the limit is {_MOST_FEEDS:,}"
+    if count > sets.MOST_SETS:
+        message = f"this makes {count:,} sets of inputs or more, and the limit is {sets.MOST_SETS:,}"
         too_many = Finding(code="too_many_feeds", message=message, key=key, hint="Use fewer sizes or files.")
         raise RefusedError(*list(dict.fromkeys(findings))[:_MOST_FINDINGS], too_many)
 

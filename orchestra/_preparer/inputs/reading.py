@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,7 +74,7 @@ def _beside(model: Model, cache: Cache | None) -> Beside:
 
 def single_value(model: Model, tensor: Tensor, source: Fill | Stored | None) -> float | None:
     """Give the value of an input that has one element, unless it is random."""
-    if source is None:
+    if source is None or (isinstance(source, Stored) and math.prod(source.shape or ()) != 1):
         return None
     value: Any = source.value if isinstance(source, Fill) else to_numpy(stored.load(model, tensor, source))
     return float(np.ravel(value)[0]) if value is not None and np.size(value) == 1 else None

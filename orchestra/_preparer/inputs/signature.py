@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from orchestra._preparer.inputs.stored import open_set
+from orchestra._preparer.inputs.sets import open_sets
 from orchestra._preparer.model.contexts import read_seal
 from orchestra._preparer.model.graph import Model
 from orchestra._protocol.sessions import Signature
@@ -13,7 +13,7 @@ from orchestra._protocol.sessions import Signature
 
 def read_signature(model: Model, data: Iterable[str]) -> Signature:
     inputs, seal = model.info.inputs, read_seal(model)
-    sets = {path: open_set(model, Path(path), set()).inputs for path in data}
+    sets = {path: open_sets(model, Path(path), set(), {})[0].inputs for path in data}
     return Signature(
         inputs=inputs,
         denotations={

@@ -1,36 +1,42 @@
-"""Real inputs and recorded outputs in `.npy`, `.npz` and `.pb` files. Nothing is unpickled."""
+"""One real input, or recorded output, in a file. Nothing is unpickled."""
 
 from __future__ import annotations
 
+import io
 import math
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from onnx.checker import ValidationError
 
 from orchestra._base.files import require_regular
-from orchestra._base.findings import RefusedError, refusal, suggest
+from orchestra._base.findings import refusal, suggest
+from orchestra._preparer.inputs import polygraphy, raw
 from orchestra._preparer.inputs.convert import empty_message, from_message, from_numpy, numpy_type, type_name
 from orchestra._preparer.model.graph import Model
 from orchestra._preparer.model.walk import all_graphs, all_nodes
-from orchestra._protocol.tensors import ELEMENT_TYPES, Value
-from orchestra.plugin import Finding, Tensor
+from orchestra._protocol.tensors import ELEMENT_TYPES, Value, from_bytes
+from orchestra.plugin import Tensor
 
-_PB_NAME = re.compile(r"(input|output)_?(\d+)\.pb")
-_SUFFIXES = (".npy", ".npz", ".pb")
+T = TypeVar("T")
+
+_SUFFIXES = (".npy", ".npz", ".pb", ".json", *raw.SUFFIXES)
+_MOST_STRINGS = 1_000_000
+_STRING_BYTES = 256
+"""What each string costs on its way to the worker, beside its text."""
 _DAMAGE = (
     ValueError,
     TypeError,
     KeyError,
     EOFError,
+    RecursionError,
     DecodeError,
     ValidationError,
     zipfile.BadZipFile,
@@ -47,6 +53,10 @@ class Stored:
     """The config key that named the file."""
     member: str = ""
     """Its entry in an `.npz` file."""
+    item: int | None = None
+    """Its place along the entry's first axis, when the entry is a list."""
+    content: bytes | None = field(default=None, repr=False)
+    """The `.npy` file, when that was inside the JSON at `path`."""
     shape: tuple[int, ...] | None = None
     """None for anything but a tensor."""
     size_bytes: int = 0
@@ -54,181 +64,88 @@ class Stored:
     """Whether the file holds one element, which is repeated to fill `shape`."""
 
 
-@dataclass(frozen=True)
-class DataSet:
-    inputs: Mapping[str, Stored]
-    outputs: Mapping[str, Stored]
-
-
-def find_sets(entry: Path) -> list[Path]:
-    """The sets of inputs that one `data` entry stands for."""
-    with _explained(entry, "data"):
-        if not entry.is_dir():
-            require_regular(entry)
-            return [entry]
-    children = _children(entry)
-    if any(_PB_NAME.fullmatch(child.name.lower()) for child in children):
-        return [entry]
-    folders = [child for child in children if child.name.startswith("test_data_set") and child.is_dir()]
-    found = folders or [child for child in children if child.suffix.lower() in (".npz", ".npy")]
-    if not found:
-        names = ", ".join(child.name for child in children[:8]) or "nothing"
-        hint = f"Found {names}. Expected input_0.pb, test_data_set_N folders, or .npz or .npy files."
-        raise refusal("data_empty", f"{entry} holds no test data", key="data", hint=hint)
-    if output := next((path for path in found if re.fullmatch(r"output_?\d*\.npy", path.name.lower())), None):
-        message = f"{output} would be fed as an input, like every .npy file in its folder"
-        hint = "Put each set's inputs and outputs in one .npz file, under the model's names for them."
-        raise refusal("data_names", message, key="data", hint=hint)
-    return found
-
-
-def passed_over(entry: Path, sets: Sequence[Path]) -> list[Path]:
-    """What looks like data in and below a `data` entry, but is no part of its `sets`."""
-
-    def is_data(path: Path) -> bool:
-        if not path.is_dir():
-            return path.suffix.lower() in _SUFFIXES
-        return any(file.suffix.lower() in _SUFFIXES for file in path.glob("[!.]*"))
-
-    used = set(sets)
-    return [
-        child
-        for folder in filter(Path.is_dir, dict.fromkeys([entry, *sets]))
-        for child in _children(folder)
-        if child not in used and not (folder in used and child.suffix.lower() == ".pb") and is_data(child)
-    ]
-
-
-def open_set(model: Model, path: Path, overridden: set[str]) -> DataSet:
-    """Check one set against the model. It need not hold the inputs that are `overridden`."""
-    findings: list[Finding] = []
-    parsed: dict[Path, Any] = {}
-    if path.is_dir():
-        inputs, outputs = _list_folder(model, path, findings, parsed)
-    elif path.suffix.lower() == ".npz":
-        inputs, outputs = _list_archive(model, path, findings)
-    else:
-        names = [tensor.name for tensor in model.info.inputs]
-        names = names if len(names) == 1 else [name for name in names if name not in overridden]
-        if len(names) != 1:
-            message = f"{path} holds one array, but the model has {len(model.info.inputs)} inputs"
-            hint = f"Use an .npz file with the keys {', '.join(names)}, or inputs.NAME.file for each."
-            raise refusal("data_names", message, key="data", hint=hint)
-        inputs, outputs = {names[0]: Stored(path=path, key="data")}, {}
-    needed = [t.name for t in model.info.inputs if not t.optional and t.name not in overridden]
-    if missing := [name for name in needed if name not in inputs]:
-        message = f"{path} has no value for {', '.join(missing)}"
-        hint = f"Found: {', '.join(inputs) or 'no input'}. Expected: {', '.join(needed)}."
-        findings.append(Finding(code="data_names", message=message, key="data", hint=hint))
-    for tensors, side in ((model.info.inputs, inputs), (model.info.outputs, outputs)):
-        for tensor in (tensor for tensor in tensors if tensor.name in side):
-            try:
-                stored = side[tensor.name]
-                side[tensor.name] = _inspect(model, tensor, stored, parsed.pop(stored.path, None))
-            except RefusedError as error:
-                if tensor.name not in overridden:
-                    findings += error.findings
-    if findings:
-        raise RefusedError(*findings)
-    return DataSet(inputs, outputs)
-
-
-def open_file(model: Model, tensor: Tensor, path: Path) -> Stored:
-    """Check the file that `inputs.NAME.file` names."""
-    stored = Stored(path=path, key=f"inputs.{tensor.name}.file")
+def open_file(
+    model: Model, tensor: Tensor, path: Path, shape: tuple[int, ...] | None, dims: Mapping[str, int]
+) -> Stored:
+    """Check the file that `inputs.NAME.file` names. `shape` and `dims` are for a raw file."""
+    stored = Stored(path=path, key=f"inputs.{tensor.name}.file", shape=shape)
     if path.suffix.lower() == ".npz":
-        members = _members(path, stored.key)
-        if tensor.name not in members and len(members) != 1:
-            message = f'{path} has no array named "{tensor.name}"'
-            raise refusal("data_names", message, key=stored.key, hint=suggest(tensor.name, members))
-        stored = replace(stored, member=members.get(tensor.name) or next(iter(members.values())))
-    return _inspect(model, tensor, stored)
+        stored = replace(stored, member=_pick(members(path, stored.key), tensor, stored))
+    elif path.suffix.lower() == ".json":
+        with reading(path, stored.key):
+            first, *others = polygraphy.read_feeds(path, stored.key)
+        if others:
+            message = f"{path} holds {len(others) + 1:,} sets of inputs"
+            raise refusal("data_names", message, key=stored.key, hint="Give it as data.")
+        stored = replace(stored, content=_pick(first, tensor, stored))
+    stored = inspect(model, tensor, stored, dims)
+    if shape not in (None, stored.shape):
+        message = f"is {list(shape or ())}, but {path} has the shape {list(stored.shape or ())}"
+        raise refusal(
+            "conflict", message, key=f"inputs.{tensor.name}.shape", hint="Only a raw file needs one."
+        )
+    return stored
+
+
+def _pick(held: Mapping[str, T], tensor: Tensor, stored: Stored) -> T:
+    if tensor.name not in held and len(held) != 1:
+        message = f'{stored.path} has no array named "{tensor.name}"'
+        raise refusal("data_names", message, key=stored.key, hint=suggest(tensor.name, held))
+    return held.get(tensor.name, next(iter(held.values())))
 
 
 def load(model: Model, tensor: Tensor, stored: Stored) -> Value:
-    with _reading(stored.path, stored.key):
-        if stored.path.suffix.lower() == ".pb":
+    suffix = stored.path.suffix.lower()
+    with reading(stored.path, stored.key):
+        if suffix in raw.SUFFIXES:
+            return from_bytes(tensor.dtype, stored.shape or (), stored.path.read_bytes())
+        if suffix == ".pb":
             value = _retype(_read_message(model, tensor, stored), tensor)
             if stored.repeated and isinstance(value, np.ndarray):
                 value = np.resize(value, stored.shape or ())
             return from_numpy(value)
         with _open_array(stored) as file:
-            return from_numpy(_retype(np.lib.format.read_array(file, allow_pickle=False), tensor))
+            array = np.lib.format.read_array(file, allow_pickle=False)
+        return from_numpy(_retype(array if stored.item is None else array[stored.item, ...], tensor))
 
 
-def _list_archive(
-    model: Model, path: Path, findings: list[Finding]
-) -> tuple[dict[str, Stored], dict[str, Stored]]:
-    members = _members(path, "data")
-    inputs, outputs = ([t.name for t in side] for side in (model.info.inputs, model.info.outputs))
-    if list(members) == ["arr_0"] and len(inputs) == 1:
-        members = {inputs[0]: members["arr_0"]}
-    for name in members:
-        if name not in inputs and name not in outputs:
-            message = f'{path} holds "{name}", which is not an input or output of the model'
-            hint = suggest(name, inputs + outputs, "The model has")
-            findings.append(Finding(code="data_names", message=message, key="data", hint=hint))
-    stored = {name: Stored(path=path, key="data", member=member) for name, member in members.items()}
-    return {n: stored[n] for n in inputs if n in stored}, {n: stored[n] for n in outputs if n in stored}
-
-
-def _list_folder(
-    model: Model, path: Path, findings: list[Finding], parsed: dict[Path, Any]
-) -> tuple[dict[str, Stored], dict[str, Stored]]:
-    """Also put in `parsed` each file's message, if it was read as the right kind."""
-    found: dict[str, dict[str, Stored]] = {"input": {}, "output": {}}
-    for file in (child for child in _children(path) if child.suffix.lower() == ".pb"):
-        match = _PB_NAME.fullmatch(file.name.lower())
-        role = match[1] if match else "input"
-        names = [tensor.name for tensor in (model.info.inputs if role == "input" else model.info.outputs)]
-        hint = f"Expected {', '.join(f'{role}_{k}.pb ({name})' for k, name in enumerate(names)) or 'none'}."
-        if not match or int(match[2]) >= len(names):
-            message = f"{file} matches no {role} of the model"
-        else:
-            name = names[int(match[2])]
-            with _reading(file, "data"):
-                content = empty_message(model.types[name])
-                content.ParseFromString(file.read_bytes())
-            if content.name in ("", name):
-                parsed[file] = content
-            name = content.name or name
-            if name not in names:
-                message = f'{file} holds "{name}", which is not an {role} of the model'
-            elif name in found[role]:
-                message = f'{file} and {found[role][name].path.name} both hold "{name}"'
-            else:
-                found[role][name] = Stored(path=file, key="data")
-                continue
-        findings.append(Finding(code="data_names", message=message, key="data", hint=hint))
-    return found["input"], found["output"]
-
-
-def _inspect(model: Model, tensor: Tensor, stored: Stored, content: Any = None) -> Stored:
-    """Check the type, and note the shape and size. `content` is the file's message, if already read."""
+def inspect(
+    model: Model, tensor: Tensor, stored: Stored, dims: Mapping[str, int], message: Any = None
+) -> Stored:
+    """Check the type, and note the shape and size. `message` is a `.pb` file's, if it is read already."""
     suffix = stored.path.suffix.lower()
     if suffix not in _SUFFIXES:
-        message = f"cannot read {stored.path}: expected a .npy, .npz or .pb file"
+        problem = f"cannot read {stored.path}: expected a .npy, .npz, .pb, .json or raw .bin file"
         raise refusal(
-            "data_format", message, key=stored.key, hint="Save arrays with numpy.save or numpy.savez."
+            "data_format", problem, key=stored.key, hint="Save arrays with numpy.save or numpy.savez."
         )
-    with _reading(stored.path, stored.key):
+    shape: tuple[int, ...] | None
+    with reading(stored.path, stored.key):
+        size_bytes = stored.path.stat().st_size
+        if suffix in raw.SUFFIXES:
+            shape = raw.raw_shape(stored.path, tensor, stored.key, stored.shape, dims)
+            return replace(stored, shape=shape, size_bytes=size_bytes)
         if suffix == ".pb":
-            if content is None:
-                value = _read_message(model, tensor, stored)
-            else:
-                value = from_message(content, stored.path.parent)
+            value = _read_message(model, tensor, stored, message)
             items: Sequence[Any] = value if isinstance(value, list) else [value]
             dtypes = {item.dtype for item in items if isinstance(item, np.ndarray)}
             shape = value.shape if isinstance(value, np.ndarray) else None
-            size_bytes = stored.path.stat().st_size
+            count = sum(item.size for item in items if isinstance(item, np.ndarray))
         else:
-            shape, dtype = _read_header(tensor, stored)
-            dtypes, size_bytes = {dtype}, math.prod(shape) * dtype.itemsize
+            shape, dtype = read_header(tensor, stored)
+            shape = shape if stored.item is None else shape[1:]
+            count = math.prod(shape)
+            dtypes, size_bytes = {dtype}, count * dtype.itemsize
     for dtype in dtypes:
         if tensor.dtype not in (type_name(dtype), "undefined") and not _holds_bits(dtype, tensor):
-            message = f'{stored.path} holds {type_name(dtype)} for "{tensor.name}", not {tensor.dtype}'
+            problem = f'{stored.path} holds {type_name(dtype)} for "{tensor.name}", not {tensor.dtype}'
             hint = f"Convert it with array.astype({numpy_type(tensor.dtype).name!r})."
-            raise refusal("data_type", message, key=stored.key, hint="" if tensor.dtype == "string" else hint)
+            raise refusal("data_type", problem, key=stored.key, hint="" if tensor.dtype == "string" else hint)
+    if "string" in map(type_name, dtypes):
+        if count > _MOST_STRINGS:
+            problem = f"{stored.path} holds {count:,} strings, and the limit is {_MOST_STRINGS:,}"
+            raise refusal("data_too_large", problem, key=stored.key)
+        size_bytes += count * _STRING_BYTES
     if suffix == ".pb" and shape == (1,) and tensor.shape != shape and _gives_only_a_type(model, tensor):
         full = tuple(size for size in tensor.shape or () if isinstance(size, int))
         return replace(stored, shape=full, size_bytes=size_bytes * math.prod(full), repeated=True)
@@ -245,7 +162,7 @@ def _gives_only_a_type(model: Model, tensor: Tensor) -> bool:
     return tensor.name not in read
 
 
-def _read_header(tensor: Tensor, stored: Stored) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def read_header(tensor: Tensor, stored: Stored) -> tuple[tuple[int, ...], np.dtype[Any]]:
     if tensor.kind != "tensor":
         message = f'{stored.path} holds an array for "{tensor.name}", but the model has a {tensor.kind}'
         raise refusal("data_type", message, key=stored.key, hint="Give it as a .pb file.")
@@ -259,15 +176,23 @@ def _read_header(tensor: Tensor, stored: Stored) -> tuple[tuple[int, ...], np.dt
         raise refusal(
             "data_pickled", message, key=stored.key, hint="Save plain numbers, or text with dtype=str."
         )
-    if not stored.member and (size := stored.path.stat().st_size) < end:
+    if (size := _array_bytes(stored)) < end:
         message = f"{stored.path} is truncated: it has {size:,} of {end:,} bytes"
         raise refusal("data_unreadable", message, key=stored.key, hint="Save or copy it again.")
     return shape, dtype
 
 
-def _read_message(model: Model, tensor: Tensor, stored: Stored) -> Value:
-    message = empty_message(model.types[tensor.name])
-    message.ParseFromString(stored.path.read_bytes())
+def _array_bytes(stored: Stored) -> int:
+    if stored.member:
+        with zipfile.ZipFile(stored.path) as archive:
+            return archive.getinfo(stored.member).file_size
+    return stored.path.stat().st_size if stored.content is None else len(stored.content)
+
+
+def _read_message(model: Model, tensor: Tensor, stored: Stored, message: Any = None) -> Value:
+    if message is None:
+        message = empty_message(model.types[tensor.name])
+        message.ParseFromString(stored.path.read_bytes())
     return from_message(message, stored.path.parent)
 
 
@@ -288,14 +213,16 @@ def _retype(value: Value, tensor: Tensor) -> Value:
     return value
 
 
-def _members(path: Path, key: str) -> dict[str, str]:
-    with _reading(path, key), zipfile.ZipFile(path) as archive:
+def members(path: Path, key: str) -> dict[str, str]:
+    with reading(path, key), zipfile.ZipFile(path) as archive:
         return {member.removesuffix(".npy"): member for member in archive.namelist()}
 
 
 @contextmanager
 def _open_array(stored: Stored) -> Iterator[IO[bytes]]:
-    if stored.member:
+    if stored.content is not None:
+        yield io.BytesIO(stored.content)
+    elif stored.member:
         with zipfile.ZipFile(stored.path) as archive, archive.open(stored.member) as member:
             yield member
     else:
@@ -304,14 +231,14 @@ def _open_array(stored: Stored) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _reading(file: Path, key: str) -> Iterator[None]:
-    with _explained(file, key):
+def reading(file: Path, key: str) -> Iterator[None]:
+    with explained(file, key):
         require_regular(file)
         yield
 
 
 @contextmanager
-def _explained(path: Path, key: str) -> Iterator[None]:
+def explained(path: Path, key: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
@@ -326,13 +253,3 @@ def _explained(path: Path, key: str) -> Iterator[None]:
     except _DAMAGE as error:
         message = f"{path} is damaged, or is not a {path.suffix} file: {error}"
         raise refusal("data_unreadable", message, key=key, hint="Save it again.") from error
-
-
-def _children(folder: Path) -> list[Path]:
-    """Without hidden files: an archive from macOS has a "._" twin for each file."""
-    with _explained(folder, "data"):
-        return sorted((child for child in folder.iterdir() if child.name[0] != "."), key=_natural_order)
-
-
-def _natural_order(path: Path) -> list[str]:
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.name)]

@@ -44,7 +44,9 @@ def write_seal(path: Path, translation: Translation, precision: Precision) -> No
 
 
 def read_seal(model: Model) -> Seal | None:
-    for entry in model.proto.metadata_props if model.proto and model.info.contexts else ():
+    if not (model.proto and model.info.contexts):
+        return None
+    for entry in model.proto.metadata_props:
         if entry.key == _SEAL_KEY:
             try:
                 return decode(Seal, dict(json.loads(entry.value)))
@@ -88,7 +90,9 @@ def _plain(name: str) -> str:
 def _nodes_digest(proto: onnx.ModelProto) -> str:
     digest = hashlib.sha256()
     for node in proto.graph.node:
-        for attribute in node.attribute if node.op_type == "EPContext" else ():
+        if node.op_type != "EPContext":
+            continue
+        for attribute in node.attribute:
             digest.update(attribute.s)
     return digest.hexdigest()
 
