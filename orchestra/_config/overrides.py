@@ -127,7 +127,7 @@ def _with_whole_name(path: tuple[str, ...], value: Any, sessions: Collection[str
         return path
     keys = _NAMED[table]
     if isinstance(value, Mapping):
-        all_name = all(key in keys for key in value)
+        all_name = bool(value) and all(key in keys for key in value)
     elif table == "inputs" and parts[1] == "value" and parts[-1] not in keys:
         return path  # It sets one entry of a map.
     else:

@@ -140,6 +140,7 @@ class _Chooser:
         )
         result = SessionResult(
             model=config.model,
+            model_revision=planned.revision,
             provider=config.provider,
             device=request.settings.device
             or next((d.type for d in planned.plan.translation.chain[0].devices), ""),

@@ -13,6 +13,7 @@ from orchestra._preparer.inputs.feeds import plan_check_only
 from orchestra._preparer.inputs.limits import check_buffers
 from orchestra._preparer.inputs.plan import InputPlan, plan_inputs
 from orchestra._preparer.inputs.samples import count_samples, unused_samples
+from orchestra._preparer.model import hub
 from orchestra._preparer.model.contexts import check_context, read_seal
 from orchestra._preparer.model.graph import Model
 from orchestra._protocol.sessions import (
@@ -88,6 +89,9 @@ def plan_session(model: Model, config: SessionConfig, request: OpenRequest, open
     check_buffers(info, settings.concurrency)
     for each in (inputs, checked):
         count_samples(info, each, config, translation)  # It refuses too many.
+    if revision := hub.commit_of(config.model, model.info.path):
+        message = f"the model is from the Hub's commit {revision}"
+        findings.append(Finding(code="model_revision", severity="info", key="model", message=message))
     return Planned(
         plan=Plan(settings=settings, model=info, host=host, translation=translation),
         findings=(*findings, *memory_findings, *inputs.assumptions),
@@ -100,6 +104,7 @@ def plan_session(model: Model, config: SessionConfig, request: OpenRequest, open
             config.checks.precision or "fp32",
         ),
         synthetic=checked.synthetic,
+        revision=revision,
         guessed_sizes=bool(inputs.guessed_sizes),
     )
 

@@ -72,6 +72,7 @@ class Planned:
     precision: Precision
     synthetic: bool
     guessed_sizes: bool = False
+    revision: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

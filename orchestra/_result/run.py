@@ -20,6 +20,7 @@ FORMAT = 1
 
 
 _PLANNED = {
+    "model_revision",
     *("model", "provider", "device", "stand_in", "requested", "runtime_version", "versions", "chain"),
     *("session_config", "run_config", "session_options", "fixed_dims", "concurrency", "tensors"),
 }

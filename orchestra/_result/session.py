@@ -120,6 +120,8 @@ class Profile:
 @dataclass(kw_only=True)
 class SessionResult:
     model: str = ""
+    model_revision: str | None = None
+    """The commit that an `hf:` model came from."""
     provider: str = ""
     device: str = ""
     stand_in: bool = False

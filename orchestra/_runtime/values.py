@@ -25,6 +25,12 @@ def error_text(error: BaseException) -> str:
     return text if len(text) <= _LONGEST_MESSAGE else text[:_LONGEST_MESSAGE] + "…"
 
 
+def error_hint(error: BaseException) -> str:
+    if "is not a registered function/op" in str(error):
+        return "If it comes from a library, such as onnxruntime-extensions, set custom_ops to its path."
+    return ""
+
+
 def live_tensors(session: Any, role: Literal["input", "output"]) -> list[Tensor]:
     """The session's inputs or outputs, which reflect its fixed dimensions."""
     kinds: dict[str, Any] = {"seq": "sequence", "map": "map", "sparse_tensor": "sparse"}

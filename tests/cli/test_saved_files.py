@@ -11,7 +11,7 @@ import pytest
 from orchestra._base.findings import RefusedError
 from orchestra._commands.conformance.files import read_known
 from orchestra._config.loading import load
-from orchestra._preparer.inputs import stored
+from orchestra._preparer.inputs import sets, stored
 from orchestra._preparer.model.graph import read_model
 from support import COMMAND, write_model
 
@@ -70,7 +70,7 @@ def read_input(path):
 
 def read_data(path):
     model = read_model(write_model(path.parent / "m.onnx"))
-    stored.open_set(model, *stored.find_sets(path.parent), set())
+    sets.open_sets(model, *sets.find_sets(model, path.parent), set(), {})
 
 
 @posix

@@ -24,3 +24,8 @@ def test_rejected_values_of_a_fixed_shape_are_refused_unless_the_user_gave_them(
     )
     assert "inputs.picks.value" in project.run(graph).expect(2).said("guess_rejected")
     project.run(graph, inputs={"picks": {"value": 7}}).expect(1)
+
+
+def test_an_unregistered_operator_suggests_custom_ops(project):
+    done = project.run("(float[2] x) => (float[2] y) { y = com.microsoft.Unheard(x) }").expect(1)
+    assert "set custom_ops" in done.said("load_failed")

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -7,12 +8,17 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import onnx
+import pytest
 
 FETCH = """
 from orchestra._preparer.model.graph import read_model
+from orchestra._preparer.model.hub import commit_of
 from orchestra._preparer.model.sources import fetch
 from orchestra._base.findings import RefusedError
-print([file.name for file in read_model(fetch("hf:owner/repo/onnx/e.onnx")).files])
+for source in ("hf:owner/repo/onnx/e.onnx", "hf:owner/repo@v1/onnx/e.onnx"):
+    model = read_model(fetch(source))
+    print([file.name for file in model.files], commit_of(source, model.info.path))
+    assert {file.resolve().parent for file in model.files} == {model.files[0].parent.resolve()}
 for source in ("hf:owner/repo/absent.onnx", "hf:owner/absent/e.onnx"):
     try:
         fetch(source)
@@ -32,7 +38,7 @@ def test_hub_models_come_with_their_weights_and_misses_are_explained(relu, tmp_p
             self.send_response(200 if content else 404)
             if not content:
                 self.send_header("X-Error-Code", "EntryNotFound" if "/repo/" in self.path else "RepoNotFound")
-            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("X-Repo-Commit", "b" * 40 if re.search("/(v1|b{40})/", self.path) else "a" * 40)
             self.send_header("ETag", hashlib.sha256(content).hexdigest())
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
@@ -52,6 +58,25 @@ def test_hub_models_come_with_their_weights_and_misses_are_explained(relu, tmp_p
         command = [sys.executable, "-c", FETCH]
         done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", timeout=60)
         server.shutdown()
-    assert "['e.onnx', 'w.bin']" in done.stdout, done.stderr
+    assert f"['e.onnx', 'w.bin'] {'a' * 40}" in done.stdout, done.stderr
+    assert f"['e.onnx', 'w.bin'] {'b' * 40}" in done.stdout
     assert "no such file" in done.stdout
     assert "no such repository" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_hub_model_with_external_weights_runs_on_openvino(project, openvino, tmp_path, monkeypatch):
+    commit, repository = "c" * 40, tmp_path / "hub" / "models--owner--repo"
+    snapshot, blobs = repository / "snapshots" / commit, repository / "blobs"
+    snapshot.mkdir(parents=True)
+    blobs.mkdir()
+    graph = "g (float[1,4] x) => (float[1,4] y) { y = MatMul(x, w) }"
+    proto = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 17]> {graph}')
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(4, dtype="float32"), "w"))
+    onnx.save(proto, blobs / "m.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
+    for name in ("m.onnx", "w.bin"):
+        (snapshot / name).symlink_to((blobs / name).rename(blobs / f"blob-{name}"))
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    done = project.run(model=f"hf:owner/repo@{commit}/m.onnx", provider="openvino", device="CPU").expect(0)
+    assert done.session["model_revision"] == commit

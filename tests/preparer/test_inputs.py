@@ -161,8 +161,7 @@ def test_an_input_table_beats_data_and_drops_recorded_outputs(relu, tmp_path):
     assert expected_outputs(relu, replaced, 0) is None
 
 
-def test_a_data_set_of_another_model_is_refused_by_name(model_of, relu, tmp_path):
-    other = model_of("g (float[N,4] image) => (float[N,4] y) { y = Relu(image) }")
+def test_a_data_set_of_another_model_is_refused_by_its_shape(model_of, relu, tmp_path):
+    other = model_of("g (float[N,5] image) => (float[N,5] y) { y = Relu(image) }")
     write_data_set(tmp_path / "set", other.proto, feed(other), {})
-    said = str(refused(relu, data=[str(tmp_path / "set")]))
-    assert '"image"' in said and "input_0.pb (x)" in said
+    assert "[1,5], but the model takes [N,4]" in str(refused(relu, data=[str(tmp_path / "set")]))

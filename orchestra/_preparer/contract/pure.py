@@ -70,9 +70,10 @@ class _Examiner:
             self._allocated |= not all(tensor.static for tensor in tensors)
             hook = "orchestra_plan_allocation"
             allocation = self._ask(hook, label, provider.plan_allocation, settings, tensors, host)
-        for placement in allocation.inputs.values() if allocation else ():
-            if placement.memory not in ("host", *self._examined.memories):
-                self._examined.memories.append(placement.memory)
+        if allocation:
+            for placement in allocation.inputs.values():
+                if placement.memory not in ("host", *self._examined.memories):
+                    self._examined.memories.append(placement.memory)
         if translation is None:
             return None
         plan = Plan(settings=settings, model=model, host=host, translation=translation)

@@ -1,4 +1,4 @@
-"""The JSON that Polygraphy's `--save-inputs` writes: sets of inputs, in which each array is a base64 `.npy`."""
+"""The JSON that Polygraphy's `--save-inputs` writes: sets of inputs, with each array a base64 `.npy`."""
 
 from __future__ import annotations
 

@@ -49,7 +49,7 @@ def find_sets(model: Model, entry: Path) -> list[Path]:
     )
     if not found:
         names = ", ".join(child.name for child in children[:8]) or "nothing"
-        hint = f"Found {names}. Expected input_0.pb, test_data_set_N folders, or .npz, .npy, .bin or .json files."
+        hint = f"Found {names}. Expected input_0.pb, test_data_set_N folders, or .npz, .npy, .bin or .json."
         raise refusal("data_empty", f"{entry} holds no test data", key="data", hint=hint)
     for path in found:
         if re.fullmatch(r"output_?\d*", path.stem.lower()) and path.suffix.lower() in _ARRAYS:
@@ -172,7 +172,7 @@ def _list_archive(model: Model, path: Path) -> dict[str, Stored]:
     if "inputs" not in held or "inputs" in inputs or not held.keys() <= {"inputs", "outputs"}:
         return held
     # The model zoo's older files hold a list of the inputs, and one of the outputs, in the model's order.
-    found = {}
+    found: dict[str, Stored] = {}
     for member, tensors in (("inputs", model.info.inputs), ("outputs", model.info.outputs)):
         if member in held and tensors:
             with reading(path, "data"):

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import IO, Any, TypeVar
 
 import numpy as np
@@ -65,7 +66,11 @@ class Stored:
 
 
 def open_file(
-    model: Model, tensor: Tensor, path: Path, shape: tuple[int, ...] | None, dims: Mapping[str, int]
+    model: Model,
+    tensor: Tensor,
+    path: Path,
+    shape: tuple[int, ...] | None = None,
+    dims: Mapping[str, int] = MappingProxyType({}),
 ) -> Stored:
     """Check the file that `inputs.NAME.file` names. `shape` and `dims` are for a raw file."""
     stored = Stored(path=path, key=f"inputs.{tensor.name}.file", shape=shape)

@@ -170,10 +170,11 @@ class _Search:
                 return None
             count *= 2
         piece = end((yield from self._least(end, count // 2, count)))
-        for index in self.graph.ordered(piece.nodes)[:-1] if len(piece.nodes) <= _MOST_PRUNED else ():
-            smaller = self.graph.piece(alone.outputs, piece.nodes - {index})
-            if (yield from self._shows(smaller)):
-                piece = smaller
+        if len(piece.nodes) <= _MOST_PRUNED:
+            for index in self.graph.ordered(piece.nodes)[:-1]:
+                smaller = self.graph.piece(alone.outputs, piece.nodes - {index})
+                if (yield from self._shows(smaller)):
+                    piece = smaller
         return piece, bench.reference, self._tried[piece]
 
     def _least(self, piece_of: Callable[[int], Piece], right: int, wrong: int) -> Probing[int]:

@@ -31,7 +31,10 @@ class _Address:
 def _parse(source: str) -> _Address:
     parts = source.removeprefix("hf:").split("/")
     if len(parts) < 3 or any(part in ("", ".", "..") for part in parts) or parts[1].endswith("@"):
-        hint = "Write hf:OWNER/REPO/PATH or hf:OWNER/REPO@REVISION/PATH, as in hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx."
+        hint = (
+            "Write hf:OWNER/REPO/PATH, as in hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx. "
+            "REPO@REVISION pins a revision."
+        )
         raise refusal(
             "model_source", f'"{source}" does not name a file in a repository', key="model", hint=hint
         )
@@ -65,7 +68,7 @@ def fetch(source: str) -> Path:
 
 
 def _gather(fetched: Mapping[str, Path], folder: Path) -> Path:
-    """Put real files in one folder. The Hub's cache holds links, and runtimes refuse weights that they lead to."""
+    """Put real files in one folder, since runtimes refuse weights that the Hub's symbolic links lead to."""
     for name, source in fetched.items():
         target = folder / name
         try:

@@ -22,7 +22,7 @@ from orchestra._providers.provider import load_provider
 from orchestra._providers.shapes import resolve
 from orchestra._result.session import TensorResult
 from orchestra._runtime import sessions
-from orchestra._runtime.values import error_text, live_tensors, run_unbound
+from orchestra._runtime.values import error_hint, error_text, live_tensors, run_unbound
 from orchestra._worker.load.lanes import Lane
 from orchestra._worker.load.order import feed_order
 from orchestra._worker.request.memory import Allocator
@@ -37,7 +37,8 @@ def failing_as(code: str, what: str) -> Iterator[None]:
     except FindingsError:
         raise
     except Exception as error:  # The runtime's exceptions share no narrower base.
-        raise FindingsError(Finding(code=code, message=f"{what}: {error_text(error)}")) from None
+        message = f"{what}: {error_text(error)}"
+        raise FindingsError(Finding(code=code, message=message, hint=error_hint(error))) from None
 
 
 class LiveSession:
