@@ -14,9 +14,12 @@ import pluggy
 from orchestra.plugin import (
     Allocation,
     Buffer,
+    Explanation,
     Finding,
     Host,
+    LogLine,
     ModelInfo,
+    Node,
     Placement,
     Plan,
     ProviderInfo,
@@ -59,6 +62,17 @@ def orchestra_open_session(plan: Plan) -> AbstractContextManager[SessionResource
 @_hookspec
 def orchestra_validate_session(plan: Plan, facts: SessionFacts) -> Sequence[Finding] | None:
     """Check the live session. An error fails it."""
+
+
+@_hookspec
+def orchestra_explain_placement(
+    plan: Plan, nodes: tuple[Node, ...], log: tuple[LogLine, ...], resources: SessionResources
+) -> Explanation | None:
+    """In the worker, once the model has loaded: say why nodes are on the CPU, or that more of them are.
+
+    `log` is what was printed during the load. If the first requests log a warning, it is called again with
+    their lines, and only its findings are used. It may read a report that the provider wrote.
+    """
 
 
 @_hookspec

@@ -251,8 +251,8 @@ class SessionConfig(Table):
     """One of the provider's devices."""
     if_missing: _StandIns = []
     """Overrides tried in order when the provider or device is absent."""
-    cpu_nodes: values.CpuNodes = "allow"
-    """Whether nodes may fall back to the CPU provider."""
+    cpu_nodes: values.CpuNodes = "auto"
+    """How much may fall back to the CPU. "auto" fails a provider that does less than half of the work."""
     options: dict[str, values.Portable] = {}
     """Provider options, checked by the plugin."""
     raw_options: _Entries = {}

@@ -216,7 +216,8 @@ def _checked_by(parse: Callable[[str], object]) -> AfterValidator:
 _ARRIVALS = ("poisson", "constant")
 _ONE_OR_MORE = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
 _MEMORY = ("host", "pinned", "device")
-_CPU_NODES = ("allow", "forbid")
+_CPU_NODES = ("auto", "allow", "forbid")
+_SHARE = r"^(100|[0-9]{1,2}(\.[0-9]+)?) ?%$"
 
 Text = Annotated[str, AfterValidator(_filled)]
 PathText = Annotated[Text, AfterValidator(_path)]
@@ -240,10 +241,21 @@ Memory = Annotated[
     BeforeValidator(word_parser(_MEMORY)),
     WithJsonSchema(word_schema(_MEMORY)),
 ]
+
+
+def _cpu_nodes(value: Any) -> str:
+    if isinstance(value, str) and re.match(_SHARE, value.strip()):
+        return "".join(value.split())
+    try:
+        return word_parser(_CPU_NODES)(value)
+    except ValueError as error:
+        raise ValueError(f'{error} Or a share of the work, from "0%" to "100%".') from None
+
+
 CpuNodes = Annotated[
-    Literal["allow", "forbid"],
-    BeforeValidator(word_parser(_CPU_NODES)),
-    WithJsonSchema(word_schema(_CPU_NODES)),
+    str,
+    BeforeValidator(_cpu_nodes),
+    WithJsonSchema({"anyOf": [*word_schema(_CPU_NODES)["anyOf"], {"type": "string", "pattern": _SHARE}]}),
 ]
 Optimization = Annotated[
     Literal["none", "basic", "extended", "layout", "all"],

@@ -15,6 +15,7 @@ from orchestra._engine.run import Run
 from orchestra._engine.session import Session, record_strings
 from orchestra._engine.settings import Candidate, make_candidate, session_options
 from orchestra._engine.tasks import together
+from orchestra._judge.simulation import is_simulated, simulation_findings
 from orchestra._link.child import Child
 from orchestra._protocol.preparer import CheckPresence, Describe, ReadModel
 from orchestra._protocol.sessions import Described, Opened, OpenRequest, PluginRef, SessionJob
@@ -47,6 +48,7 @@ async def describe(run: Run, provider: str, preparer: Child | None = None) -> De
     if provider not in run.described:
         command = Describe(find_plugin(provider))
         run.described[provider] = await (preparer or run.preparer).call(command, timeout_s=_IMPORT_TIMEOUT_S)
+        run.log.routine_warnings += run.described[provider].info.routine_warnings
     return run.described[provider]
 
 
@@ -144,6 +146,7 @@ class _Chooser:
             provider=config.provider,
             device=request.settings.device
             or next((d.type for d in planned.plan.translation.chain[0].devices), ""),
+            simulated=is_simulated(planned.plan.translation),
             stand_in=bool(choice.absences),
             requested=choice.requested,
             runtime_version=opened.host.runtime_version,
@@ -158,7 +161,7 @@ class _Chooser:
             tensors=planned.tensors,
         )
         record_strings(result, job)
-        findings = [*_announcement(choice.absences, result), *planned.findings]
+        findings = [*_announcement(choice.absences, result), *simulation_findings(result), *planned.findings]
         return Session(choice.name, candidate, opened, planned, worker, job, result, findings)
 
     def _pass_over(self, choice: _Choice, findings: tuple[Finding, ...]) -> list[Finding]:

@@ -16,6 +16,7 @@ import anyio
 from orchestra._base.codec import encode
 from orchestra._base.digests import file_digest
 from orchestra._base.findings import FindingsError, RefusedError
+from orchestra._engine import placement
 from orchestra._engine.case import Case
 from orchestra._engine.session import Session, dump, record_strings
 from orchestra._protocol.preparer import PlanCompiled, PlanSession, Seal
@@ -77,7 +78,8 @@ async def _compile(case: Case, session: Session, path: Path, embed: bool) -> flo
     job = replace(session.job, plan=planned.plan)
     with case.editing(session) as result:
         record_strings(result, job)  # A failed compile reports these.
-    seconds = await worker.call(Compile(job, str(path), embed))
+    async with placement.listening(case, session, worker):
+        seconds = await worker.call(Compile(job, str(path), embed))
     await worker.call(Close())
     await worker.kill()
     await preparer.call(Seal(str(path), job.plan.translation, planned.precision))

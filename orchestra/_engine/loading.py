@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from orchestra._base.findings import FindingsError, errors, under
+from orchestra._base.findings import FindingsError, under
+from orchestra._engine import placement
 from orchestra._engine.case import Case
 from orchestra._engine.checker import Checker
 from orchestra._engine.compiled import use_compiled
 from orchestra._engine.guesses import unless_guessed
 from orchestra._engine.session import Session, blamed, dump, record_loaded
-from orchestra._judge.placement import placement_findings
 from orchestra._protocol.preparer import WriteFeeds
 from orchestra._protocol.worker import Bind, Load, Open
 from orchestra._result.session import ShapeResult
@@ -53,7 +53,7 @@ async def load(case: Case, *, bind: bool = True) -> None:
     """Create the sessions. Without `bind`, they are sent no request."""
     for session in case.sessions:
         with blamed(session):
-            await _load(case, session)
+            await _load(case, session, bind=bind)
     if bind:
         for session in case.sessions:
             with blamed(session):
@@ -74,23 +74,23 @@ async def reopen(case: Case) -> None:
                 raise FindingsError(*under(session.key, [opened.absence or changed]))
 
 
-async def _load(case: Case, session: Session) -> None:
-    loaded = await session.worker.call(Load(session.job))
+async def _load(case: Case, session: Session, *, bind: bool) -> None:
+    job = placement.job_to_load(case, session) if bind else session.job
+    async with placement.listening(case, session, session.worker) as log:
+        loaded = await session.worker.call(Load(job))
     with case.editing(session) as result:
         record_loaded(result, loaded)
-        placement = placement_findings(result, forbid_cpu=session.config.cpu_nodes == "forbid")
-        findings = [*loaded.findings, *placement]
-        if not errors(findings):
-            result.load_s = result.load_s or loaded.load_s
-            if result.compile:
-                result.compile.warm_load_s = result.load_s
-    if errors(findings):
-        raise FindingsError(*findings)
-    case.note(session, findings)
+    await placement.after_load(case, session, loaded.assignment, log, loaded.findings)
+    with case.editing(session) as result:
+        result.load_s = result.load_s or loaded.load_s
+        if result.compile:
+            result.compile.warm_load_s = result.load_s
 
 
 async def _bind(case: Case, session: Session) -> None:
-    bound = await session.worker.call(Bind(session.name))
+    async with placement.listening(case, session, session.worker) as log:
+        bound = await session.worker.call(Bind(session.name))
+    await placement.after_requests(case, session, log)
     shapes: dict[str, ShapeResult] = {}
     for feed, tensors in zip(session.job.feeds.timed, bound.tensors, strict=True):
         shapes.setdefault(feed.label, ShapeResult(label=feed.label, tensors=tensors))

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from orchestra._base.findings import FindingsError, under
 from orchestra._config.schema import SessionConfig
 from orchestra._engine.settings import Candidate
 from orchestra._link.child import Child
+from orchestra._protocol.placement import Assignment, Division
 from orchestra._protocol.sessions import Loaded, Opened, Planned, SessionJob
 from orchestra._result.session import SessionResult
-from orchestra.plugin import Finding
+from orchestra.plugin import Finding, LogLine, Reason
+
+
+@dataclass(frozen=True)
+class Placed:
+    assignment: Assignment
+    division: Division
+    reasons: tuple[Reason, ...]
 
 
 @dataclass
@@ -30,6 +38,10 @@ class Session:
     """To be read only, once the session is in a case: `Case.editing` changes it."""
     findings: list[Finding]
     warm_request_s: float | None = None
+    load_log: list[LogLine] = field(default_factory=list)
+    traced: bool = False
+    """Whether its nodes are counted from a trace of its first requests."""
+    placed: Placed | None = None
 
     @property
     def config(self) -> SessionConfig:

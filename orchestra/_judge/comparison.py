@@ -86,6 +86,9 @@ def judge(comparison: Comparison, a: CaseResult, b: CaseResult) -> None:
         if wrong := [side for side, session in sides.items() if session.verify.verdict == "fail"]:
             pair.verdict = "fail"
             pair.reason = f"{' and '.join(wrong)} gave wrong outputs, so speed is not compared"
+        elif simulated := [side for side, session in sides.items() if session.simulated]:
+            pair.a_p50_s = pair.b_p50_s = None
+            pair.reason = f"{' and '.join(simulated)} ran on a simulator, so speed is not compared"
         elif pair.round_ratios:
             _estimate(comparison, pair, [math.log(ratio) for ratio in pair.round_ratios], sides)
         elif len(comparison.stored) == 2:

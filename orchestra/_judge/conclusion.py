@@ -7,6 +7,7 @@ from orchestra._base.units import format_duration
 from orchestra._judge import limits
 from orchestra._judge.diagnosis import diagnose
 from orchestra._judge.gil import gil_findings
+from orchestra._judge.simulation import on_a_simulator
 from orchestra._judge.thresholds import parse_threshold
 from orchestra._judge.verification import verification, withhold_passes
 from orchestra._result.run import CaseResult
@@ -37,6 +38,8 @@ def judge_load(session: SessionResult, peak_rss_bytes: int) -> list[Finding]:
     """Fill in the session's thresholds, and give the findings on its failed and dropped requests."""
     thresholds = [parse_threshold(text) for text in session.require]
     session.thresholds = [limits.judge(threshold, session, peak_rss_bytes) for threshold in thresholds]
+    if session.simulated:
+        session.thresholds = list(map(on_a_simulator, thresholds, session.thresholds))
     allowed = limits.allows(thresholds, "errors", "error_rate")
     findings = [
         finding

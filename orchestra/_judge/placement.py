@@ -1,46 +1,136 @@
-"""Verdicts on where a session's nodes ran."""
+"""Verdicts on where a session's work ran."""
 
 from __future__ import annotations
 
-from orchestra._protocol.sessions import CPU_PROVIDER
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from orchestra._protocol.placement import Division
+from orchestra._result.placement import LeftNode
 from orchestra._result.session import SessionResult
-from orchestra.plugin import Finding
+from orchestra._result.verdicts import Judgement, worst
+from orchestra.plugin import CPU_PROVIDER, Finding
+
+_LEAST_AUTO_SHARE = 0.5
+_MOST_CAUSES = 6
+_ROUNDING = 1e-9
+_ALLOW = 'cpu_nodes = "allow" accepts it as it is.'
 
 
-def placement_findings(session: SessionResult, *, forbid_cpu: bool) -> list[Finding]:
+@dataclass(frozen=True)
+class Cause:
+    """The nodes that are on the CPU for one reason."""
+
+    reason: str | None
+    remedy: str | None
+    nodes: list[LeftNode]
+
+    @property
+    def operators(self) -> str:
+        return _counted(Counter(node.operator for node in self.nodes))
+
+
+def causes(left: Iterable[LeftNode]) -> list[Cause]:
+    """Group nodes by their reason, the commonest first, and those without one last."""
+    groups: dict[tuple[str | None, str | None], list[LeftNode]] = {}
+    for node in left:
+        groups.setdefault((node.reason, node.remedy), []).append(node)
+    found = [Cause(reason, remedy, nodes) for (reason, remedy), nodes in groups.items()]
+    return sorted(found, key=lambda cause: (cause.reason is None, -len(cause.nodes)))
+
+
+def format_share(share: float) -> str:
+    """Never round to all or nothing."""
+    if 0 < share < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < share < 1 else f"{math.floor(share * 100 + 0.5)}%"
+
+
+def judge_placement(
+    session: SessionResult, cpu_nodes: str, division: Division | None, unproved: str = ""
+) -> tuple[list[Finding], Judgement]:
+    """Judge by `cpu_nodes`, as the config spells it. With no `division`, only "forbid" limits the CPU."""
     provider = session.chain[0]["name"]
     if provider == CPU_PROVIDER:
-        return []
-    if session.nodes is None:
-        message = (
-            f"ONNX Runtime {session.runtime_version} cannot say which provider took each node, "
-            f"so nothing proves that {provider} ran the model"
+        return [], "pass"
+    if session.nodes is not None and not session.nodes.get(provider):
+        message = f"{provider} took no node, so any figure would be another provider's"
+        left = [f"Left on the CPU: {_counted(session.cpu_operators)}."] if session.cpu_operators else []
+        return [Finding(code="no_nodes", message=message, hint="\n".join(left + _why(session)))], "fail"
+    if session.nodes is None and not unproved and cpu_nodes != "forbid":  # Or the runtime enforces it.
+        unproved = f"ONNX Runtime {session.runtime_version} did not say which provider took each node"
+    findings, verdict = _judge_split(session, cpu_nodes, division)
+    if unproved:
+        message = f"nothing proves that the device ran the model: {unproved}"
+        finding = Finding(code="nodes_unknown", severity="warning", message=message)
+        if cpu_nodes != "allow":
+            finding, verdict = replace(finding, hint=_ALLOW), worst([verdict, "inconclusive"])
+        findings.append(finding)
+    return findings, verdict
+
+
+def _judge_split(
+    session: SessionResult, cpu_nodes: str, division: Division | None
+) -> tuple[list[Finding], Judgement]:
+    nodes, provider = session.nodes or {}, session.chain[0]["name"]
+    verdict, broken = _against_limit(cpu_nodes, division, on_cpu=bool(session.cpu_operators))
+    if not session.cpu_operators and verdict == "pass":
+        return [], verdict
+    parts = []
+    if session.cpu_operators:
+        count = f"{nodes[CPU_PROVIDER]} of {sum(nodes.values())} nodes"
+        parts.append(f"{count} run on the CPU provider: {_counted(session.cpu_operators)}")
+    if division:
+        parts.append(f"{provider} does {_amount(division, verdict)}")
+    finding = Finding(code="cpu_nodes", severity="info", message="; ".join(parts))
+    hints = _why(session)
+    if verdict != "pass":
+        finding = replace(finding, key="cpu_nodes", severity="error" if verdict == "fail" else "warning")
+        hints.append(broken if verdict == "fail" else f"It cannot be told whether this holds. {broken}")
+    elif cpu_nodes == "allow":
+        finding = replace(finding, severity="warning")
+    return [replace(finding, hint="\n".join(filter(None, hints)))], verdict
+
+
+def _against_limit(cpu_nodes: str, division: Division | None, *, on_cpu: bool) -> tuple[Judgement, str]:
+    """Give the verdict, and the rule to quote if it is no pass."""
+    limit = float(cpu_nodes[:-1]) / 100 if cpu_nodes.endswith("%") else None
+    if cpu_nodes == "forbid" or limit == 0:
+        return "fail" if on_cpu else "pass", ""
+    if cpu_nodes == "allow" or division is None:
+        return "pass", ""
+    if limit is None:
+        best, poorest = (
+            share >= _LEAST_AUTO_SHARE - _ROUNDING
+            for share in (division.provider.most, division.provider.least)
         )
-        hint = 'Use a later runtime, or cpu_nodes = "forbid", which makes it refuse any node on the CPU.'
-        return (
-            []
-            if forbid_cpu
-            else [Finding(code="nodes_unknown", severity="warning", message=message, hint=hint)]
-        )
-    left = ", ".join(
-        f"{name} x{count}" if count > 1 else name for name, count in session.cpu_operators.items()
-    )
-    if not session.nodes.get(provider):
-        return [
-            Finding(
-                code="no_nodes",
-                message=f"{provider} took no node, so any figure would be another provider's",
-                hint=f"Left on the CPU: {left}." if left else "",
-            )
-        ]
-    if not left:
-        return []
-    return [
-        Finding(
-            code="cpu_nodes",
-            severity="error" if forbid_cpu else "info",
-            key="cpu_nodes" if forbid_cpu else "",
-            message=f"{session.nodes[CPU_PROVIDER]} of {sum(session.nodes.values())} nodes run on the CPU "
-            f"provider: {left}",
-        )
-    ]
+        rule = f"By default the provider must do half of the work. {_ALLOW}"
+    else:
+        best, poorest = (share <= limit + _ROUNDING for share in (division.cpu.least, division.cpu.most))
+        rule = f"At most {cpu_nodes} of the work may be left on the CPU."
+    return "pass" if poorest else "inconclusive" if best else "fail", rule
+
+
+def _amount(division: Division, verdict: Judgement) -> str:
+    share = division.provider
+    pieces = "1 partition" if division.partitions == 1 else f"{division.partitions} partitions"
+    if share.estimate is None:
+        return f"a share of the work that a compiled model does not show, in {pieces}"
+    if verdict == "inconclusive":
+        between = f"between {format_share(share.least)} and {format_share(share.most)}"
+        return f"{between} of the work (nodes without a name of their own cannot be told apart), in {pieces}"
+    return f"{format_share(share.estimate)} of the work, in {pieces}"
+
+
+def _why(session: SessionResult) -> list[str]:
+    explained = [cause for cause in causes(session.left_on_cpu) if cause.reason]
+    lines = [f"{c.operators}: {c.reason}. {c.remedy or ''}".strip() for c in explained[:_MOST_CAUSES]]
+    if more := len(explained) - len(lines):
+        lines.append(f"The full report has {more} more.")
+    return lines
+
+
+def _counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} x{count}" if count > 1 else name for name, count in counts.items())

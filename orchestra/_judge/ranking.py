@@ -44,6 +44,7 @@ def _why_unranked(case: CaseResult) -> str:
     reasons = {
         "did not pass": case.verdict != "pass",
         "on a stand-in": any(session.stand_in for session in sessions),
+        "simulated": any(session.simulated for session in sessions),
         "not verified": any(session.verify.verdict != "pass" for session in sessions),
         "not measured": not sessions or not all(s.latency_s and s.throughput_per_s for s in sessions),
     }

@@ -83,6 +83,8 @@ class Child:
     ) -> None:
         self.role = role
         self.pid = 0
+        self.intercept: Callable[[str], bool] | None = None
+        """It is shown each printed line, and says whether to keep that out of the log."""
         self._family = family
         self._settings = settings
         self._python = python
@@ -269,9 +271,10 @@ class Child:
         return "\n".join(filter(None, [advice, *(lines if self._last_lines else [])]))
 
     def _logged(self, line: bytes) -> None:
-        if not line:
+        printed = decode_log_line(line)
+        if not printed or (self.intercept and self.intercept(printed)):
             return
-        text = self._family.log.captured(self.role, decode_log_line(line))
+        text = self._family.log.captured(self.role, printed)
         if text and not text.startswith("Extension modules:"):
             self._last_lines.append(text)
 

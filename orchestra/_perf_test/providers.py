@@ -33,6 +33,7 @@ _OPEN_ENDED = ("tensorrt", "vitisai")
 def provider_part(command: Command, installed: Collection[str], known_options: Collection[str]) -> Part:
     """Give the provider's keys. `known_options` are those of the plugin that `-e` names, if any."""
     name = command["e"]
+    installed = set(installed) - {"qnn"}  # The old tool means the built-in one, and ours drives the library.
     if name not in installed and name not in _WITHOUT_PLUGIN:
         choices = sorted({*installed, *_WITHOUT_PLUGIN} - {"generic"})
         raise RefusedError(

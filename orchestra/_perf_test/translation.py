@@ -55,6 +55,7 @@ def run_table(command: Command) -> dict[str, Any]:
 def session_part(command: Command) -> Part:
     compiles = "embedded" if command["compile_binary_embed"] else command["compile_ep_context"]
     keys = {
+        "cpu_nodes": "allow",  # The old tool has no such limit, and no flag that could lift one.
         "model": _absolute(command.model),
         "concurrency": command["c"],
         "optimization": command["o"],

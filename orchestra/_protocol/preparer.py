@@ -9,6 +9,7 @@ from orchestra._protocol.answers import Feed, Feeds, Reference, Standard, Tolera
 from orchestra._protocol.command import Command, Streaming
 from orchestra._protocol.conformance import CaseFiles, Comparison, Prepared
 from orchestra._protocol.contract import Examined, Trial
+from orchestra._protocol.placement import Assignment, Division
 from orchestra._protocol.probes import Step
 from orchestra._protocol.sessions import (
     Described,
@@ -84,6 +85,14 @@ class TryInputs(Command[dict[str, int]]):
     config: dict[str, Any]
     translation: Translation
     session: str
+
+
+@dataclass(frozen=True)
+class DivideWork(Command[Division]):
+    source: str
+    shapes: dict[str, tuple[int, ...]]
+    assignment: Assignment
+    provider: str
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestra._protocol.answers import Feeds
+from orchestra._protocol.placement import Assignment
 from orchestra._result.session import TensorResult
+from orchestra.plugin import CPU_PROVIDER as CPU_PROVIDER
 from orchestra.plugin import Finding, Host, Plan, Precision, ProviderInfo, Settings, Tensor
-
-CPU_PROVIDER = "CPUExecutionProvider"
-
 
 COMPILER_ENTRIES = {"session.compile_only": "1", "session.disable_model_compile": "0"}
 """What the runtime's `ModelCompiler` adds to the context entries."""
@@ -82,6 +81,8 @@ class SessionJob:
     session_options: Mapping[str, Any] = field(default_factory=dict)
     custom_ops: str | None = None
     feeds: Feeds = field(default_factory=Feeds)
+    trace_prefix: str | None = None
+    """Profile the session into a file with this prefix, until `ReadTrace`."""
 
     @property
     def name(self) -> str:
@@ -93,6 +94,8 @@ class Loaded:
     load_s: float
     nodes: dict[str, int] | None
     cpu_operators: dict[str, int]
+    assignment: Assignment | None
+    """None when the runtime records none, and on the CPU provider, where there is no question."""
     late_options: Mapping[str, Mapping[str, str]]
     findings: tuple[Finding, ...]
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from orchestra._protocol.answers import Answer, Feed, Watched
 from orchestra._protocol.command import Command, Streaming
 from orchestra._protocol.conformance import Ran
+from orchestra._protocol.placement import Assignment
 from orchestra._protocol.recipe import Recipe
 from orchestra._protocol.sessions import Bound, Loaded, Opened, OpenRequest, SessionJob
 from orchestra._protocol.windows import Tick, Window, WorkerUsage
+from orchestra.plugin import Explanation, LogLine
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,22 @@ class ListVendors(Command[list[str]]):
 @dataclass(frozen=True)
 class Load(Command[Loaded]):
     job: SessionJob
+
+
+@dataclass(frozen=True)
+class MarkLog(Command[None]):
+    """Print `LOG_MARK`, after whatever has been printed so far."""
+
+
+@dataclass(frozen=True)
+class ReadTrace(Command[Assignment]):
+    session: str
+
+
+@dataclass(frozen=True)
+class Explain(Command[Explanation]):
+    session: str
+    log: tuple[LogLine, ...]
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,12 @@ from orchestra.plugin import (
     Allocation,
     Buffer,
     ChainEntry,
+    Explanation,
     Finding,
     Host,
+    LogLine,
     ModelInfo,
+    Node,
     Placement,
     Plan,
     ProviderInfo,
@@ -93,6 +96,12 @@ class Provider:
 
     def validate_session(self, plan: Plan, facts: SessionFacts) -> list[Finding]:
         return self._findings("orchestra_validate_session", plan=plan, facts=facts)
+
+    def explain_placement(
+        self, plan: Plan, nodes: tuple[Node, ...], log: tuple[LogLine, ...], resources: SessionResources
+    ) -> Explanation:
+        arguments = {"plan": plan, "nodes": nodes, "log": log, "resources": resources}
+        return self._call("orchestra_explain_placement", Explanation, **arguments) or Explanation()
 
     def plan_allocation(self, settings: Settings, tensors: tuple[Tensor, ...], host: Host) -> Allocation:
         hook = "orchestra_plan_allocation"

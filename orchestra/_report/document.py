@@ -101,7 +101,24 @@ class Charts:
         return bool(self.items)
 
 
-Block = Table | Remarks | Notes | Charts
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    group: str
+    weight: float
+    text: str
+    leads: bool
+    """Whether it belongs to the group that the reader cares for."""
+
+
+@dataclass(frozen=True)
+class Strip:
+    """Parts that follow each other, drawn in a lane for each group."""
+
+    title: str
+    parts: Sequence[Part]
+
+
+Block = Table | Remarks | Notes | Charts | Strip
 
 
 @dataclass(frozen=True)

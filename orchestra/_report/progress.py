@@ -62,7 +62,7 @@ class Progress(Observer):
             self._print(finding_text(general))
 
     def progress(self, done: float, ledger: Ledger | None = None) -> None:
-        lines = [f"{name}: {_figures(tally)}" for name, tally in ledger.tallies.items()] if ledger else []
+        lines = list(_sessions(ledger)) if ledger else []
         if ledger and (soak := ledger.case.soak) and soak.series:
             lines += _trends(soak, self._interactive and self._console.encoding.startswith("utf"))
             self._soaking = True
@@ -93,6 +93,11 @@ class Progress(Observer):
 def _terminal_may_be_gone() -> Iterator[None]:
     with contextlib.suppress(OSError, SystemExit):  # On a broken pipe, rich exits.
         yield
+
+
+def _sessions(ledger: Ledger) -> Iterator[str]:
+    for name, tally in ledger.tallies.items():
+        yield f"{name}{' (simulated)' if ledger.case.sessions[name].simulated else ''}: {_figures(tally)}"
 
 
 def _figures(tally: Tally) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestra._result.outputs import VerifyResult
+from orchestra._result.placement import LeftNode, Stretch
 from orchestra._result.verdicts import Judgement
 
 
@@ -125,6 +126,8 @@ class SessionResult:
     provider: str = ""
     device: str = ""
     stand_in: bool = False
+    simulated: bool = False
+    """Whether it ran on a simulator or a virtual device, so that its timings are no device's."""
     requested: dict[str, str | None] = field(default_factory=dict)
     runtime_version: str = ""
     versions: dict[str, str] = field(default_factory=dict)
@@ -136,6 +139,12 @@ class SessionResult:
     concurrency: int = 1
     nodes: dict[str, int] | None = None
     cpu_operators: dict[str, int] = field(default_factory=dict)
+    partitions: int | None = None
+    work_share: float | None = None
+    """The provider's share of the work, estimated from operators and shapes."""
+    left_on_cpu: list[LeftNode] = field(default_factory=list)
+    running_order: list[Stretch] = field(default_factory=list)
+    """Of a model that providers share."""
     tensors: dict[str, TensorResult] = field(default_factory=dict)
     copies_in_request: bool | None = None
     requests: int = 0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -49,6 +48,8 @@ def build_options(job: SessionJob, late: Mapping[str, Mapping[str, str]]) -> tup
             enum, members = _ENUMS[name]
             value = getattr(enum, members[value])
         setattr(options, name, value)
+    if job.trace_prefix:
+        options.enable_profiling, options.profile_file_prefix = True, job.trace_prefix
     if job.custom_ops:
         options.register_custom_ops_library(job.custom_ops)
     for name, size in job.plan.settings.fixed_dims.items():
@@ -85,12 +86,3 @@ def build_run_options(entries: Mapping[str, str]) -> Any:
 
 def can_count_nodes() -> bool:
     return hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
-
-
-def operators_by_provider(session: Any) -> dict[str, Counter[str]] | None:
-    if not can_count_nodes():
-        return None
-    found: dict[str, Counter[str]] = {}
-    for subgraph in session.get_provider_graph_assignment_info():
-        found.setdefault(subgraph.ep_name, Counter()).update(node.op_type for node in subgraph.get_nodes())
-    return found

@@ -33,6 +33,11 @@ async def search(case: Case, session: Session) -> None:
 
     The figures come from that last window and not from a trial, which was picked for having passed.
     """
+    if session.result.simulated:
+        message = "no rate is searched for, since a simulator's says nothing of the device's"
+        finding = Finding(code="no_rate", severity="warning", key="rate", message=message)
+        case.note(session, [finding], "inconclusive")
+        return
     capacity = (await _trial(case, session, None)).throughput_per_s or 0.0
     low, high = 0.0, capacity
     while high - low > _PRECISION * high and high > _LOWEST_SHARE * capacity:

@@ -8,6 +8,7 @@ from typing import Any
 
 from orchestra._protocol.sessions import CPU_PROVIDER
 from orchestra._result.session import NodeCost, OperatorCost, Profile
+from orchestra.plugin import Node
 
 Event = Mapping[str, Any]
 
@@ -54,6 +55,20 @@ def summarise(events: Sequence[Event], trace: str, requests: int, provider: str)
             for (name, operator), ticks in on_cpu.most_common()
         ],
     )
+
+
+def kernels_run(events: Sequence[Event]) -> list[Node]:
+    """Give each node that ran, once. A partition that was compiled is one node."""
+    kernels = (event for event in events if event.get("cat") == "Node" and event["name"].endswith(_KERNEL))
+    nodes = (
+        Node(
+            name=event["name"].removesuffix(_KERNEL),
+            operator=event["args"].get("op_name", ""),
+            provider=event["args"].get("provider", ""),
+        )
+        for event in kernels
+    )
+    return [node for node in dict.fromkeys(nodes) if node.operator not in _COPIES]
 
 
 def _own_ticks(kernels: list[Event]) -> Iterator[tuple[Event, int]]:

@@ -11,15 +11,28 @@ from structlog.typing import EventDict
 
 from orchestra._base.secrets import Secrets
 from orchestra._store.folder import RunFolder
-from orchestra.plugin import Finding
+from orchestra.plugin import Finding, LogLine
 
 _MOST_BYTES = 20 * 2**20
 _MOST_DISTINCT_LINES = 2000
 _REPEATS_WRITTEN = 3
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _RUNTIME_LINE = re.compile(r"[\d\-]+ [\d:.]+ \[([VIWEF]):onnxruntime:[^\]]*\] ?(.*)")
-_HARMLESS = "No registered plugin EP device found"  # Said of a built-in provider, which then loads.
-_LEVELS = {"V": "debug", "I": "info", "W": "warning", "E": "error", "F": "critical"}
+_ROUTINE = (
+    "No registered plugin EP device found",  # Said of a built-in provider, which then loads.
+    "Some nodes were not assigned to the preferred",  # The report says which.
+    "Rerunning with verbose output",
+)
+_LEVELS: dict[str, Any] = {"V": "debug", "I": "info", "W": "warning", "E": "error", "F": "critical"}
+
+
+def read_line(printed: str, secrets: Secrets) -> tuple[LogLine, str]:
+    """Give a line without colours, the runtime's prefix or secrets, and say who printed it."""
+    text = _COLOUR.sub("", printed).strip()
+    match = _RUNTIME_LINE.match(text)
+    letter, text, source = (match[1], match[2], "onnxruntime") if match else ("I", text, "output")
+    # Masked now, since a secret that is cut short is no longer found.
+    return LogLine(level=_LEVELS[letter], text=secrets.mask_text(text)), source
 
 
 class RunLog:
@@ -29,6 +42,7 @@ class RunLog:
         self._written_bytes = 0
         self._unwritten = 0
         self._seen: Counter[str] = Counter()
+        self.routine_warnings: tuple[str, ...] = _ROUTINE
         self._warnings = 0
         self._first_warning = ""
         self.logger = structlog.wrap_logger(
@@ -41,21 +55,21 @@ class RunLog:
             wrapper_class=structlog.make_filtering_bound_logger(0),
         )
 
-    def captured(self, process: str, line: str) -> str:
+    def is_notable(self, line: LogLine) -> bool:
+        return line.level == "warning" and not line.text.startswith(self.routine_warnings)
+
+    def captured(self, process: str, printed: str) -> str:
         """Log a line that a child printed, and give it back without colours or the runtime's prefix."""
-        text, level, source = _COLOUR.sub("", line).strip(), "info", "output"
-        if match := _RUNTIME_LINE.match(text):
-            text, level, source = match[2], _LEVELS[match[1]], "onnxruntime"
-        if not text:
+        line, source = read_line(printed, self._secrets)
+        if not (text := line.text):
             return ""
-        text = self._secrets.mask_text(text)  # Now, since a secret that is cut short is no longer found.
-        if level == "warning" and not text.startswith(_HARMLESS):
+        if self.is_notable(line):
             self._warnings += 1
             self._first_warning = self._first_warning or text
         if text in self._seen or len(self._seen) < _MOST_DISTINCT_LINES:
             self._seen[text] += 1
         if self._seen[text] <= _REPEATS_WRITTEN:
-            getattr(self.logger, level)(text, process=process, source=source)
+            getattr(self.logger, line.level)(text, process=process, source=source)
         return text
 
     def take_findings(self) -> list[Finding]:

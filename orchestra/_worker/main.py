@@ -13,6 +13,7 @@ from orchestra._protocol import worker as asked
 from orchestra._protocol.answers import Answer, Watched
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
+from orchestra._protocol.placement import LOG_MARK, Assignment
 from orchestra._protocol.recipe import Recipe
 from orchestra._protocol.sessions import Bound, Loaded, Opened
 from orchestra._protocol.windows import Window, WorkerUsage
@@ -20,6 +21,7 @@ from orchestra._system import system
 from orchestra._worker.host.environment import open_providers
 from orchestra._worker.host.heap import heap_bytes
 from orchestra._worker.load.pacing import Halt
+from orchestra.plugin import Explanation
 
 if TYPE_CHECKING:
     from orchestra._worker.session.live import LiveSession
@@ -56,6 +58,18 @@ class Worker:
 
         self._sessions[command.job.name] = LiveSession(command.job, self._channel)
         return self._sessions[command.job.name].load()
+
+    @answers(asked.MarkLog)
+    def mark_log(self, command: asked.MarkLog) -> None:
+        os.write(2, f"\n{LOG_MARK}\n".encode())
+
+    @answers(asked.ReadTrace)
+    def read_trace(self, command: asked.ReadTrace) -> Assignment:
+        return self._sessions[command.session].read_trace()
+
+    @answers(asked.Explain)
+    def explain(self, command: asked.Explain) -> Explanation:
+        return self._sessions[command.session].explain(command.log)
 
     @answers(asked.Compile)
     def compile(self, command: asked.Compile) -> float:

@@ -5,6 +5,7 @@ The hooks themselves are in `orchestra.hookspecs`.
 
 import pluggy
 
+from orchestra.plugin._assignment import CPU_PROVIDER, Explanation, LogLine, Node, Reason
 from orchestra.plugin._helpers import library_stamp, nearest
 from orchestra.plugin._host import Device, Host, ProviderSetup
 from orchestra.plugin._memory import Allocation, Buffer, Placement
@@ -23,20 +24,25 @@ from orchestra.plugin._session import Precision as Precision
 
 __all__ = [
     "ABSENT",
+    "CPU_PROVIDER",
     "Allocation",
     "Buffer",
     "ChainEntry",
     "CompileRoute",
     "ContextNode",
     "Device",
+    "Explanation",
     "Finding",
     "Host",
+    "LogLine",
     "ModelInfo",
+    "Node",
     "Option",
     "Placement",
     "Plan",
     "ProviderInfo",
     "ProviderSetup",
+    "Reason",
     "SessionFacts",
     "SessionResources",
     "Settings",

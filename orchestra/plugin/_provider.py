@@ -62,6 +62,8 @@ class ProviderInfo:
     options: tuple[Option, ...] = ()
     takes_library: bool = False
     """Set it if the plugin reads `Settings.library`."""
+    routine_warnings: tuple[str, ...] = ()
+    """A warning that starts with one of these is of no concern to the user, and stays in the log."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +72,8 @@ class Settings:
 
     name: str = "model"
     purpose: Literal["run", "compile"] = "run"
+    cross_compile: bool = False
+    """The compiled model will not be loaded, so the device may be absent if the compiler can do without."""
     provider: str = ""
     device: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)

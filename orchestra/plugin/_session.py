@@ -57,6 +57,8 @@ class Translation:
     """It is None when the provider cannot compile."""
     context_sources: tuple[str, ...] = ()
     """The provider loads EPContext nodes whose `source` is one of these, or its own name."""
+    simulated: bool = False
+    """Set it for a simulator, whose timings are no device's. A virtual device counts as one by itself."""
 
 
 @dataclass(frozen=True, kw_only=True)

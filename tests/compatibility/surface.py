@@ -17,7 +17,7 @@ from orchestra._result.metrics import REQUIRABLE
 from orchestra._result.verdicts import EXIT_CODES
 
 PINNED = Path(__file__).with_name("surface.txt")
-BUNDLED = ("cpu", "cuda", "generic", "openvino", "tensorrt", "vitisai")
+BUNDLED = ("cpu", "cuda", "generic", "openvino", "qnn", "tensorrt", "vitisai")
 
 
 def pinned():

@@ -126,7 +126,7 @@ def test_a_provider_gets_buffers_in_the_memory_asked_for(
         "passed_through": ("(float[2] x) => (float[2] x, float[2] y) { y = Mul(x, x) }", {}),
         "weight_out": (KINDS["weight_out"].replace("Add", "Mul"), {}),
         "scalar": ("(float x) => (float y) { y = Mul(x, x) }", {}),
-        "dynamic": (dynamic, {"dims": {"N": [2, 9]}}),
+        "dynamic": (dynamic, {"dims": {"N": [2, 9]}, "cpu_nodes": "allow"}),
     }
     found = run_together(sessions, memory=memory, concurrency=2, **faulty()).expect(0).case["sessions"]
     assert placed(found["static"]["tensors"], "x", "y") == [(memory, True)] * 2

@@ -63,11 +63,25 @@ def test_nothing_is_installed_or_written_in_the_vendors_environment(project, old
     assert listing() == before
 
 
-def test_old_runtime_says_that_it_cannot_count_nodes(project, old_python, faulty):
-    outcome = project.run(SQUARE, python=str(old_python), **faulty()).expect(0)
-    assert "1.23.2 cannot say which provider took each node" in outcome.said("nodes_unknown")
-    assert outcome.session["nodes"] is None
-    assert outcome.session["verify"]["verdict"] == "pass"
+def test_old_runtime_has_its_nodes_counted_by_the_profiler(project, old_python, faulty):
+    outcome = project.run(PARTLY_OFFLOADED, python=str(old_python), **faulty()).expect(0)
+    session = outcome.session
+    assert session["nodes"] == {session["chain"][0]["name"]: 1, "CPUExecutionProvider": 1}
+    assert (session["work_share"], session["cpu_operators"]) == (0.5, {"Binarizer": 1})
+    assert session["verify"]["verdict"] == "pass"
+    assert not list(project.folder.rglob("*nodes*"))
+
+
+def test_old_runtime_cannot_hide_a_provider_that_takes_nothing(project, old_python, faulty):
+    assert "took no node" in project.run(RELU, python=str(old_python), **faulty()).expect(1).said("no_nodes")
+
+
+@pytest.mark.parametrize(("cpu_nodes", "verdict"), [("auto", "inconclusive"), ("allow", "pass")])
+def test_nodes_that_cannot_be_counted_prove_nothing(project, old_python, faulty, cpu_nodes, verdict):
+    keys = {"python": str(old_python), "cpu_nodes": cpu_nodes, **faulty()}
+    outcome = project.run(SQUARE, session_options={"enable_profiling": True}, **keys)
+    assert outcome.result["verdict"] == verdict
+    assert "1.23.2 did not say which provider took each node" in outcome.said("nodes_unknown")
 
 
 @pytest.mark.parametrize(("graph", "status"), [(SQUARE, 0), (PARTLY_OFFLOADED, 1)])

@@ -120,14 +120,15 @@ def test_a_provider_that_took_no_node_fails_without_figures(project, openvino):
 
 @pytest.mark.slow
 def test_nodes_on_the_cpu_are_counted_and_can_be_forbidden(project, faulty):
-    assert project.run(SCALED, **faulty()).expect(0).session["nodes"]["CPUExecutionProvider"] == 2
+    allowed = project.run(SCALED, cpu_nodes="allow", **faulty()).expect(0)
+    assert allowed.session["nodes"]["CPUExecutionProvider"] == 2
     assert project.run(SCALED, cpu_nodes="forbid", **faulty()).expect(1).session["latency_s"] is None
 
 
 @pytest.mark.slow
 def test_wrong_outputs_fail_by_name(project, run_together, faulty):
     sessions = {
-        "second": (SCALED, faulty(corrupt_value=0.05)),
+        "second": (SCALED, faulty(corrupt_value=0.05) | {"cpu_nodes": "allow"}),
         "first_row": (SQUARE, faulty(first_row_only=1)),
         "unwritten": (SQUARE, faulty(skip_output=1)),
         "late_nan": (SQUARE, faulty(corrupt_after=15, corrupt_value="nan")),

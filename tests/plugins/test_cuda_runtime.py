@@ -123,6 +123,7 @@ def test_dynamic_output_stays_on_the_device(project, gpu_python, test_provider_l
         y = Mul(rows, rows)
     }"""
     keys = {"python": str(gpu_python), "library": str(test_provider_library), "memory": "device"}
+    keys["cpu_nodes"] = "allow"
     session = project.run(graph, provider="tensorrt", inputs=VALUES, options=STREAM, **keys).expect(0).session
     y = session["tensors"]["y"]
     assert (y["shape"], y["memory"], y["preallocated"]) == ([2, 2], "device", False)

@@ -113,7 +113,7 @@ def test_a_corrupt_node_is_saved_with_only_its_own_external_weights(project, fau
     for weight in proto.graph.initializer:
         weight.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight), weight.name))
     onnx.save(proto, path, save_as_external_data=True, location="w.bin", size_threshold=0)
-    outcome, found = locate(project, model=path.name, **faulty(corrupt_value=1))
+    outcome, found = locate(project, model=path.name, cpu_nodes="allow", **faulty(corrupt_value=1))
     assert (found["node"], found["index"], found["operators"]) == ("b", 2, ["Mul"])
     assert np.fromfile(saved_case(outcome, found) / "weights.bin", "float32").tolist() == [3, 4]
     (project.folder / "w.bin").unlink()
@@ -127,7 +127,9 @@ def test_a_subgraph_is_saved_with_what_it_takes_from_outside(project, faulty):
         c = If(flag) <then_branch = t () => (float[N,2] p) { p = Mul(a, b) },
                       else_branch = e () => (float[N,2] q) { q = Sub(a, b) }>
         d = Mul(a, a)  y = Add(c, d) }"""
-    outcome, found = locate(project, graph, inputs={"flag": {"value": True}}, **faulty(corrupt_value=1))
+    outcome, found = locate(
+        project, graph, inputs={"flag": {"value": True}}, cpu_nodes="allow", **faulty(corrupt_value=1)
+    )
     assert (found["operators"], found["also_wrong"]) == (["If"], ['Mul "d"'])
     saved = onnx.load(saved_case(outcome, found) / "model.onnx")
     assert {value.name for value in saved.graph.input} == {"flag", "a", "b"}
@@ -138,7 +140,7 @@ def test_a_subgraph_is_saved_with_what_it_takes_from_outside(project, faulty):
 def test_a_wrong_node_that_spoils_nothing_is_passed_over(project, faulty):
     graph = """(float[N,2] x) => (float[N,2] y) {
         harmless = Mul(x, x)  zero = Sub(harmless, harmless)  a = Add(x, zero)  y = Mul(a, a) }"""
-    _, found = locate(project, graph, optimization="none", **faulty(corrupt_value=1))
+    _, found = locate(project, graph, optimization="none", cpu_nodes="allow", **faulty(corrupt_value=1))
     assert (found["node"], found["also_wrong"]) == ("y", ['Mul "harmless"'])
 
 
@@ -146,6 +148,8 @@ def test_a_wrong_node_that_spoils_nothing_is_passed_over(project, faulty):
 def test_a_node_that_only_amplifies_is_not_called_wrong(project, faulty):
     graph = """(float[N,2] x) => (float[N,2] y) <float k = {100}, float ten = {10000}> {
         a = Add(x, k)  b = Mul(a, a)  c = Sub(b, ten)  y = Sin(c) }"""
-    outcome, found = locate(project, graph, inputs={"x": {"value": 0.001}}, **faulty(corrupt_value=0.5))
+    outcome, found = locate(
+        project, graph, inputs={"x": {"value": 0.001}}, cpu_nodes="allow", **faulty(corrupt_value=0.5)
+    )
     assert (found["node"], found["cause"], found["operators"]) == ("c", "amplified", ["Mul", "Sub"])
     assert "amplifies" in outcome.said("node_located")

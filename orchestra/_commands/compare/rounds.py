@@ -121,7 +121,7 @@ class _Comparer:
             sessions = [session for case in so_far.cases for session in case.sessions.values()]
             broken = any(s.verify.verdict == "fail" or (s.errors and not s.requests) for s in sessions)
             out_of_time = self.comparison.elapsed_s + (time.monotonic() - began_s) > cap_s
-            if decided or broken or out_of_time:
+            if decided or broken or out_of_time or any(session.simulated for session in sessions):
                 return
 
     async def _round(self) -> None:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from orchestra._base.findings import errors
 from orchestra._engine.session import Session, record_loaded, record_strings
-from orchestra._judge.placement import placement_findings
+from orchestra._judge.placement import judge_placement
 from orchestra._protocol.conformance import CaseFiles, Comparison, Prepared, Ran
+from orchestra._protocol.placement import Division, Share
 from orchestra._protocol.sessions import CPU_PROVIDER
 from orchestra._result.outputs import OutputCheck, VerifyResult
 from orchestra._result.run import CaseResult
@@ -55,7 +56,7 @@ class SuiteCase:
         if loaded := ran.loaded:
             record_loaded(session, loaded)
             session.load_s, session.tensors = loaded.load_s, ran.tensors
-            placement = placement_findings(session, forbid_cpu=self._forbids_cpu)
+            placement, _ = judge_placement(session, self._chosen.config.cpu_nodes, self._by_count())
             findings = [*loaded.findings, *placement, *findings]
         self._note(findings)
         if failures := errors(findings):
@@ -86,6 +87,15 @@ class SuiteCase:
     def crashed(self, findings: Iterable[Finding]) -> None:
         self._note(findings)
         self.result.outcome = "crashed"
+
+    def _by_count(self) -> Division | None:
+        """A test has a few nodes of like size, and is judged on them only when a share is given."""
+        nodes = self._session.nodes
+        if not (nodes and any(nodes.values()) and self._chosen.config.cpu_nodes.endswith("%")):
+            return None
+        names = self._session.chain[0]["name"], CPU_PROVIDER
+        own, cpu = (Share.exactly(nodes.get(name, 0) / sum(nodes.values())) for name in names)
+        return Division(provider=own, cpu=cpu, partitions=1)
 
     @property
     def _forbids_cpu(self) -> bool:

@@ -15,7 +15,7 @@ def prefixed(*parts: str) -> str:
 def sessions(result: Result) -> Iterator[tuple[str, CaseResult, SessionResult]]:
     for case in result.cases:
         for name, session in case.sessions.items():
-            yield prefixed(case.id, name), case, session
+            yield prefixed(case.id, f"{name} (simulated)" if session.simulated else name), case, session
 
 
 def requested(session: SessionResult) -> str:

@@ -9,6 +9,7 @@ from pathlib import PureWindowsPath
 from orchestra._report.content import conformance, findings, judgements, phrases, sections, shipping, studies
 from orchestra._report.content.labels import prefixed, stand_in
 from orchestra._report.content.overview import overview
+from orchestra._report.content.placement import placement
 from orchestra._report.document import Block, Document, Notes, Remark, Remarks, Section, section
 from orchestra._result.run import CaseResult, Result
 from orchestra.plugin import Finding
@@ -85,7 +86,7 @@ def _details(result: Result, leading: list[CaseResult]) -> list[Section]:
 
     return [
         studies.compared(result),
-        sections.placement(result),
+        placement(result),
         sections.accuracy(result),
         measurements.latency(result, leading),
         measurements.rates(result),

@@ -23,12 +23,15 @@ def overview(cases: Sequence[CaseResult]) -> list[Block]:
                     "session": prefixed(case.id, name),
                     "case": Verdict(case.verdict),
                     "ran on": phrases.ran_on(session),
-                    "nodes": phrases.nodes(session),
+                    "nodes": phrases.placed(session),
                     "outputs": phrases.outputs(session.verify),
                     **{each: phrases.latency(session, each) for each in _SHOWN},
                     "requests/s": phrases.rate(session.throughput_per_s),
                 }
             )
+            if session.simulated:  # Its figures would be read as the device's.
+                rows[-1] |= dict.fromkeys([*_SHOWN, "requests/s"], "simulated")
+                continue
             thin |= any(each in session.too_few_samples for each in _SHOWN)
             for shape in session.by_shape:
                 figures = {each: phrases.statistic(shape.latency_s, each, shape.requests) for each in _SHOWN}

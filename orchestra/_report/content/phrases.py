@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from orchestra._base.units import format_duration, format_size
+from orchestra._judge.placement import format_share
 from orchestra._result.outputs import VerifyResult
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult, place
@@ -53,13 +54,23 @@ def statistic(figures: Mapping[str, float] | None, name: str, requests: int) -> 
 
 def ran_on(session: SessionResult) -> str:
     text = place(session.provider, session.device)
-    return f"{text} (stand-in)" if session.stand_in else text
+    marks = ["stand-in"] if session.stand_in else []
+    if session.simulated and "simulat" not in text.lower():
+        marks.append("simulated")
+    return f"{text} ({', '.join(marks)})" if marks else text
 
 
 def nodes(session: SessionResult) -> str:
     if session.nodes is None:
         return NONE if session.load_s is None else "unknown"
     return f"{session.nodes.get(session.chain[0]['name'], 0)}/{sum(session.nodes.values())}"
+
+
+def placed(session: SessionResult) -> str:
+    """Give the count of nodes, which misleads unless the share of the work is beside it."""
+    if not (session.cpu_operators and session.work_share):
+        return nodes(session)
+    return f"{nodes(session)}, {format_share(session.work_share)} of the work"
 
 
 def outputs(verify: VerifyResult) -> str:
@@ -75,7 +86,7 @@ def shape(dimensions: list[int | str | None] | None) -> str:
 
 def session_notes(session: SessionResult) -> list[str]:
     """What a reader needs in order to know what the figures are figures of."""
-    notes = []
+    notes = ["times are the simulator's"] if session.simulated else []
     if compiled := session.compile:
         notes.append(f"{'found in the cache' if compiled.cached else 'compiled'}: {compiled.path}")
         notes.append(

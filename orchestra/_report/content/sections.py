@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 
 from orchestra._base.units import format_size
 from orchestra._report.content import findings, phrases
@@ -11,7 +10,6 @@ from orchestra._report.content.labels import prefixed, sessions
 from orchestra._report.document import Notes, Row, Section, Table, Verdict, section
 from orchestra._result.outputs import OutputCheck, VerifyResult
 from orchestra._result.run import Result
-from orchestra._result.session import SessionResult
 
 
 def plan(result: Result) -> Table:
@@ -20,15 +18,6 @@ def plan(result: Result) -> Table:
         for label, _, session in sessions(result)
     ]
     return Table(["session", "model", "would run on", "ONNX Runtime"], rows)
-
-
-def placement(result: Result) -> Section:
-    rows = [
-        [label, session.model, _nodes(session), _counted(session.cpu_operators)]
-        for label, _, session in sessions(result)
-    ]
-    table = Table(["session", "model", "nodes by provider", "left on the CPU"], rows)
-    return section("Placement", table, *tensors(result).blocks)
 
 
 def tensors(result: Result) -> Section:
@@ -60,14 +49,6 @@ def given(result: Result) -> Section:
 
 def _literal(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
-
-
-def _nodes(session: SessionResult) -> str:
-    return phrases.nodes(session) if session.nodes is None else _counted(session.nodes, "\n")
-
-
-def _counted(counts: Mapping[str, int], separator: str = ", ") -> str:
-    return separator.join(f"{name}: {count:,}" for name, count in counts.items()) or phrases.NONE
 
 
 def accuracy(result: Result) -> Section:

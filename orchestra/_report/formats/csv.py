@@ -23,6 +23,7 @@ _COLUMNS = (
     *("too_few_samples", "p50_low_s", "p50_high_s", "rate_per_s", "highest_rate_per_s"),
     *("load_s", "first_request_s", "peak_rss_bytes", "slowdown_in_company"),
     *("b_over_a", "b_over_a_low", "b_over_a_high", "problems"),
+    *("simulated", "partitions", "work_share"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
@@ -89,6 +90,9 @@ def _identity(session: SessionResult) -> Cells:
         "runtime_version": session.runtime_version,
         "provider_nodes": None if nodes is None else nodes.get(session.chain[0]["name"], 0),
         "total_nodes": None if nodes is None else sum(nodes.values()),
+        "simulated": session.simulated,
+        "partitions": session.partitions,
+        "work_share": session.work_share,
         "outputs": session.verify.verdict,
         "concurrency": session.concurrency,
     }

@@ -42,7 +42,13 @@ class _Figures(Collector):
             for counter, count in _counts(tally).items():
                 counters[counter].add_metric(values, count)
             wrong.add_metric(values, session.verify.verdict == "fail")
-            if last and (point := last.sessions.get(name)) and point.p50_s and point.p99_s:
+            if (
+                last
+                and not session.simulated
+                and (point := last.sessions.get(name))
+                and point.p50_s
+                and point.p99_s
+            ):
                 latency.add_metric([*values, "50"], point.p50_s)
                 latency.add_metric([*values, "99"], point.p99_s)
         yield from (*counters.values(), wrong, latency)

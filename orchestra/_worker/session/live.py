@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from orchestra._base.findings import FindingsError, refusal
 from orchestra._protocol import tensors as tensor_files
 from orchestra._protocol.answers import Feed
 from orchestra._protocol.channel import Channel
+from orchestra._protocol.placement import Assignment
 from orchestra._protocol.sessions import CPU_PROVIDER, Bound, Loaded, SessionJob
 from orchestra._protocol.tensors import ELEMENT_TYPES, Packed, Value
 from orchestra._providers.provider import load_provider
@@ -27,7 +29,8 @@ from orchestra._worker.load.lanes import Lane
 from orchestra._worker.load.order import feed_order
 from orchestra._worker.request.memory import Allocator
 from orchestra._worker.request.slots import BoundSlot, PlainSlot, Runner, Slot
-from orchestra.plugin import Finding, SessionFacts, Tensor
+from orchestra._worker.session import assignment
+from orchestra.plugin import Explanation, Finding, LogLine, Node, SessionFacts, Tensor
 
 
 @contextlib.contextmanager
@@ -74,11 +77,11 @@ class LiveSession:
             allocator=Allocator(self._provider, resources, next(iter(sessions.listed_devices(first)), None)),
             wait=resources.wait,
         )
-        operators = sessions.operators_by_provider(session)
-        nodes = None
         # The runtime records no placement for its own format, and would seem to count no node.
-        if operators is not None and not plan.model.path.lower().endswith(".ort"):
-            nodes = {first.name: 0} | {name: found.total() for name, found in operators.items()}
+        counts = sessions.can_count_nodes() and not plan.model.path.lower().endswith(".ort")
+        self._assignment = assignment.recorded(session) if counts else ()
+        nodes = {first.name: 0} | Counter(node.provider for node in self._nodes) if counts else None
+        offloads = counts and first.name != CPU_PROVIDER
         facts = SessionFacts(
             providers=tuple(session.get_providers()),
             options=session.get_provider_options(),
@@ -91,7 +94,6 @@ class LiveSession:
                 code="provider_dropped",
                 message=f"the runtime left {entry.name} out of the session, which has only "
                 + ", ".join(facts.providers),
-                hint="Its reason is in log.jsonl.",
             )
             for entry in plan.translation.chain
             if entry.name not in facts.providers
@@ -99,10 +101,23 @@ class LiveSession:
         return Loaded(
             load_s=load_s,
             nodes=nodes,
-            cpu_operators=dict((operators or {}).get(CPU_PROVIDER, {})) if first.name != CPU_PROVIDER else {},
+            cpu_operators=Counter(n.operator for n in self._nodes if offloads and n.provider == CPU_PROVIDER),
+            assignment=self._assignment if offloads else None,
             late_options=resources.options,
             findings=tuple(findings),
         )
+
+    @property
+    def _nodes(self) -> tuple[Node, ...]:
+        return tuple(node for entry in self._assignment for node in entry)
+
+    def read_trace(self) -> Assignment:
+        with failing_as("profile_failed", "the trace of the first requests cannot be read"):
+            self._assignment = assignment.traced(self.runner.session)
+        return self._assignment
+
+    def explain(self, log: tuple[LogLine, ...]) -> Explanation:
+        return self._provider.explain_placement(self.job.plan, self._nodes, log, self.resources)
 
     def bind(self) -> Bound:
         """Send the first request, then give every lane a slot for every set of inputs."""

@@ -1,0 +1,1 @@
+"""Estimating how a model's work is divided between providers."""
