@@ -28,6 +28,23 @@ def bound_run(session: Any, binding: Any, run_options: Any, *, has_entries: bool
     return partial(session.run_with_iobinding, binding, run_options if has_entries else None)
 
 
+def fed_run(
+    session: Any, inputs: dict[str, Any], binding: Any, outputs: dict[str, tuple[str, int]], run_options: Any
+) -> Call | None:
+    """Give a run that copies its own inputs, and writes to the binding's outputs. None means bind them.
+
+    `outputs` are in the binding's order, each with the device for it if it has no buffer.
+    """
+    if not (run := getattr(_private(session, "_sess"), "run_with_ortvaluevector", None)):
+        return None
+    results = binding.get_outputs_as_ortvaluevector()  # The binding's own list, not a copy.
+    values = type(results)()
+    for value in inputs.values():
+        values.push_back(value._get_c_value())
+    devices = [ort.OrtDevice.make(*device)._get_c_device() for device in outputs.values()]
+    return partial(run, run_options, list(inputs), values, list(outputs), results, devices)
+
+
 def plain_run(session: Any, names: list[str], feed: dict[str, Any], run_options: Any) -> Call:
     return partial((_private(session, "_sess") or session).run, names, feed, run_options)
 

@@ -36,6 +36,11 @@ class Allocation:
     outputs: Mapping[str, Placement]
     reads_host_memory: bool = False
     """Set it if the provider works on host memory in place, so that nothing is re-bound or synchronised."""
+    run_waits: bool = False
+    """Set it if a run, or `SessionResources.wait`, waits for the request's own work, copies included.
+
+    Inputs are then handed to the run, and the binding is never synchronised, which waits for a whole device.
+    """
     read_back: bool = False
     """End each request by copying its smallest output in device memory to the host.
 
@@ -52,6 +57,7 @@ class Allocation:
         device_id: int = 0,
         plugin_buffer: bool = False,
         reads_host_memory: bool = False,
+        run_waits: bool = False,
         read_back: bool = False,
     ) -> Allocation:
         """Put every tensor in `memory`, and pre-allocate the outputs whose size is known.
@@ -76,6 +82,7 @@ class Allocation:
             inputs={tensor.name: place(tensor) for tensor in tensors if tensor.role == "input"},
             outputs={tensor.name: place(tensor) for tensor in tensors if tensor.role == "output"},
             reads_host_memory=reads_host_memory,
+            run_waits=run_waits,
             read_back=read_back,
         )
 

@@ -115,6 +115,7 @@ def cuda_problems(*, cudnn: bool) -> list[Problem]:
         )
     # Only some releases link to cuFFT, whose own number is one behind CUDA's.
     load(_file_name("cufft", major - 1))
+    load(f"nvrtc64_{major}0_0.dll" if WINDOWS else _file_name("nvrtc", major))  # A few kernels ask for it.
     return problems
 
 
@@ -124,8 +125,11 @@ def unloadable(names: Iterable[str]) -> list[str]:
 
 @functools.cache
 def load(name: str) -> ctypes.CDLL | None:
-    """Load a library from the system, or else from a wheel. The provider then finds it already loaded."""
-    for candidate in (name, *(str(folder / name) for folder in _wheel_folders())):
+    """Load a library, which the provider then finds already loaded.
+
+    Wheels come first, as in the runtime's own preloading: cuDNN has one file name for CUDA 12 and 13.
+    """
+    for candidate in (*(str(folder / name) for folder in _wheel_folders()), name):
         try:
             # On Windows the default mode leaves out PATH, where NVIDIA's installers put their libraries.
             return ctypes.CDLL(candidate, winmode=0 if candidate == name else None)

@@ -34,13 +34,14 @@ def check(name: str, settings: Settings, host: Host) -> Iterator[Finding]:
 
 def plan(settings: Settings, tensors: tuple[Tensor, ...]) -> Allocation:
     if settings.library:
-        return Allocation.uniform(tensors, settings.memory)
+        return Allocation.uniform(tensors, settings.memory, run_waits=True)
     return Allocation.uniform(
         tensors,
         settings.memory,
         device_type="cuda",
         device_id=devices.index(settings),
         plugin_buffer=settings.memory == "pinned",
+        run_waits=True,
     )
 
 

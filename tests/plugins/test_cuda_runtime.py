@@ -2,8 +2,10 @@
 
 import ctypes.util
 import json
+import shutil
 import subprocess
 import sysconfig
+from collections import Counter
 
 import pytest
 
@@ -29,6 +31,13 @@ import json, sys, onnxruntime as ort
 chain = [("CUDAExecutionProvider", json.loads(sys.argv[1]))]
 session = ort.InferenceSession(sys.argv[2], providers=chain, enable_fallback=0)
 print(json.dumps(session.get_provider_options()["CUDAExecutionProvider"]))
+"""
+LOADED = """
+import sys
+sys.path += sys.argv[1:]
+from orchestra_cuda import installation
+installation.find_built_in(cudnn=True)
+print(open("/proc/self/maps").read())
 """
 MEMORY_USED = """
 import sys
@@ -138,6 +147,44 @@ def test_built_in_cuda_takes_the_stream_and_the_buffers(project, gpu_python, tra
     assert session["tensors"]["y"]["memory"] == memory
     assert {f"cudaStreamSynchronize {stream}", f"cuStreamDestroy {stream}"} <= set(trace())
     assert any(event.startswith("cudaMallocHost") for event in trace()) == (memory == "pinned")
+
+
+@pytest.mark.parametrize("memory", ["host", "pinned", "device"])
+def test_no_request_waits_for_the_whole_device(project, gpu_python, trace, memory):
+    keys = {"python": str(gpu_python), "memory": memory, "concurrency": 2, "verify": False}
+    session = project.run(SQUARE, provider="cuda", **keys).expect(0).session
+    names = [event.split()[0] for event in trace()]
+    calls = Counter(names[names.index("cudaLaunchKernel") :])  # The provider itself waits once, as it starts.
+    assert calls["cudaStreamSynchronize"] >= calls["cudaLaunchKernel"] >= 20
+    assert calls["cudaDeviceSynchronize"] == calls["cuCtxSynchronize"] == 0
+    assert session["copies_in_request"] == (memory != "device")
+    if memory == "host":
+        assert calls["cudaMemcpyAsync"] >= 2 * 20
+
+
+@pytest.mark.parametrize("memory", ["host", "pinned", "device"])
+def test_answers_arrive_through_built_in_cuda_whatever_their_type_and_size(
+    project, gpu_python, trace, memory
+):
+    """These operators are copies, which the stand-in really makes."""
+    graph = """(bfloat16[N,2] x, float[N,2] f, int64[1] shape) => (bfloat16[N,2] y, float[M] z) {
+        y = Identity(x)
+        z = Reshape(f, shape) }"""
+    keys = {"python": str(gpu_python), "memory": memory, "inputs": {"shape": {"value": [-1]}}}
+    session = project.run(graph, provider="cuda", dims={"N": [2, 3]}, **keys).expect(0).session
+    assert (session["verify"]["verdict"], session["cpu_operators"]) == ("pass", {})
+    assert (session["tensors"]["y"]["memory"], session["tensors"]["y"]["preallocated"]) == (memory, True)
+    assert not session["tensors"]["z"]["preallocated"]
+
+
+def test_wheels_libraries_are_loaded_before_the_systems(gpu_python, trace, cuda_stubs, tmp_path):
+    (wheel := tmp_path / "site/nvidia/cu13/lib").mkdir(parents=True)
+    shutil.copy(cuda_stubs / "libcudnn.so.9", wheel)
+    shutil.copy(cuda_stubs / "libcurand.so.10", wheel / "libnvrtc.so.13")
+    paths = ROOT, ROOT / "plugins", sysconfig.get_path("purelib"), tmp_path / "site"
+    loaded = python(gpu_python, LOADED, *paths)
+    assert f"{wheel}/libcudnn.so.9" in loaded and f"{cuda_stubs}/libcudnn.so.9" not in loaded
+    assert f"{wheel}/libnvrtc.so.13" in loaded
 
 
 def test_each_lane_waits_for_the_device_when_the_runtime_does_not(project, gpu_python, trace):

@@ -82,10 +82,15 @@ class Allocator:
 
     def copy_to_host(self, value: Any) -> Any:
         """Blocks until the device has written `value`. Gives an `OrtValue` or an array."""
-        if self._device is None:  # A built-in provider registers no transfer for `copy_tensors`.
+        dtype = TYPE_NAMES[value.element_type()]
+        if self._device is None and ELEMENT_TYPES[dtype].numpy:
             return value.numpy()
-        copy = host_value(TYPE_NAMES[value.element_type()], tuple(value.shape()))
-        if 0 not in value.shape():
+        copy = host_value(dtype, tuple(value.shape()))
+        if 0 in value.shape():
+            return copy
+        if self._device is None:  # A built-in provider registers no transfer for `copy_tensors`.
+            copy.update_inplace(value)
+        else:
             ort.copy_tensors([value], [copy])
         return copy
 
@@ -93,7 +98,8 @@ class Allocator:
         if value.device_name() == "cpu":
             ctypes.memmove(value.data_ptr(), data, len(data))
         elif self._device is None:
-            value.update_inplace(from_bytes(dtype, shape, data))
+            plain = ELEMENT_TYPES[dtype].numpy  # Only later runtimes take a value, which other types need.
+            value.update_inplace(from_bytes(dtype, shape, data) if plain else host_value(dtype, shape, data))
         else:
             ort.copy_tensors([host_value(dtype, shape, data)], [value])
 

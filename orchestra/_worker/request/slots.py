@@ -49,6 +49,7 @@ class BoundSlot:
         self._names = [tensor.name for tensor in tensors if tensor.role == "output"]
         self._fixed: dict[str, TensorBuffer] = {}
         self._inputs: list[TensorBuffer] = []
+        self._devices = dict.fromkeys(self._names, ("cpu", 0))
         self.read_back_output: str | None = None
         buffers = stack.enter_context(contextlib.ExitStack())
         stack.callback(self._release)  # Runs first: bindings are cleared before buffers are freed.
@@ -60,30 +61,33 @@ class BoundSlot:
                 buffer.write(to_bytes(feed[tensor.name]))
                 buffer.bind(binding)
                 self._inputs.append(buffer)
-                if buffer.placement.memory == "host" and not allocation.reads_host_memory:
-                    # The copy to the device happens when an input is bound, and belongs to the request.
-                    steps.append(partial(buffer.bind, binding))
             elif (placement := allocation.outputs[tensor.name]).preallocate:
                 self._fixed[tensor.name] = runner.allocator.allocate(buffers, tensor, placement)
                 self._fixed[tensor.name].bind(binding)
             else:
                 # ORT keeps the first result as a fixed buffer, so bind again for every request.
-                steps.append(
-                    fastpath.output_binder(binding, tensor.name, *runner.allocator.device_name(placement))
-                )
+                self._devices[tensor.name] = runner.allocator.device_name(placement)
+                steps.append(fastpath.output_binder(binding, tensor.name, *self._devices[tensor.name]))
                 steps[-1]()
 
-        run = fastpath.bound_run(
-            runner.session, binding, runner.run_options, has_entries=runner.has_run_entries
-        )
-        steps += (
-            [run]
-            if allocation.reads_host_memory
-            else [binding.synchronize_inputs, run, binding.synchronize_outputs]
-        )
+        steps += self._run_steps(runner, allocation)
         if allocation.read_back and any(p.memory == "device" for p in allocation.outputs.values()):
             steps.append(self._read_back)
         self.request = _in_turn([*steps, runner.wait] if runner.wait else steps)
+
+    def _run_steps(self, runner: Runner, allocation: Allocation) -> list[fastpath.Call]:
+        session, binding = runner.session, self._binding
+        run = fastpath.bound_run(session, binding, runner.run_options, has_entries=runner.has_run_entries)
+        copied = [buffer for buffer in self._inputs if buffer.placement.memory != "device"]
+        if allocation.reads_host_memory or (allocation.run_waits and not copied):
+            return [run]
+        if allocation.run_waits:  # Binding would start the copies on a stream that the run may not use.
+            inputs = {buffer.tensor.name: buffer.value for buffer in self._inputs}
+            if fed := fastpath.fed_run(session, inputs, binding, self._devices, runner.run_options):
+                return [fed]
+        # The copy to the device happens when an input is bound, and belongs to the request.
+        binds = [partial(buffer.bind, binding) for buffer in copied]
+        return [*binds, binding.synchronize_inputs, run, binding.synchronize_outputs]
 
     def _read_back(self) -> None:
         """The copy queues behind the run's work. Sizes are known only once a request has been sent."""

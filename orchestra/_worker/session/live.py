@@ -190,7 +190,7 @@ class LiveSession:
 
         allocation = self._provider.plan_allocation(settings, tensors, self.job.plan.host)
         placements = [*allocation.inputs.values(), *allocation.outputs.values()]
-        self._copies |= not allocation.reads_host_memory and any(p.memory == "host" for p in placements)
+        self._copies |= not allocation.reads_host_memory and any(p.memory != "device" for p in placements)
         slots = []
         for lane in self.lanes:
             with failing_as("bind_failed", "the buffers could not be bound"):
