@@ -15,11 +15,11 @@ from orchestra._system import system
 def command(model: str, **flags: Any) -> int:
     """Print a config for a model, with the inputs that were inferred."""
     from orchestra._commands.init import draft
-    from orchestra._config.tables import MODEL_SCHEMES
+    from orchestra._config.tables import names_model
     from orchestra._engine.signals import run_blocking
     from orchestra._report import screen
 
-    if not (model.lower().startswith(MODEL_SCHEMES) or model.lower().endswith((".onnx", ".ort"))):
+    if not names_model(model):
         raise click.UsageError(f"{model!r} is not a model: give a .onnx or .ort file, builtin:NAME or hf:...")
     result, text = run_blocking(partial(draft, common.load(model, flags)))
     if result.verdict == "pass":

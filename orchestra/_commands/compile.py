@@ -22,11 +22,12 @@ async def compile_to(request: Request, *, out: Path) -> Result:
         request.store(run, None)
         async with Case(run, config) as case:
             await case.choose(timed=False)
+            compiled.check_targets(out, (session.name for session in case.models))
             await loading.make_inputs(case)
             run.open_folder()
             await loading.prepare(case)
             if all(session.result.verify.verdict != "fail" for session in case.sessions):
-                for session in case.sessions:
+                for session in case.models:
                     compiled.export(case, session, out)
             await case.close()
 

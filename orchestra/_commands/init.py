@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import tomli_w
 import tomllib
 
-from orchestra._base.findings import refusal, under
+from orchestra._base.findings import RefusedError, refusal, under
 from orchestra._commands.request import Request
 from orchestra._config.loading import Config
 from orchestra._config.writing import to_toml
 from orchestra._engine.chooser import choose
 from orchestra._engine.run import Run
-from orchestra._engine.session import dump
+from orchestra._engine.session import Session, dump
 from orchestra._engine.settings import storable
 from orchestra._engine.signals import Interrupt
 from orchestra._protocol.preparer import InferInputs
@@ -23,6 +25,7 @@ from orchestra._result.run import Result
 from orchestra.plugin import Finding
 
 _ASSUMED = "assumed_input"
+_PROGRAMS = ("generate", "stream")
 _TABLES = {
     "dims": "A number fixes the dimension in the session. A list, even of one, keeps it dynamic.",
     "inputs": 'Each takes shape, value, range or file. For real inputs, use data = ["inputs.npz"] instead.',
@@ -36,14 +39,15 @@ async def draft(config: Config, interrupt: Interrupt) -> tuple[Result, str]:
     async def body(run: Run) -> None:
         if config.matrix:
             raise refusal("usage", "init writes one session; add the matrix to its config", key="matrix")
-        (session,) = await choose(run, config, run.new_worker)
-        await session.worker.dismiss()
+        chosen, session = await _choose(run, config)
         inferred = await run.preparer.call(InferInputs(dump(session.config), session.job.plan.translation))
         run.note(under(session.key, session.findings))
-        stored = storable(config, run.described)
+        stored = storable(chosen, run.described)
         given = stored.sessions[session.name]
         keys = {"model": given.model, "provider": given.provider}
         keys |= given.model_dump(mode="json", exclude_defaults=True)
+        for key in inferred.keys() & _PROGRAMS:
+            keys[key] = inferred[key] | (keys[key] if isinstance(keys[key], dict) else {})
         written = tomllib.loads(to_toml(stored))
         for name, table in (("run", config.run), ("soak", config.soak)):
             if table and (changed := table.model_fields_set):
@@ -53,6 +57,19 @@ async def draft(config: Config, interrupt: Interrupt) -> tuple[Result, str]:
 
     result = await Request(config, interrupt=interrupt).begin("init", assume_present=True).conduct(body)
     return result, "\n".join([*lines, ""])
+
+
+async def _choose(run: Run, config: Config) -> tuple[Config, Session]:
+    """Plan the session, and with `generate` or `stream` if its model calls for one and no shape is given."""
+    (session,) = await choose(run, config, run.new_worker)
+    await session.worker.dismiss()
+    given = config.sessions[session.name]
+    offered = [key for key in _PROGRAMS if any(f.code == f"could_{key}" for f in session.findings)]
+    if offered and not given.model_fields_set & {"dims", "inputs", "data", *_PROGRAMS}:
+        sessions = {session.name: given.model_copy(update={offered[0]: True})}
+        with contextlib.suppress(RefusedError):
+            return await _choose(run, replace(config, sessions=sessions))
+    return config, session
 
 
 def _session(

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from orchestra._config.problems import Problem
 from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
 from orchestra._judge.thresholds import parse_threshold
+from orchestra._result.steps import STEP_TIMINGS
 
 _SHORTEST_INTERVAL_S = 0.05
 
@@ -22,6 +23,14 @@ def combination_problems(
         )
     for name, session in sessions.items():
         yield from (problem.under("sessions", name) for problem in _session_problems(session, soak))
+        other = sessions.get(session.checks.against or "", session)
+        for key in ("generate", "stream"):
+            if bool(getattr(session, key)) != bool(getattr(other, key)):
+                message, hint = (
+                    f"only one of the two sessions has {key}",
+                    "Give it to both, as in [defaults].",
+                )
+                yield _conflict(("sessions", name, "verify", "against"), message, hint)
     if run.interference and len(sessions) < 2:
         yield _conflict(("run", "interference"), "needs at least two sessions", "Add one, or remove this.")
     if soak is None:
@@ -44,6 +53,12 @@ def _session_problems(session: SessionConfig, soak: SoakConfig | None) -> Iterat
             yield _conflict((key,), "has no effect without rate", "Set rate, or remove this.")
     if soak is None and any(threshold.metric == "drift" for threshold in thresholds):
         yield _conflict(("require",), "drift is measured only in a soak", "Add a [soak] table.")
+    for threshold in thresholds:
+        table = "generate" if threshold.metric == "token_rate" else STEP_TIMINGS.get(threshold.timing)
+        if table and not getattr(session, table):
+            yield _conflict(
+                ("require",), f"{threshold.metric} is measured only with {table}", f"Set {table} = true."
+            )
     if session.rate != "search":
         return
     if soak is not None:

@@ -18,7 +18,7 @@ from orchestra._config.problems import Problem, dotted, problems_of, shown, unkn
 from orchestra._config.reading import read_toml, too_deep
 from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
 from orchestra._config.sessions import Layer, name_problems, partial_problems
-from orchestra._config.tables import MODEL_SCHEMES, absolute, plain, resolved
+from orchestra._config.tables import MODEL_SCHEMES, absolute, names_model, plain, resolved
 from orchestra._config.values import MAX_SESSIONS
 from orchestra.plugin import Finding
 
@@ -61,7 +61,7 @@ def load(source: str | Path, overrides: Sequence[Override] = ()) -> Config:
     """Load a TOML file, or make a config of one session, "model", for a model."""
     text = str(source)
     is_named = text.lower().startswith(MODEL_SCHEMES)
-    if is_named or text.lower().endswith((".onnx", ".ort")):
+    if names_model(text):
         name = Path(text.partition(":")[2] if is_named else text).stem or "model"
         return from_dict({"sessions": {"model": {"model": text}}}, Path.cwd(), text, name, overrides)
     path = Path(absolute(text, Path.cwd()))

@@ -18,6 +18,7 @@ from pydantic import (
 
 from orchestra._config import values
 from orchestra._config.problems import Problem, ProblemsError, shown
+from orchestra._config.programs import Generate, Stream, program_conflicts
 from orchestra._config.runtime_keys import SESSION_OPTIONS, parse_session_options
 from orchestra._config.strict import Table, conflict
 from orchestra._config.tables import flatten
@@ -244,7 +245,7 @@ class SessionConfig(Table):
     """One model on one provider, with its inputs and load."""
 
     model: values.PathText
-    """A .onnx or .ort path, builtin:NAME, or hf:OWNER/REPO[@REVISION]/PATH."""
+    """A .onnx or .ort path, an exporter's folder, builtin:NAME, or hf:OWNER/REPO[@REVISION]/PATH."""
     provider: values.ProviderName = "cpu"
     """A plugin's name, or ONNX Runtime's name for its provider."""
     device: values.Text | None = None
@@ -273,6 +274,10 @@ class SessionConfig(Table):
     """What single inputs are given, by name."""
     data: values.Paths = []
     """Real inputs: .npz, .npy, .bin or Polygraphy's .json files, or test_data_set_* folders."""
+    generate: Generate = False
+    """True, or a table, makes each request a generation by a language model."""
+    stream: Stream = False
+    """True, or a table, makes each request a stream of steps with the state fed back."""
     memory: values.Memory = "host"
     """Where inputs and outputs live."""
     concurrency: Annotated[int, Field(ge=1, le=values.MAX_LANES)] = 1
@@ -304,6 +309,7 @@ class SessionConfig(Table):
 
     @classmethod
     def conflicts(cls, data: dict[str, Any]) -> Iterator[Problem]:
+        yield from program_conflicts(data)
         attributes = data.get("session_options")
         for key, name in (("threads", "intra_op_num_threads"), ("optimization", "graph_optimization_level")):
             if key in data and isinstance(attributes, dict) and name in attributes:

@@ -15,8 +15,15 @@ ENTRY_TABLES = ("raw_options", "session_config", "run_config")
 PROVIDER_KEYS = ("device", "options", "raw_options", "memory", "library")
 """These keys mean something to one provider only."""
 MODEL_SCHEMES = ("builtin:", "hf:")
+_OTHER_MODELS = {"encoder", "prefill"}
 WRITTEN_FILES = ("optimized_model_filepath", "profile_file_prefix")
 """These `session_options` are paths."""
+
+
+def names_model(text: str) -> bool:
+    """Tell a model, which may be an exporter's folder, from a config."""
+    exported = any(os.path.isfile(Path(text, name)) for name in ("genai_config.json", "config.json"))  # noqa: PTH113
+    return exported or text.lower().startswith(MODEL_SCHEMES) or text.lower().endswith((".onnx", ".ort"))
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -84,6 +91,11 @@ def resolved(session: dict[str, Any], base_dir: Path) -> dict[str, Any]:
             table[key] = {name: _with_absolute(item, ("file",), base_dir) for name, item in value.items()}
         elif key == "session_options":
             table[key] = _with_absolute(value, WRITTEN_FILES, base_dir)
+        elif key == "generate" and isinstance(value, dict):
+            models = {
+                k: resolved({"model": value[k]}, base_dir)["model"] for k in value.keys() & _OTHER_MODELS
+            }
+            table[key] = value | models
         elif key in ("verify", "if_missing") and isinstance(value, dict):
             table[key] = resolved(value, base_dir)
         elif key == "if_missing" and isinstance(value, list):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from types import TracebackType
@@ -16,6 +16,7 @@ from orchestra._base.units import format_size
 from orchestra._config.loading import Config
 from orchestra._engine import chooser, monitor
 from orchestra._engine.checker import Checker
+from orchestra._engine.parts import add_parts, part_result
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session
 from orchestra._engine.tasks import together
@@ -100,6 +101,11 @@ class Case:
         return self.run.state.cases[self.id].ledger
 
     @property
+    def models(self) -> list[Session]:
+        """Give the sessions with their parts."""
+        return [each for session in self.sessions for each in session.models]
+
+    @property
     def by_worker(self) -> dict[Child, list[Session]]:
         groups: dict[Child, list[Session]] = {}
         for session in self.sessions:
@@ -127,6 +133,7 @@ class Case:
         """Plan the sessions and open their workers. Only a `timed` case has thresholds and a rate."""
         self.sessions = await chooser.choose(self.run, self.config, self.new_worker)
         for session in self.sessions:
+            add_parts(session)
             config, result = session.config, session.result
             result.verify.required = config.verify is not False and (must_verify or bool(config.verify))
             if timed:
@@ -148,7 +155,15 @@ class Case:
 
     def editing(self, session: Session) -> contextlib.AbstractContextManager[SessionResult]:
         """Give a draft of the session's result, and record what is changed in it."""
+        if session.owner:
+            return self._editing_part(session, session.owner)
         return self.run.editing(session.result, self.id, session.name)
+
+    @contextlib.contextmanager
+    def _editing_part(self, part: Session, owner: Session) -> Iterator[SessionResult]:
+        yield part.result
+        with self.editing(owner) as result:
+            result.parts[part.part] = part_result(part.result)
 
     def editing_case(self) -> contextlib.AbstractContextManager[CaseResult]:
         return self.run.editing(self.result, self.id)

@@ -65,15 +65,17 @@ class Checker:
     async def _take_references(self) -> None:
         feeds = self._session.job.feeds.checked
         self._references = found = await self._references_for(feeds)
-        self._standing.vacuous = await self._run.preparer.call(
-            FindVacuous(self.standard, feeds, tuple(found))
-        )
+        self._standing.vacuous = await self._vacuous()
         source = (
             "recorded outputs" if any(each.recorded for each in found) else "the CPU provider, unoptimised"
         )
         with self._editing() as result:
             result.reference = f"session {self._other.name}" if self._other else source
             result.precision, result.rejected = self.standard.precision, any(each.rejected for each in found)
+
+    async def _vacuous(self) -> dict[str, str]:
+        feeds = self._session.job.feeds.checked
+        return await self._run.preparer.call(FindVacuous(self.standard, feeds, tuple(self._references)))
 
     async def try_other_inputs(self) -> None:
         """Look for inputs that make a vacuous output move, and judge the answers to them."""
@@ -157,6 +159,11 @@ class Checker:
         checks = await self._compare(
             answer.path, feed, reference, (self._references[each] for each in others)
         )
+        await self._record_answer(answer, checks, when)
+
+    async def _record_answer(self, answer: Answer, checks: dict[str, OutputCheck], when: str) -> None:
+        session, reference = self._session, self._references[answer.feed]
+        feed = session.job.feeds.checked[answer.feed]
         places = [feed.label, f"lane {answer.lane}" if session.config.concurrency > 1 else ""]
         if where := ", ".join(filter(None, places)):
             when = f"{when} ({where})"
@@ -191,13 +198,13 @@ class Checker:
         if (run_folder := self._run.folder.path) is None or reference.path is None:
             return
         evidence = Path("evidence", self._folder.name)
-        command = SaveEvidence(
-            source=self._session.config.model,
-            inputs=inputs,
-            expected=reference.path,
-            actual=actual,
-            folder=str(run_folder / evidence),
-        )
-        await self._run.preparer.call(command)
+        await self._write_evidence(inputs, reference.path, actual, run_folder / evidence)
         with self._editing() as result:
             result.evidence = evidence.as_posix()
+
+    async def _write_evidence(self, inputs: str, expected: str, actual: str, folder: Path) -> None:
+        source = self._session.config.model
+        command = SaveEvidence(
+            source=source, inputs=inputs, expected=expected, actual=actual, folder=str(folder)
+        )
+        await self._run.preparer.call(command)

@@ -139,6 +139,7 @@ class _Chooser:
             plan=planned.plan,
             session_options=session_options(config),
             custom_ops=config.custom_ops,
+            program=planned.program,
         )
         result = SessionResult(
             model=config.model,
@@ -159,6 +160,8 @@ class _Chooser:
             fixed_dims=dict(planned.plan.settings.fixed_dims),
             concurrency=config.concurrency,
             tensors=planned.tensors,
+            generation=planned.generation,
+            stream=planned.stream,
         )
         record_strings(result, job)
         findings = [*_announcement(choice.absences, result), *simulation_findings(result), *planned.findings]

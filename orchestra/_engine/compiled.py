@@ -74,7 +74,8 @@ async def _compile(case: Case, session: Session, path: Path, embed: bool) -> flo
     request = replace(request, settings=replace(request.settings, purpose="compile", session_config=entries))
     worker, preparer = case.spare_worker(session), case.run.preparer
     (opened,) = await worker.call(Open((request,)))
-    planned = await preparer.call(PlanSession(dump(session.config), request, opened))
+    planned = await preparer.call(PlanSession(dump((session.owner or session).config), request, opened))
+    planned = planned.parts.get(session.part, planned)
     job = replace(session.job, plan=planned.plan)
     with case.editing(session) as result:
         record_strings(result, job)  # A failed compile reports these.
@@ -91,7 +92,7 @@ async def _in_thread(work: Callable[[], T]) -> T:
 
 
 def target_path(out: Path, session: str) -> Path:
-    return out.absolute() / f"{session}_ctx.onnx"
+    return out.absolute() / f"{session.replace(':', '_')}_ctx.onnx"
 
 
 def check_targets(out: Path, sessions: Iterable[str]) -> None:

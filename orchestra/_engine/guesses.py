@@ -36,7 +36,7 @@ async def unless_guessed(run: Run, session: Session) -> AsyncIterator[None]:
     try:
         yield
     except FindingsError as error:
-        if error.verdict == "fail" and not session.planned.guessed_sizes:
+        if error.verdict == "fail" and not (session.planned.guessed_sizes or session.job.program):
             await _try(run, session.candidate, session.planned)
         raise
 

@@ -12,6 +12,7 @@ from orchestra._engine.checker import Checker
 from orchestra._engine.compiled import use_compiled
 from orchestra._engine.guesses import unless_guessed
 from orchestra._engine.session import Session, blamed, dump, record_loaded
+from orchestra._engine.trace_checker import TraceChecker
 from orchestra._protocol.preparer import WriteFeeds
 from orchestra._protocol.worker import Bind, Load, Open
 from orchestra._result.session import ShapeResult
@@ -30,14 +31,15 @@ async def make_inputs(case: Case, *, one_sample: bool = False) -> None:
         with blamed(session):
             session.job = replace(session.job, feeds=await case.run.preparer.call(command))
         if session.config.verify is not False:
-            case.checkers[session.name] = Checker(case.run, case.id, session, folder)
+            kind = TraceChecker if session.job.program else Checker
+            case.checkers[session.name] = kind(case.run, case.id, session, folder)
 
 
 async def prepare(case: Case, *, bind: bool = True) -> None:
     """Do everything before the timed window but the warm-up. Nothing overlaps, since loading is timed."""
     for checker in case.checkers.values():
         await checker.compute_references()
-    for session in case.sessions:
+    for session in case.models:
         if session.config.compile:
             with blamed(session):
                 await use_compiled(case, session)
@@ -51,7 +53,7 @@ async def prepare(case: Case, *, bind: bool = True) -> None:
 
 async def load(case: Case, *, bind: bool = True) -> None:
     """Create the sessions. Without `bind`, they are sent no request."""
-    for session in case.sessions:
+    for session in case.models:
         with blamed(session):
             await _load(case, session, bind=bind)
     if bind:
@@ -90,7 +92,8 @@ async def _load(case: Case, session: Session, *, bind: bool) -> None:
 async def _bind(case: Case, session: Session) -> None:
     async with placement.listening(case, session, session.worker) as log:
         bound = await session.worker.call(Bind(session.name))
-    await placement.after_requests(case, session, log)
+    for each in session.models:
+        await placement.after_requests(case, each, log)
     shapes: dict[str, ShapeResult] = {}
     for feed, tensors in zip(session.job.feeds.timed, bound.tensors, strict=True):
         shapes.setdefault(feed.label, ShapeResult(label=feed.label, tensors=tensors))

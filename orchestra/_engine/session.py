@@ -42,6 +42,10 @@ class Session:
     traced: bool = False
     """Whether its nodes are counted from a trace of its first requests."""
     placed: Placed | None = None
+    parts: list[Session] = field(default_factory=list)
+    """Its program's other models. Each has the `part` that it plays, and this session as its `owner`."""
+    part: str = ""
+    owner: Session | None = None
 
     @property
     def config(self) -> SessionConfig:
@@ -49,7 +53,12 @@ class Session:
 
     @property
     def key(self) -> str:
-        return f"sessions.{self.name}"
+        return f"{self.owner.key}.generate.{self.part}" if self.owner else f"sessions.{self.name}"
+
+    @property
+    def models(self) -> list[Session]:
+        """Give its parts and then itself, in the order in which they are loaded."""
+        return [*self.parts, self]
 
 
 def dump(config: SessionConfig) -> dict[str, Any]:

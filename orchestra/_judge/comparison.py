@@ -152,6 +152,7 @@ def _workload(session: SessionResult) -> dict[str, object]:
     pacing = session.pacing
     return {
         "input shape": " then ".join(shapes),
+        "number of steps": steps.steps if (steps := session.generation or session.stream) else 1,
         "number of lanes": session.concurrency,
         "rate": f"{pacing.rate_per_s or 0:g}/s {pacing.arrivals}" if pacing else "back to back",
     }

@@ -9,11 +9,13 @@ from orchestra._result.metrics import REQUIRABLE, Figures
 from orchestra._result.session import SessionResult, ThresholdResult
 from orchestra._result.verdicts import Judgement
 from orchestra._stats.histogram import Histogram, bucket_value_s, samples_needed
+from orchestra._stats.steps import timing
 from orchestra.plugin import Finding
 
 
 def judge(threshold: Threshold, session: SessionResult, peak_rss_bytes: int) -> ThresholdResult:
     histogram = Histogram.from_json(session.histogram) if session.histogram else Histogram()
+    histogram = timing(session, threshold.timing) if threshold.timing else histogram
     value = _value(threshold, session, histogram, peak_rss_bytes)
 
     def result(verdict: Judgement, message: str) -> ThresholdResult:

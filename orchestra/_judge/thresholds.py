@@ -12,6 +12,7 @@ from decimal import Decimal
 from orchestra._base import units
 from orchestra._base.findings import nearest
 from orchestra._result.metrics import REQUIRABLE, Metric, Unit
+from orchestra._result.steps import STEP_TIMINGS
 
 
 def _parse_time(text: str) -> float:
@@ -74,6 +75,12 @@ class Threshold:
         return _percentile(self.metric)
 
     @property
+    def timing(self) -> str:
+        """One of `STEP_TIMINGS` for a percentile of that, and otherwise nothing."""
+        name = self.metric.partition(".")[0]
+        return name if name in STEP_TIMINGS else ""
+
+    @property
     def unit(self) -> Unit:
         return _row(self.metric).unit
 
@@ -94,7 +101,7 @@ def parse_threshold(text: str) -> Threshold:
         )
     metric = match[1].lower()
     if metric not in REQUIRABLE and _percentile(metric) is None:
-        names = ["p50", "p90", "p99", "p99.9", *REQUIRABLE]
+        names = ["p50", "p90", "p99", "p99.9", *(f"{name}.p99" for name in STEP_TIMINGS), *REQUIRABLE]
         close = nearest(metric, names)
         guess = f' Did you mean "{close}"?' if close else ""
         raise ValueError(f'there is no metric named "{match[1]}"\nMetrics: {", ".join(names)}.{guess}')
@@ -107,6 +114,8 @@ def _row(metric: str) -> Metric:
 
 
 def _percentile(metric: str) -> float | None:
+    timing, _, rest = metric.partition(".")
+    metric = rest if timing in STEP_TIMINGS else metric
     if metric == "median":
         return 50.0
     if re.fullmatch(r"p(100|[0-9]{1,2}(\.[0-9]+)?)", metric):

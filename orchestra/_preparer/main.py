@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestra._protocol import preparer as asked
+from orchestra._protocol import traces
 from orchestra._protocol.answers import Feed, Feeds, Reference, Standard
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
@@ -21,11 +23,13 @@ from orchestra._protocol.sessions import (
 from orchestra._providers.presence import host_findings
 from orchestra._providers.provider import load_provider, named
 from orchestra._result.outputs import OutputCheck
+from orchestra._result.steps import Continuation
 from orchestra.plugin import Finding, ModelInfo, Plan
 
 if TYPE_CHECKING:
     from orchestra._config.schema import SessionConfig
     from orchestra._preparer.model.graph import Model
+    from orchestra._preparer.programs.examiner import TraceExaminer
     from orchestra._preparer.reference.examiner import Examiner
 
 AHEAD = (
@@ -93,10 +97,17 @@ class Preparer:
     @answers(asked.PlanSession)
     def plan(self, command: asked.PlanSession) -> Planned:
         from orchestra._preparer.plan import plan_session
+        from orchestra._preparer.programs.offers import offers
 
         model = self._model(command.config["model"])
         self._channel.phase("planning", command.request.settings.name)
-        return plan_session(model, _session(command.config), command.request, command.opened)
+        config = _session(command.config)
+        if config.generate or config.stream:
+            from orchestra._preparer.programs.plan import plan_program
+
+            return plan_program(self._model, config, command.request, command.opened)
+        planned = plan_session(model, config, command.request, command.opened)
+        return replace(planned, findings=(*planned.findings, *offers(model)))
 
     @answers(asked.TryInputs)
     def try_inputs(self, command: asked.TryInputs) -> dict[str, int]:
@@ -128,9 +139,14 @@ class Preparer:
         from orchestra._preparer.inputs.feeds import write_feeds
 
         self._channel.phase("making inputs")
+        if (config := _session(command.config)).generate or config.stream:
+            from orchestra._preparer.programs.plan import draft_program, write_program_feeds
+
+            draft = draft_program(self._model, config, command.translation.input_shapes)
+            return write_program_feeds(draft, config, command.seed, Path(command.folder))
         return write_feeds(
             self._model(command.config["model"]),
-            _session(command.config),
+            config,
             command.translation,
             command.seed,
             Path(command.folder),
@@ -183,6 +199,32 @@ class Preparer:
         model = self._model(command.config["model"])
         return list(bolder_feeds(model, _session(command.config), command.translation, command.like))
 
+    @functools.cached_property
+    def _traces(self) -> TraceExaminer:
+        from orchestra._preparer.programs.examiner import TraceExaminer
+
+        return TraceExaminer(self._model, functools.partial(self._channel.phase, "running the reference"))
+
+    @answers(traces.MakeTraces)
+    def make_traces(self, command: traces.MakeTraces) -> list[Reference]:
+        return self._traces.references(command)
+
+    @answers(traces.JudgeTrace)
+    def judge_trace(self, command: traces.JudgeTrace) -> traces.Judged:
+        return self._traces.judge(command)
+
+    @answers(traces.JudgeTokens)
+    def judge_tokens(self, command: traces.JudgeTokens) -> OutputCheck:
+        return self._traces.judge_tokens(command)
+
+    @answers(traces.ReadContinuation)
+    def continuation(self, command: traces.ReadContinuation) -> Continuation:
+        return self._traces.continuation(command)
+
+    @answers(traces.SaveTraces)
+    def save_traces(self, command: traces.SaveTraces) -> None:
+        self._traces.save(command)
+
     @answers(asked.SaveEvidence)
     def save_evidence(self, command: asked.SaveEvidence) -> None:
         from orchestra._preparer.inputs.convert import signature, write_data_set
@@ -197,8 +239,12 @@ class Preparer:
     def inferred(self, command: asked.InferInputs) -> dict[str, Any]:
         from orchestra._preparer.inputs.plan import plan_inputs
 
-        model = self._model(command.config["model"])
-        return plan_inputs(model, _session(command.config), command.translation.input_shapes).as_config()
+        config, shapes = _session(command.config), command.translation.input_shapes
+        if config.generate or config.stream:
+            from orchestra._preparer.programs.plan import draft_program
+
+            return dict(draft_program(self._model, config, shapes).tables)
+        return plan_inputs(self._model(config.model), config, shapes).as_config()
 
     @answers(asked.Locate)
     def locate(self, command: asked.Locate) -> Step:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from orchestra._base.findings import RefusedError, errors, refusal, suggest
 from orchestra._config.schema import SessionConfig
@@ -31,7 +33,13 @@ from orchestra._result.session import TensorResult
 from orchestra.plugin import ABSENT, CompileRoute, Finding, Host, ModelInfo, Plan, Settings, Translation
 
 
-def plan_session(model: Model, config: SessionConfig, request: OpenRequest, opened: Opened) -> Planned:
+def plan_session(
+    model: Model,
+    config: SessionConfig,
+    request: OpenRequest,
+    opened: Opened,
+    plan_inputs: Callable[[Model, SessionConfig, Any], InputPlan] = plan_inputs,
+) -> Planned:
     provider, host = load_provider(request.plugin), opened.host
     settings = _with_placement_entries(request.settings, config, opened, provider)
     findings = [*_check_output_names(model.info, config), *idle_settings.check_written_files(model, config)]

@@ -8,7 +8,9 @@ from typing import Any
 
 from orchestra._protocol.answers import Feeds
 from orchestra._protocol.placement import Assignment
+from orchestra._protocol.programs import Program
 from orchestra._result.session import TensorResult
+from orchestra._result.steps import GenerationResult, StreamResult
 from orchestra.plugin import CPU_PROVIDER as CPU_PROVIDER
 from orchestra.plugin import Finding, Host, Plan, Precision, ProviderInfo, Settings, Tensor
 
@@ -72,6 +74,11 @@ class Planned:
     synthetic: bool
     guessed_sizes: bool = False
     revision: str | None = None
+    program: Program | None = None
+    parts: dict[str, Planned] = field(default_factory=dict)
+    """The program's other models, such as an encoder."""
+    generation: GenerationResult | None = None
+    stream: StreamResult | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +90,7 @@ class SessionJob:
     feeds: Feeds = field(default_factory=Feeds)
     trace_prefix: str | None = None
     """Profile the session into a file with this prefix, until `ReadTrace`."""
+    program: Program | None = None
 
     @property
     def name(self) -> str:

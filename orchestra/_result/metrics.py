@@ -66,6 +66,15 @@ def _latency(statistic: str) -> Callable[[Figures], float | None]:
     return lambda figures: (figures.session.latency_s or {}).get(statistic)
 
 
+def _load(figures: Figures) -> float | None:
+    session = figures.session
+    return session.load_s and session.load_s + sum(part.load_s or 0.0 for part in session.parts.values())
+
+
+def _token_rate(figures: Figures) -> float | None:
+    return figures.session.generation.tokens_per_s if figures.session.generation else None
+
+
 def _sent(session: SessionResult) -> int:
     return session.requests + session.errors
 
@@ -100,9 +109,10 @@ METRICS = (
     Metric("min", "timing", "s", "least latency", _latency("min")),
     Metric("mean", "timing", "s", "mean latency", _latency("mean")),
     Metric("max", "timing", "s", "greatest latency", _latency("max")),
-    Metric("load", "timing", "s", "load time", lambda figures: figures.session.load_s),
+    Metric("load", "timing", "s", "load time", _load),
     Metric("first_request", "timing", "s", "first request", lambda figures: figures.session.first_request_s),
     Metric("throughput", "gauge", "per_s", "throughput", lambda figures: figures.session.throughput_per_s),
+    Metric("token_rate", "gauge", "per_s", "tokens a second", _token_rate),
     _counter("errors", "requests that failed", _sent),
     Metric("error_rate", "gauge", "share", "share of requests that failed", _share("errors", _sent)),
     _counter("dropped", "arrivals that were dropped", _arrived),

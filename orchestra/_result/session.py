@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestra._result.outputs import VerifyResult
 from orchestra._result.placement import LeftNode, Stretch
+from orchestra._result.steps import GenerationResult, StepErrors, StreamResult
 from orchestra._result.verdicts import Judgement
 
 
@@ -73,6 +74,20 @@ class CompileResult:
     cold_load_s: float
     """Loading and compiling the original model, whenever that was done."""
     warm_load_s: float | None = None
+
+
+@dataclass(kw_only=True)
+class PartResult:
+    """Another model of a generation, such as its encoder. The fields are as a session's."""
+
+    model: str
+    nodes: dict[str, int] | None = None
+    cpu_operators: dict[str, int] = field(default_factory=dict)
+    partitions: int | None = None
+    work_share: float | None = None
+    left_on_cpu: list[LeftNode] = field(default_factory=list)
+    load_s: float | None = None
+    compile: CompileResult | None = None
 
 
 @dataclass(kw_only=True)
@@ -170,6 +185,12 @@ class SessionResult:
     too_few_samples: list[str] = field(default_factory=list)
     histogram: dict[str, Any] | None = None
     by_shape: list[ShapeResult] = field(default_factory=list)
+    generation: GenerationResult | None = None
+    parts: dict[str, PartResult] = field(default_factory=dict)
+    stream: StreamResult | None = None
+    step_histograms: dict[str, Any] = field(default_factory=dict)
+    """For a generation or a stream, the times of each few neighbouring steps."""
+    step_errors: dict[str, StepErrors] = field(default_factory=dict)
     verify: VerifyResult = field(default_factory=VerifyResult)
     require: list[str] = field(default_factory=list)
     thresholds: list[ThresholdResult] = field(default_factory=list)

@@ -40,6 +40,10 @@ async def locate(case: Case) -> None:
 
 async def _search(case: Case, session: Session, prober: _Prober) -> Location:
     run = case.run
+    if program := session.job.program:
+        return Location(
+            reason=f"the search runs single steps: remove {program.kind}, and give one step's shapes"
+        )
     assert run.folder.path is not None
     saved = Path("located", Path(session.job.feeds.checked[0].path).parent.name)
     command = Locate(

@@ -60,7 +60,8 @@ def _warn_of_unstable(case: Case) -> None:
 
 
 def samples_wanted(require: list[str]) -> int:
-    percentiles = (parse_threshold(text).percentile for text in require)
+    thresholds = map(parse_threshold, require)
+    percentiles = (t.percentile for t in thresholds if t.timing in ("", "first_token"))  # One a request.
     return max(samples_needed(percentile) for percentile in (50.0, *percentiles) if percentile is not None)
 
 

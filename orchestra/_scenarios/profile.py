@@ -38,6 +38,8 @@ async def _profile(case: Case, session: Session, name: str) -> None:
     )
     worker = case.spare_worker(session)
     await worker.call(Open((request,)))
+    for part in session.parts:
+        await worker.call(Load(part.job))
     await worker.call(Load(job))
     await worker.call(Bind(session.name))
     path, requests = await worker.call(Profile(session.name))

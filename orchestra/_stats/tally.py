@@ -10,6 +10,7 @@ from orchestra._protocol.windows import SessionTick
 from orchestra._result.session import SessionResult
 from orchestra._stats import confidence
 from orchestra._stats.histogram import GROWTH, PERCENTILES, Histogram, samples_needed
+from orchestra._stats.steps import fill_steps
 
 WHILE_MEASURING = "while measuring"
 
@@ -57,6 +58,7 @@ class Tally:
             tally.parts |= {
                 name: Histogram.from_json(data) for name, data in session.pacing.histograms.items()
             }
+        tally.parts |= {name: Histogram.from_json(data) for name, data in session.step_histograms.items()}
         tally.errors.update(session.failures.get(WHILE_MEASURING, {}))
         tally.dropped, tally.elapsed_s = session.dropped, session.duration_s
         return tally
@@ -124,8 +126,10 @@ class Tally:
                 histogram.summary(),
                 histogram.to_json(),
             )
+        fill_steps(session, self.parts, self.elapsed_s)
         if pacing := session.pacing:
-            pacing.histograms = {name: histogram.to_json() for name, histogram in self.parts.items()}
+            waits = self.parts.keys() - session.step_histograms.keys()
+            pacing.histograms = {name: self.parts[name].to_json() for name in sorted(waits)}
             pacing.service_s, pacing.queue_s, pacing.lag_s = (
                 self.parts[name].summary() for name in ("service", "queue", "lag")
             )

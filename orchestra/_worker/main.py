@@ -7,8 +7,9 @@ import gc
 import os
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
+from orchestra._protocol import traces
 from orchestra._protocol import worker as asked
 from orchestra._protocol.answers import Answer, Watched
 from orchestra._protocol.channel import Channel
@@ -25,6 +26,7 @@ from orchestra.plugin import Explanation
 
 if TYPE_CHECKING:
     from orchestra._worker.session.live import LiveSession
+    from orchestra._worker.session.stepped import SteppedSession
     from orchestra._worker.watch.watcher import Watcher
 
 AHEAD = ("orchestra._protocol.tensors", "concurrent.futures.thread")
@@ -55,8 +57,13 @@ class Worker:
     @answers(asked.Load)
     def load(self, command: asked.Load) -> Loaded:
         from orchestra._worker.session.live import LiveSession
+        from orchestra._worker.session.stepped import SteppedSession
 
-        self._sessions[command.job.name] = LiveSession(command.job, self._channel)
+        self._sessions[command.job.name] = (
+            SteppedSession(command.job, self._channel, self._sessions)
+            if command.job.program
+            else LiveSession(command.job, self._channel)
+        )
         return self._sessions[command.job.name].load()
 
     @answers(asked.MarkLog)
@@ -97,6 +104,16 @@ class Worker:
         from orchestra._protocol import tensors
 
         tensors.save(command.path, self._sessions[command.session].run_once(command.feed))
+
+    @answers(traces.TraceLanes)
+    def trace_lanes(self, command: traces.TraceLanes) -> list[Answer]:
+        session = cast("SteppedSession", self._sessions[command.session])
+        return session.trace_lanes(command)
+
+    @answers(traces.RecordTrace)
+    def record_trace(self, command: traces.RecordTrace) -> None:
+        session = cast("SteppedSession", self._sessions[command.session])
+        session.trace_as_reference(command.feed, command.steps, command.path)
 
     @answers(asked.Drive)
     def drive(self, command: asked.Drive) -> None:

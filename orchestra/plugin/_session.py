@@ -53,6 +53,8 @@ class Translation:
     """This is the lowest precision that the provider may compute in. It sets the default tolerances."""
     replays_buffers: bool = False
     """Set it if the session replays its first request's buffers, as a captured graph does."""
+    keeps_state: str = ""
+    """Give the key of a setting that makes the provider keep a model's cache itself, and not write it out."""
     compile: CompileRoute | None = None
     """It is None when the provider cannot compile."""
     context_sources: tuple[str, ...] = ()

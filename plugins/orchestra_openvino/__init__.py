@@ -73,6 +73,7 @@ def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host
         chain=(ChainEntry(name=target.provider, options=options, devices=target.listed),),
         input_shapes=shapes,
         precision=precision.implied(target, config),
+        keeps_state=rules.stateful_key(settings),
         compile=None if target.mode else CompileRoute(),
         context_sources=(RUNTIME_NAME,),
     )

@@ -52,6 +52,17 @@ def check_raw_options(settings: Settings, target: Target) -> Iterator[Finding]:
             )
 
 
+def stateful_key(settings: Settings) -> str:
+    """With `enable_causallm`, the `present` outputs are never written, and all lanes share one cache."""
+    name = "enable_causallm"
+    given = {
+        f"options.{name}": settings.options.get(name),
+        f"raw_options.{name}": settings.raw_options.get(name),
+        f"session_config.{_SESSION_PREFIX}{name}": settings.session_config.get(_SESSION_PREFIX + name),
+    }
+    return next((key for key, value in given.items() if str(value).lower() in ("true", "1")), "")
+
+
 def check_cache(settings: Settings, config: Config) -> Iterator[Finding]:
     """Refuse a cache that cannot be written, since OpenVINO would run without it and say nothing."""
     key = "options.cache_dir" if "cache_dir" in settings.options else "options.load_config"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ _VOCABULARY = 1000
 _POSITIONS = 512
 _WIDTH = 64
 _HEADS = 4
+_LAYERS = 2
 
 
 class _Builder:
@@ -57,9 +59,9 @@ class _Builder:
         return self.node("LayerNormalization", x, scale, bias, output=output)
 
     def model(
-        self, name: str, inputs: list[onnx.ValueInfoProto], output: onnx.ValueInfoProto
+        self, name: str, inputs: list[onnx.ValueInfoProto], *outputs: onnx.ValueInfoProto
     ) -> onnx.ModelProto:
-        graph = helper.make_graph(self.nodes, name, inputs, [output], self.weights)
+        graph = helper.make_graph(self.nodes, name, inputs, outputs, self.weights)
         opsets = [helper.make_opsetid("", _OPSET)]
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="orchestra"
@@ -105,13 +107,76 @@ def encoder() -> onnx.ModelProto:
     )
 
 
-def _attention(net: _Builder, x: str, penalty: str) -> str:
-    def heads(order: list[int]) -> str:
-        split = net.node(
-            "Reshape", net.dense(x, _WIDTH, _WIDTH), net.integers(0, 0, _HEADS, _WIDTH // _HEADS)
-        )
-        return net.node("Transpose", split, perm=order)
+def decoder() -> onnx.ModelProto:
+    """A language model with a cache, whose inputs and outputs are named as optimum names them."""
+    net = _Builder()
+    tokens = net.node("Gather", net.weight(_VOCABULARY, _WIDTH, deviation=1), "input_ids")
+    x = net.node(
+        "Add", tokens, net.node("Gather", net.weight(_POSITIONS, _WIDTH, deviation=1), "position_ids")
+    )
+    penalty = _causal_penalty(net)
+    for layer in range(_LAYERS):
+        x = net.node("Add", x, _cached_attention(net, net.normalise(x), penalty, layer))
+        hidden = net.node("Relu", net.dense(net.normalise(x), _WIDTH, 4 * _WIDTH))
+        x = net.node("Add", x, net.dense(hidden, 4 * _WIDTH, _WIDTH))
+    net.dense(net.normalise(x), _WIDTH, _VOCABULARY, output="logits")
 
+    def caches(prefix: str, length: str) -> list[onnx.ValueInfoProto]:
+        names = [f"{prefix}.{layer}.{kind}" for layer in range(_LAYERS) for kind in ("key", "value")]
+        shape: list[int | str] = ["batch", _HEADS, length, _WIDTH // _HEADS]
+        return [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in names]
+
+    lengths = {"input_ids": "sequence", "attention_mask": "past + sequence", "position_ids": "sequence"}
+    inputs = [
+        helper.make_tensor_value_info(n, TensorProto.INT64, ["batch", size]) for n, size in lengths.items()
+    ]
+    logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", "sequence", _VOCABULARY])
+    return net.model(
+        "decoder", inputs + caches("past_key_values", "past"), logits, *caches("present", "past + sequence")
+    )
+
+
+def _causal_penalty(net: _Builder) -> str:
+    """Hide from each new token those after it, and those that the mask leaves out."""
+    zero, one = net.constant(0, "int64"), net.constant(1, "int64")
+    new, total = (
+        net.node("Gather", net.node("Shape", name), one) for name in ("input_ids", "attention_mask")
+    )
+    queries = net.node(
+        "Unsqueeze", net.node("Range", net.node("Sub", total, new), total, one), net.integers(1)
+    )
+    earlier = net.node("LessOrEqual", net.node("Range", zero, total, one), queries)
+    mask = net.node("Cast", net.node("Unsqueeze", "attention_mask", net.integers(1, 2)), to=TensorProto.FLOAT)
+    seen = net.node("Mul", mask, net.node("Cast", earlier, to=TensorProto.FLOAT))
+    return net.node("Mul", net.node("Sub", net.constant(1), seen), net.constant(-10000))
+
+
+def _cached_attention(net: _Builder, x: str, penalty: str, layer: int) -> str:
+    keys, values = (
+        net.node(
+            "Concat",
+            f"past_key_values.{layer}.{kind}",
+            _heads(net, x, [0, 2, 1, 3]),
+            axis=2,
+            output=f"present.{layer}.{kind}",
+        )
+        for kind in ("key", "value")
+    )
+    scores = net.node("MatMul", _heads(net, x, [0, 2, 1, 3]), net.node("Transpose", keys, perm=[0, 1, 3, 2]))
+    # Twice the usual scale, so that a few tokens stand out, and a wrong cache shows in the logits.
+    scaled = net.node("Mul", scores, net.constant(2 * (_WIDTH // _HEADS) ** -0.5))
+    shares = net.node("Softmax", net.node("Add", scaled, penalty), axis=-1)
+    mixed = net.node("Transpose", net.node("MatMul", shares, values), perm=[0, 2, 1, 3])
+    return net.dense(net.node("Reshape", mixed, net.integers(0, 0, _WIDTH)), _WIDTH, _WIDTH)
+
+
+def _heads(net: _Builder, x: str, order: list[int]) -> str:
+    split = net.node("Reshape", net.dense(x, _WIDTH, _WIDTH), net.integers(0, 0, _HEADS, _WIDTH // _HEADS))
+    return net.node("Transpose", split, perm=order)
+
+
+def _attention(net: _Builder, x: str, penalty: str) -> str:
+    heads = partial(_heads, net, x)
     scores = net.node("MatMul", heads([0, 2, 1, 3]), heads([0, 2, 3, 1]))
     scaled = net.node("Mul", scores, net.constant((_WIDTH // _HEADS) ** -0.5))
     shares = net.node("Softmax", net.node("Add", scaled, penalty), axis=-1)
@@ -119,4 +184,4 @@ def _attention(net: _Builder, x: str, penalty: str) -> str:
     return net.dense(net.node("Reshape", mixed, net.integers(0, 0, _WIDTH)), _WIDTH, _WIDTH)
 
 
-MODELS: dict[str, Callable[[], onnx.ModelProto]] = {"resnet": resnet, "encoder": encoder}
+MODELS: dict[str, Callable[[], onnx.ModelProto]] = {"resnet": resnet, "encoder": encoder, "decoder": decoder}

@@ -8,6 +8,7 @@ from pathlib import Path
 from orchestra._base.cache import cache_dir
 from orchestra._base.findings import refusal, suggest
 from orchestra._preparer.model import builtin, hub
+from orchestra._preparer.model.folders import model_in
 from orchestra._system import system
 
 
@@ -17,7 +18,7 @@ def fetch(source: str) -> Path:
     if source.startswith("hf:"):
         return hub.fetch(source)
     # Links stay unresolved: external weights lie beside the link, not beside its target.
-    return Path(source).absolute()
+    return model_in(Path(source).absolute())
 
 
 def _builtin(name: str) -> Path:

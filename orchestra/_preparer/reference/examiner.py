@@ -16,7 +16,7 @@ from orchestra._protocol.answers import Feed, Reference, Standard, Tolerance
 from orchestra._result.outputs import OutputCheck
 from orchestra.plugin import Precision
 
-_LOWER: tuple[Precision, ...] = ("fp16", "bf16")
+LOWER: tuple[Precision, ...] = ("fp16", "bf16")
 _CLEAR_NOISES = 2.0  # One draw may overstate the noise, but hardly by the rest of the limit.
 _LEAST_EXPLAINED = 0.05
 _KEPT_SAMPLES = 16
@@ -66,10 +66,10 @@ class Examiner:
             for name in unsettled
             if checks[name].verdict == "fail" and question.limits_are_measured(name)
         ]
-        for lower in _LOWER:
+        for lower in LOWER:
             if wrong and coarsest(standard.precision, lower) != standard.precision:
                 for name, check in again(wrong, lower, DRAWS).items():
-                    if name in wrong and _explains(check):
+                    if name in wrong and explains(check):
                         checks[name].explained_by = lower
                         wrong.remove(name)
         if standard.against or any(_limits_classes(each) for each in standard.tolerances.values()):
@@ -95,6 +95,6 @@ def _is_clear(check: OutputCheck) -> bool:
     )
 
 
-def _explains(check: OutputCheck) -> bool:
+def explains(check: OutputCheck) -> bool:
     """An error far under a precision's noise is not that precision's doing."""
     return check.verdict == "pass" and (check.rms_error or 0) >= _LEAST_EXPLAINED * (check.noise or 0)

@@ -35,19 +35,23 @@ class Twin:
         """`exposed` are inner tensors to give as outputs too. Raises what the runtime does."""
         assert model.proto is not None
         proto = _with_rounding(model.proto, exposed)
-        self._session = reference_session(proto.SerializeToString(), custom_ops, Path(model.info.path).parent)
+        self.session = reference_session(proto.SerializeToString(), custom_ops, Path(model.info.path).parent)
 
     def run(self, inputs: Mapping[str, Value], rounding: Rounding, draw: int = 0) -> dict[str, Value]:
-        """Draw 0 rounds. Each later one keeps a bit more and doubles the error, which gives fresh errors
-        of the same size, and still leaves alone the numbers that are exact, such as a mask's ones.
-        """
-        settings: dict[str, Value] = {}
-        for kind, bits in rounding._asdict().items():
-            dropped = FLOAT_BITS - bits - draw
-            settings[f"{_PREFIX}{kind}_split"] = np.array(2.0 ** max(1, dropped) + 1, np.float32)
-            gain = 0.0 if bits == FLOAT_BITS else (-2.0) ** draw
-            settings[f"{_PREFIX}{kind}_gain"] = np.array(gain, np.float32)
-        return run_unbound(self._session, {**inputs, **settings})
+        return run_unbound(self.session, {**inputs, **twin_settings(rounding, draw)})
+
+
+def twin_settings(rounding: Rounding, draw: int) -> dict[str, Value]:
+    """Draw 0 rounds. Each later one keeps a bit more and doubles the error, which gives fresh errors
+    of the same size, and still leaves alone the numbers that are exact, such as a mask's ones.
+    """
+    settings: dict[str, Value] = {}
+    for kind, bits in rounding._asdict().items():
+        dropped = FLOAT_BITS - bits - draw
+        settings[f"{_PREFIX}{kind}_split"] = np.array(2.0 ** max(1, dropped) + 1, np.float32)
+        gain = 0.0 if bits == FLOAT_BITS else (-2.0) ** draw
+        settings[f"{_PREFIX}{kind}_gain"] = np.array(gain, np.float32)
+    return settings
 
 
 def _with_rounding(original: onnx.ModelProto, exposed: Iterable[str]) -> onnx.ModelProto:

@@ -6,7 +6,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import PureWindowsPath
 
-from orchestra._report.content import conformance, findings, judgements, phrases, sections, shipping, studies
+from orchestra._report.content import (
+    conformance,
+    findings,
+    judgements,
+    phrases,
+    sections,
+    shipping,
+    steps,
+    studies,
+)
 from orchestra._report.content.labels import prefixed, stand_in
 from orchestra._report.content.overview import overview
 from orchestra._report.content.placement import placement
@@ -47,7 +56,7 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
     elif brief:
         summary, parts = _brief(result, leading)
     else:
-        summary, parts = overview(leading), _details(result, leading)
+        summary, parts = [*overview(leading), *steps.summary(leading)], _details(result, leading)
     parts.append(section("Notes", notes))
     if not brief:
         parts += (
@@ -77,7 +86,7 @@ def _leading(result: Result) -> list[CaseResult]:
 def _brief(result: Result, leading: list[CaseResult]) -> tuple[list[Block], list[Section]]:
     focused = replace(result, cases=leading)
     summary = [*studies.matrix(result).blocks] or overview(leading)
-    summary += studies.interference(focused).blocks
+    summary += [*steps.summary(leading), *studies.interference(focused).blocks]
     return summary, [studies.profile(focused, brief=True), studies.compared(result)]
 
 
@@ -89,6 +98,7 @@ def _details(result: Result, leading: list[CaseResult]) -> list[Section]:
         placement(result),
         sections.accuracy(result),
         measurements.latency(result, leading),
+        steps.details(result.cases, leading),
         measurements.rates(result),
         studies.matrix(result),
         studies.interference(result),

@@ -37,6 +37,8 @@ class Lane:
         self.poisoned: set[Slot] = set()
         """Slots that were spoilt for a check whose request then failed, or was never sent."""
         self.waiting = False
+        self.due: float | None = None
+        """When the request in hand arrived, under a rate."""
         self.samples: list[tuple[str, array[float]]] = []
         """Latencies for each slot, under its shape's label."""
         self.parts: dict[str, array[float]] = {name: array("d") for name in ("service", "queue", "lag")}
@@ -58,7 +60,7 @@ class Lane:
     def send_back_to_back(self, tickets: Iterable[object], halt: Halt) -> None:
         """The hot loop. Nothing but the request stands between the two clock readings."""
         clock = perf_counter
-        self.had_error = False
+        self.had_error, self.due = False, None
         for _, (request, record) in zip(tickets, self._turns(), strict=False):
             try:
                 started = clock()
@@ -84,7 +86,7 @@ class Lane:
             self.waiting = False
             if not arrived:
                 return
-            due = schedule.origin + offset_s
+            self.due = due = schedule.origin + offset_s
             try:
                 started = clock()
                 request()

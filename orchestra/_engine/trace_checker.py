@@ -1,0 +1,158 @@
+"""Checking a session whose requests are generations or streams."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from orchestra._base.findings import CrashedError, FindingsError, StoppedError
+from orchestra._config.programs import GenerateConfig
+from orchestra._engine.checker import Checker
+from orchestra._engine.run import Run
+from orchestra._engine.session import Session
+from orchestra._protocol import traces
+from orchestra._protocol.answers import Answer, Feed, Reference
+from orchestra._protocol.programs import SCORES, TOKENS
+from orchestra._result.steps import StepErrors
+
+
+class TraceChecker(Checker):
+    """Between windows, the lanes are fed the reference's tokens, and each step's logits are judged.
+
+    In a window they choose their own, and are held to the session's own first generation.
+    """
+
+    def __init__(self, run: Run, case: str, session: Session, folder: Path) -> None:
+        super().__init__(run, case, session, folder)
+        assert session.job.program is not None
+        self._program = session.job.program
+        self._last_traced: dict[int, str] = {}
+        self._own: dict[int, str] = {}
+        """For each feed, the trace of a generation in which no token was forced."""
+
+    async def _references_for(self, feeds: tuple[Feed, ...]) -> list[Reference]:
+        if self._other:
+            return [await self._from_session(self._other, feed) for feed in feeds]
+        command = traces.MakeTraces(
+            session=self._session.name, runnable=_runnable(self._session), feeds=feeds
+        )
+        try:
+            return await self._run.preparer.call(command)
+        except CrashedError as error:
+            return [Reference(reason=f"the reference did not finish: {error.findings[0].message}")] * len(
+                feeds
+            )
+
+    async def _from_session(self, other: Session, feed: Feed) -> Reference:
+        path, steps = f"{feed.path}.reference", self._program.steps
+        try:
+            await other.worker.call(traces.RecordTrace(session=other.name, feed=feed, steps=steps, path=path))
+        except (CrashedError, StoppedError):
+            raise
+        except FindingsError as error:
+            return Reference(reason=f"in session {other.name}, {error.findings[0].message}", rejected=True)
+        return Reference(path=path)
+
+    async def _vacuous(self) -> dict[str, str]:
+        """Whether a trace proves anything is a part of judging it."""
+        return {}
+
+    def outputs_to_watch(self) -> tuple[str, ...]:
+        names = super().outputs_to_watch()
+        if self._program.kind == "stream" or not names:
+            return names
+        return (TOKENS, SCORES) if len(self._own) == len(self._references) else ()
+
+    async def check(self, when: str, *, fresh: bool = True) -> Counter[str]:
+        if not fresh:
+            return await super().check(when, fresh=False) if self.outputs_to_watch() else Counter()
+        errors: Counter[str] = Counter()
+        for index, reference in enumerate(self._references):
+            answers = await self._trace(index, reference.path if self._program.kind == "generate" else None)
+            errors.update(answer.error for answer in answers if answer.error)
+            given = [answer for answer in answers if not answer.error]
+            for answer in given:
+                if self._last_traced.get(index) != answer.path:
+                    self._last_traced[index] = answer.path
+                    errors += await self._judge_trace(answer, when)
+            for answer in given:
+                Path(answer.path).unlink(missing_ok=True)
+            with self._editing() as result:
+                result.checks += len(given)
+                result.checked += len(given) if reference.path else 0
+        return errors
+
+    async def _trace(self, feed: int, forced: str | None, lanes: int | None = None) -> list[Answer]:
+        session, folder = self._session, str(self._folder)
+        command = traces.TraceLanes(
+            session=session.name, feed=feed, forced=forced, folder=folder, lanes=lanes
+        )
+        return await session.worker.call(command)
+
+    async def _judge(self, answer: Answer, when: str) -> None:
+        """Judge what a timed request left."""
+        if self._program.kind == "stream":
+            await self._judge_trace(answer, when)
+            return
+        (name,) = self._program.answers
+        error = self._session.result.verify.outputs[name].max_abs_error or 0.0
+        command = traces.JudgeTokens(path=answer.path, trace=self._own[answer.feed], logits=name, error=error)
+        if (check := await self._run.preparer.call(command)).verdict == "fail":
+            await self._record_answer(answer, {name: check}, when)
+
+    async def _judge_trace(self, answer: Answer, when: str) -> Counter[str]:
+        session, reference = self._session, self._references[answer.feed]
+        command = traces.JudgeTrace(
+            standard=self.standard,
+            own=_runnable(session),
+            other=_runnable(self._other) if self._other else None,
+            path=answer.path,
+            feed=session.job.feeds.timed[answer.feed],
+            reference=reference,
+        )
+        judged = await self._run.preparer.call(command)
+        with self._run.editing(session.result, self._case, session.name) as result:
+            for name, errors in judged.errors.items():
+                result.step_errors[name] = max(result.step_errors.get(name, errors), errors, key=_badness)
+        await self._record_answer(answer, judged.checks, when)
+        if self._program.kind == "stream" or answer.feed in self._own or reference.path is None:
+            return Counter()
+        (free,) = [answer] if judged.same_tokens else await self._trace(answer.feed, None, lanes=1)
+        if free.error:
+            return Counter([free.error])
+        await self._keep_own(free, reference.path)
+        return Counter()
+
+    async def _keep_own(self, answer: Answer, reference: str) -> None:
+        session, feed = self._session, self._session.job.feeds.timed[answer.feed]
+        self._own[answer.feed] = own = str(Path(answer.path).replace(f"{feed.path}.own"))
+        asked = session.config.generate
+        has_words = self._program.encoder or (isinstance(asked, GenerateConfig) and asked.prompt)
+        command = traces.ReadContinuation(
+            trace=own, reference=reference, words_from=session.config.model if has_words else None
+        )
+        found = replace(await self._run.preparer.call(command), label=feed.label)
+        with self._run.editing(session.result, self._case, session.name) as result:
+            assert result.generation is not None
+            if not feed.sample and found not in result.generation.continuations:
+                result.generation.continuations.append(found)
+
+    async def _write_evidence(self, inputs: str, expected: str, actual: str, folder: Path) -> None:
+        files = {"inputs": inputs, "expected": expected, "actual": actual}
+        await self._run.preparer.call(traces.SaveTraces(files=files, folder=str(folder)))
+
+
+def _runnable(session: Session) -> traces.Runnable:
+    assert session.planned.program is not None
+    models = {each.part: each.config.model for each in session.models}
+    return traces.Runnable(
+        program=session.planned.program, models=models, custom_ops=session.config.custom_ops
+    )
+
+
+def _badness(errors: StepErrors) -> tuple[bool, float]:
+    """A wrong course stands, since it is the one that the verdict names."""
+    if errors.first_wrong_step is not None:
+        return True, 0.0
+    return False, max(filter(None, errors.errors), default=0.0)

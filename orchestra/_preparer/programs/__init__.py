@@ -1,0 +1,1 @@
+"""Requests of several steps: planning them from a graph, and checking their answers."""

@@ -1,0 +1,96 @@
+"""The commands that check a program. A trace is a tensor file of every step's answers, stacked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from orchestra._protocol.answers import Answer, Feed, Reference, Standard
+from orchestra._protocol.command import Command
+from orchestra._protocol.programs import Program
+from orchestra._result.outputs import OutputCheck
+from orchestra._result.steps import Continuation, StepErrors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runnable:
+    """All that the preparer needs to run a session's program itself."""
+
+    program: Program
+    models: dict[str, str]
+    """By part."""
+    custom_ops: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judged:
+    checks: dict[str, OutputCheck]
+    errors: dict[str, StepErrors]
+    same_tokens: bool = False
+    """Whether it chose the reference's token at every step, so that forcing them changed nothing."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceLanes(Command[list[Answer]]):
+    """Have a worker's lanes all run one feed at once, fed the tokens of the trace `forced`, if any."""
+
+    session: str
+    feed: int
+    forced: str | None
+    folder: str
+    lanes: int | None = None
+    """How many of them take part, if not all."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordTrace(Command[None]):
+    """Have a worker run another session's feed, as its reference."""
+
+    session: str
+    feed: Feed
+    steps: int
+    path: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class MakeTraces(Command[list[Reference]]):
+    session: str
+    runnable: Runnable
+    feeds: tuple[Feed, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeTrace(Command[Judged]):
+    standard: Standard
+    own: Runnable
+    other: Runnable | None
+    """That of the session that `against` names."""
+    path: str
+    feed: Feed
+    reference: Reference
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeTokens(Command[OutputCheck]):
+    """Hold the tokens of a timed generation to the `trace` of the same session's checked one."""
+
+    path: str
+    trace: str
+    logits: str
+    error: float
+    """The largest that the session's logits were found, and allowed, to have."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadContinuation(Command[Continuation]):
+    trace: str
+    reference: str
+    words_from: str | None
+    """The model whose tokenizer is to spell the tokens out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SaveTraces(Command[None]):
+    """Write tensor files as `.npz` files, by name, into `folder`."""
+
+    files: dict[str, str]
+    folder: str

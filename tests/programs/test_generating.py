@@ -1,0 +1,148 @@
+"""Generations and streams through the real command."""
+
+import numpy as np
+import pytest
+import tomllib
+
+from rig import decoders
+from support import ROOT
+
+SHORT = {"prompt_tokens": 8, "new_tokens": 6}
+DECODER = {"model": "builtin:decoder", "threads": 1}
+
+
+def test_the_example_counts_its_tokens_checks_them_and_charts_them(project):
+    flags = ("--requests", 24, "--set", "generate.new_tokens=33", "--out", "out", "--json")
+    session = project.orchestra("run", ROOT / "configs" / "llm.toml", *flags).expect(0).session
+    generation, logits = session["generation"], session["verify"]["outputs"]["logits"]
+    assert (generation["prompt_tokens"], generation["new_tokens"]) == (12 * 16 + 12 * 128, 24 * 33)
+    assert generation["tokens_per_s"] == pytest.approx(24 * 33 / session["duration_s"])
+    whole_s = generation["first_token_s"]["mean"] + 32 * generation["next_token_s"]["mean"]
+    assert 0.5 * session["latency_s"]["mean"] < whole_s <= session["latency_s"]["mean"]
+    assert [span["position"] for span in generation["by_prompt"][1]["by_cache_length"]][::15] == [
+        128.5,
+        158.5,
+    ]
+    assert (logits["verdict"], logits["top1"], logits["rows"]) == ("pass", 1.0, 2 * 33)
+    assert session["verify"]["checked_in_window"] > 0
+    assert [each["parts_at"] for each in generation["continuations"]] == [None, None]
+    project.orchestra("report", "out", "--out", "page.html").expect(0)
+    assert "step time against cache length" in (project.folder / "page.html").read_text(encoding="utf-8")
+
+
+def test_planted_faults_fail_and_name_their_first_step(project):
+    sessions = {"right": {"model": "builtin:decoder"}}
+    steps = {}
+    for name, fault in zip("abc", decoders.FAULTS, strict=True):
+        steps[name] = decoders.faulty(project.folder / f"{name}.onnx", fault, 8)
+        sessions[name] = {"model": f"{name}.onnx", "verify": {"against": "right"}}
+    config = project.config(defaults={"threads": 1, "generate": {"prompt_tokens": 8}}, sessions=sessions)
+    outcome = project.orchestra("verify", config, "--json", "--out", "out").expect(1)
+    found = outcome.case["sessions"]
+    assert steps == {"a": 2, "b": 2, "c": 101}
+    assert found["right"]["verify"]["verdict"] == "pass"
+    for name, step in steps.items():
+        assert f"first at step {step} of 128" in found[name]["verify"]["reason"]
+        assert found[name]["step_errors"]["logits"]["first_wrong_step"] == step
+    with np.load(project.folder / "out" / found["c"]["verify"]["evidence"] / "actual.npz") as saved:
+        assert saved["logits"].shape == (128, 1, 1000)
+
+
+def test_a_state_that_changes_no_answer_proves_nothing(project):
+    graph = """(float[4] x, float[4] state) => (float[4] y, float[4] stateN) {
+        y = Tanh(x)
+        stateN = Add(x, state)
+    }"""
+    outcome = project.run(graph, command="verify", stream={"steps": 5}).expect(4)
+    assert "lost its state at every step would pass too" in outcome.said("verify_inconclusive")
+
+
+def test_a_stream_gives_figures_and_errors_for_its_steps(project):
+    model = decoders.recurrent(project.folder / "lstm.onnx").name
+    session = project.run(model=model, stream={"steps": 30}, require=["step.p99 < 10s"]).expect(0).session
+    assert session["stream"]["state"] == {"a": "q", "b": "p"}
+    assert session["stream"]["steps_per_s"] == pytest.approx(20 * 30 / session["duration_s"])
+    assert {name: each["judged"] for name, each in session["step_errors"].items()} == {
+        "y": True,
+        "q": False,
+        "p": False,
+    }
+    assert [each["verdict"] for each in session["thresholds"]] == ["pass"]
+
+
+def test_a_plain_run_offers_generate_and_init_writes_it(project):
+    decoders.grouped(project.folder / "built")
+    assert "generate = true" in project.orchestra("plan", "built", "--json").expect(0).said("could_generate")
+    written = tomllib.loads(project.orchestra("init", "built").expect(0).stdout)
+    assert written["sessions"]["model"]["generate"] == {"prompt_tokens": 32, "new_tokens": 128}
+
+
+@pytest.mark.slow
+def test_init_writes_a_stream_that_runs(project):
+    model = decoders.recurrent(project.folder / "lstm.onnx").name
+    (project.folder / "s.toml").write_text(
+        project.orchestra("init", model).expect(0).stdout, encoding="utf-8"
+    )
+    assert project.orchestra("verify", "s.toml", "--json").expect(0).session["stream"]["steps"] == 100
+
+
+@pytest.mark.slow
+def test_lanes_under_a_rate_count_the_wait_into_the_first_token(project):
+    folder = decoders.grouped(project.folder / "built").name
+    keys = {"rate": 100_000, "max_wait": 60, "concurrency": 2, "threads": 1}
+    session = project.run(model=folder, generate=SHORT, run={"requests": 60}, **keys).expect(0).session
+    assert (session["generation"]["cache"], session["generation"]["new_tokens"]) == ("shared", 360)
+    assert session["generation"]["first_token_s"]["mean"] > session["pacing"]["queue_s"]["mean"]
+    assert set(session["pacing"]["histograms"]) <= {"service", "queue", "lag"}
+
+
+@pytest.mark.slow
+def test_a_matrix_a_profile_and_a_comparison_take_an_encoder_along(project):
+    decoders.speech(project.folder / "speech")
+    session = {"model": "speech/decoder_with_past_model.onnx", "generate": {"new_tokens": 6}, "threads": 1}
+    matrix = {"generate": {"new_tokens": [4, 8]}}
+    config = project.config(run={"requests": 10, "profile": True}, sessions={"s": session}, matrix=matrix)
+    cases = [
+        case["sessions"]["s"] for case in project.orchestra("run", config, "--json").expect(0).result["cases"]
+    ]
+    assert [each["generation"]["new_tokens"] for each in cases] == [40, 80]
+    assert all(
+        each["profile"]["operators"] and set(each["parts"]) == {"encoder", "prefill"} for each in cases
+    )
+    a = project.config("a.toml", sessions={"s": session})
+    b = project.config("b.toml", sessions={"s": session | {"generate": {"new_tokens": 30}}})
+    outcome = project.orchestra("compare", a, b, "--json").expect(1)
+    assert "number of steps is 6 for A and 30 for B" in outcome.said("workload_differs")
+
+
+@pytest.mark.slow
+def test_a_provider_that_goes_wrong_in_the_window_is_caught_by_its_tokens(project, faulty):
+    keys = faulty(corrupt_after=200, corrupt_value=3) | {"cpu_nodes": "allow"}
+    outcome = project.run(**DECODER, generate=SHORT, run={"requests": 60, "warmup": 0}, **keys).expect(1)
+    assert "in the timed window: first at step" in outcome.said("output_differs")
+    assert outcome.session["tensors"]["present.0.key"]["memory"] == "device"
+
+
+@pytest.mark.slow
+def test_a_soak_finds_a_leak_for_each_token(project, faulty):
+    session = DECODER | faulty(leak_bytes=4096) | {"generate": SHORT, "cpu_nodes": "allow"}
+    config = project.config(run={"duration": "6s"}, soak={"interval": "0.2s"}, sessions={"s": session})
+    outcome = project.orchestra("run", config, "--json").expect(1)
+    assert outcome.session["generation"]["new_tokens"] == 6 * outcome.session["requests"]
+    assert "a token" in project.orchestra("report", outcome.result["folder"]).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["FP32", "BF16"])
+def test_openvino_generates_from_a_compiled_model(project, openvino, precision):
+    keys = {"provider": "openvino", "device": "CPU", "options": {"precision": precision}, "compile": True}
+    session = project.run(**DECODER, **keys, generate=SHORT, verify=True).expect(0).session
+    assert session["compile"]["path"].endswith(".onnx")
+
+
+@pytest.mark.slow
+def test_a_provider_that_keeps_the_cache_itself_is_refused_by_name(project, openvino):
+    keys = {"provider": "openvino", "device": "CPU", "options": {"enable_causallm": True}}
+    assert "options.enable_causallm" in project.run(**DECODER, **keys, generate=True).expect(2).said(
+        "state_kept"
+    )
