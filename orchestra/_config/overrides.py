@@ -13,8 +13,9 @@ import tomllib
 
 from orchestra._base.findings import refusal, suggest
 from orchestra._config.problems import Problem, unknown_key
-from orchestra._config.schema import InputConfig, RunConfig, SessionConfig, ToleranceConfig
+from orchestra._config.schema import InputConfig, RunConfig, SessionConfig
 from orchestra._config.tables import merge, plain, resolved
+from orchestra._config.verification import ToleranceConfig
 
 Override = tuple[tuple[str, ...], Any]
 

@@ -116,6 +116,7 @@ def test_a_recurrent_state_has_one_row_for_each_sequence(model_of, inputs, first
             {"w": (4, 3, 48, 8)},
             (1, 3, 48, 224),
         ),
+        ("N,4", "s = Slice(x, zero, end) y = Add(x, s)", {"zero": [0], "end": [10**9]}, (1, 4)),
         ("1,width", "y = Reshape(x, rows)", {"rows": [-1, 37]}, (1, 222)),
         ("N,L", "u = Unsqueeze(x, one) y = Conv<strides = [128]>(u, w)", {"w": (8, 1, 256)}, (1, 16000)),
         ("N,4,L", "y = Conv(x, w)", {"w": (2, 4, 200)}, (1, 4, 200)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -15,6 +16,8 @@ from orchestra._preparer.inputs.flow import Flow, Shape, words
 from orchestra._preparer.model import encoder, genai
 
 _FARTHEST_SEARCH = 1024
+_GREATEST_FIT = 1 << 22
+"""A graph that seems to demand more than this has been misread."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,12 @@ class Relations:
             if len(missing := equation.dimensions - known.keys()) == 1:
                 (dimension,) = missing
                 size = terms.solve(equation.zero, 0, dimension, known)
-                if size is not None and size >= (0 if "past" in words(str(dimension)) else 1):
+                greatest = _GREATEST_FIT if len(equation.dimensions) == 1 else math.inf
+                if (
+                    size is not None
+                    and size >= (0 if "past" in words(str(dimension)) else 1)
+                    and size <= greatest
+                ):
                     return dimension, size, equation
         return None
 

@@ -11,7 +11,8 @@ from orchestra._preparer.inputs.axes.trace import Call, Form, UnknownError
 
 Rule = Callable[[Call], Form]
 
-_TO_THE_END = 1 << 30
+_TO_THE_END = 1 << 24
+"""Exporters write "to the end" as any huge number."""
 
 
 def transpose(call: Call) -> Form:
