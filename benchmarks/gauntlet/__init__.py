@@ -1,0 +1,1 @@
+"""Right and wrong answers of real models, for `benchmarks/verdicts.py` to put before the verdict."""

@@ -1,0 +1,115 @@
+"""Judging kept answers with the preparer's own code, and with Polygraphy's default comparison."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+from unittest import mock
+
+from orchestra._preparer.reference.examiner import Examiner
+from orchestra._preparer.reference.twin import Twin
+from orchestra._preparer.reference.vacuity import vacuous_outputs
+
+from orchestra._judge.checks import coarsest
+from orchestra._preparer.model.graph import read_model
+from orchestra._preparer.reference.outputs import make_references
+from orchestra._protocol import tensors
+from orchestra._protocol.answers import Standard, Tolerance
+from orchestra._result.verdicts import worst
+
+_SILENT = SimpleNamespace(phase=lambda *_, **__: None)
+
+
+class Judged(NamedTuple):
+    verdict: str
+    noises: float
+    """The largest error of any output, in units of its noise."""
+    signals: float
+    reason: str
+
+
+class Judge:
+    """For one model, under default settings."""
+
+    def __init__(self, entrant, seeds, scratch):
+        self._model, self._scratch, self._folder = read_model(entrant.path), scratch, entrant.folder()
+        self._names = [tensor.name for tensor in self._model.info.outputs]
+        self._feeds = {seed: entrant.feeds(seed) for seed in seeds}
+        feeds = tuple(feed for group in self._feeds.values() for feed in group)
+        self._references = dict(zip(feeds, make_references(self._model, feeds, "", _SILENT), strict=True))
+        self._examiner = functools.cache(self._new_examiner)
+        self._checks = functools.cache(self._check)
+
+    def _new_examiner(self, arithmetic):
+        standard = Standard(
+            session="",
+            model=self._model.info.path,
+            reference_model=self._model.info.path,
+            precision=coarsest(self._model.precision, arithmetic),
+            arithmetic=arithmetic,
+            tolerances=dict.fromkeys(self._names, Tolerance()),
+        )
+        return Examiner(standard, self._model, self._model, lambda: None)
+
+    def _check(self, path, feed, feeds, arithmetic):
+        others = [self._references[other] for other in feeds if other != feed]
+        with _twin_runs_kept(self._folder):
+            return self._examiner(arithmetic).judge(path, feed, self._references[feed], others)
+
+    def ours(self, seed, answers, arithmetic):
+        """Judge one run's answers, from a provider that says that it computes in `arithmetic`."""
+        feeds, checks = self._feeds[seed][: len(answers)], []
+        for feed, answer in zip(feeds, answers, strict=True):
+            path = str(tensors.save_by_content(self._scratch, answer))
+            checks += self._checks(path, feed, feeds, arithmetic).values()
+            Path(path).unlink()
+        verdict = worst(check.verdict for check in checks)
+        reason = next(check.reason for check in checks if check.verdict == verdict)
+        vacuous = vacuous_outputs(self._model, self._names, feeds, [self._references[f] for f in feeds])
+        if verdict == "pass" and vacuous:
+            verdict, reason = "inconclusive", next(iter(vacuous.values()))
+        return Judged(verdict, _largest(checks, "noise"), _largest(checks, "signal"), reason)
+
+    def polygraphy(self, seed, answers):
+        from polygraphy.comparator import IterationResult, SimpleCompareFunc
+        from polygraphy.logger import G_LOGGER
+
+        G_LOGGER.module_severity = G_LOGGER.CRITICAL
+        for feed, answer in zip(self._feeds[seed], answers, strict=False):
+            expected = tensors.load(self._references[feed].path)
+            if any(answer[name].shape != expected[name].shape for name in expected):
+                return "fail"
+            if not all(SimpleCompareFunc()(IterationResult(answer), IterationResult(expected)).values()):
+                return "fail"
+        return "pass"
+
+
+def _largest(checks, unit):
+    return max(
+        (c.rms_error / getattr(c, unit) for c in checks if c.rms_error and getattr(c, unit)), default=0.0
+    )
+
+
+@contextlib.contextmanager
+def _twin_runs_kept(folder):
+    """Keep what the twin gives until its source changes, since it is most of the cost of judging."""
+    run = Twin.run
+
+    def kept(twin, inputs, *settings):
+        names = [output.name for output in twin._session.get_outputs()]
+        key = repr((_twin_source(), tensors.digest(inputs), names, settings))
+        path = folder / f"twin-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
+        if not path.exists():
+            tensors.save_by_content(folder, run(twin, inputs, *settings)).replace(path)
+        return tensors.load(path)
+
+    with mock.patch.object(Twin, "run", kept):
+        yield
+
+
+@functools.cache
+def _twin_source():
+    return inspect.getsource(inspect.getmodule(Twin))
