@@ -9,7 +9,16 @@ import sys
 import time
 from functools import partial
 
+import anyio
+
 import harness
+from orchestra._config.loading import from_dict
+from orchestra._engine import loading, windows
+from orchestra._engine.case import Case
+from orchestra._engine.run import Run
+from orchestra._protocol.windows import Window
+from orchestra._result.run import Result
+from orchestra._stats.tally import Tally
 
 MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 
@@ -30,15 +39,42 @@ def rare(rounds):
 
 
 def cost(rounds):
+    """Checking goes on and off in one worker, since two processes differ by more than it costs."""
     for name, model in {"80 µs": harness.matmul_model(), "tiny": harness.tiny_model()}.items():
-        run = partial(harness.orchestra_session, model, "--duration", "1s")
-        found = harness.interleave({"on": run, "off": partial(run, "--set", "verify=false")}, rounds)
-        p50 = harness.ratio(*([session["latency_s"]["p50"] for session in side] for side in found.values()))
-        rate = harness.ratio(*([session["throughput_per_s"] for session in side] for side in found.values()))
-        share = sum(s["verify"]["checked_in_window"] for s in found["on"]) / sum(
-            s["requests"] for s in found["on"]
-        )
-        print(f"{name}: p50 {p50}, requests a second {rate}, {share:.0%} of answers checked")
+        (on, off), checked = _take_turns(model, 10 * rounds)
+        figures = {
+            "p50": lambda tally: tally.all.percentile(50),
+            "p99": lambda tally: tally.all.percentile(99),
+            "requests a second": lambda tally: tally.throughput_per_s,
+            "requests a second of CPU": lambda tally: tally.all.count / tally.cpu_s,
+        }
+        print(f"{name}: {checked / sum(tally.all.count for tally in on):.0%} of answers checked")
+        for title, read in figures.items():
+            print(f"  {title}: {harness.ratio(list(map(read, on)), list(map(read, off)))}")
+
+
+def _take_turns(model, turns):
+    config = from_dict({"sessions": {"s": {"model": str(model), "threads": 1}}}, harness.WORK, "", "cost")
+    sides = [], []
+
+    async def body(run):
+        async with Case(run, config) as case:
+            await case.choose(timed=True)
+            await loading.make_inputs(case)
+            await loading.prepare(case)
+            checkers = case.checkers
+            for turn in range(2 * turns):
+                side, ticks = (turn + 1) // 2 % 2, []
+                case.checkers = {} if side else checkers
+                await windows.drive(case, Window(name="measuring", duration_s=0.05), ticks.append)
+                sides[side].append(tally := Tally(batched=False))
+                tally.cpu_s = sum(tick.cpu_s for tick in ticks)
+                for tick in ticks:
+                    tally.add(tick.sessions["s"])
+            await checkers["s"].check_watched("")
+
+    result = anyio.run(Run(Result(command="verify"), config.run).conduct, body)
+    return sides, result.cases[0].sessions["s"].verify.checked_in_window
 
 
 def start(rounds, other_python):

@@ -96,7 +96,7 @@ def plan_session(
     tensors, memory_findings = _plan_tensors(provider, settings, info, host)
     check_buffers(info, settings.concurrency)
     for each in (inputs, checked):
-        count_samples(info, each, config, translation)  # It refuses too many.
+        count_samples(info, each, config)  # It refuses too many.
     if revision := hub.commit_of(config.model, model.info.path):
         message = f"the model is from the Hub's commit {revision}"
         findings.append(Finding(code="model_revision", severity="info", key="model", message=message))

@@ -27,10 +27,12 @@ class Feeds:
     timed: tuple[Feed, ...] = ()
     check_only: tuple[Feed, ...] = ()
     """Inputs from `verify.inputs`, which are checked in place of the timed ones."""
+    refills: tuple[Feed, ...] = ()
+    """Further samples for a captured graph, which has one set of buffers. Checks write them into those."""
 
     @property
     def checked(self) -> tuple[Feed, ...]:
-        return self.check_only or self.timed
+        return self.check_only or self.timed + self.refills
 
 
 def first_samples(feeds: tuple[Feed, ...]) -> tuple[Feed, ...]:

@@ -55,7 +55,7 @@ def test_each_shape_gets_the_samples_that_were_asked_for(run_together, project):
         name: session["verify"]["checked"] - session["verify"]["checked_in_window"]
         for name, session in outcome.case["sessions"].items()
     }
-    assert before_and_after == {"usual": 2 * 4, "three": 2 * 6, "own": 2}
+    assert before_and_after == {"usual": 2 * (4 + 1), "three": 2 * (6 + 1), "own": 2}  # One is a refill.
     assert [shape["requests"] for shape in outcome.case["sessions"]["three"]["by_shape"]] == [10, 10]
     assert "sessions.own.verify.samples: has no effect" in outcome.said("samples_unused")
 
@@ -92,6 +92,12 @@ def test_stale_crossed_and_rare_answers_fail(run_together, faulty, memory):
 
 
 @pytest.mark.slow
+def test_a_provider_that_reads_each_buffer_only_once_fails(project, faulty):
+    outcome = project.run(SQUARE, command="verify", memory="device", **faulty(stale_buffer=1))
+    assert outcome.expect(1).session["verify"]["verdict"] == "fail"
+
+
+@pytest.mark.slow
 def test_a_rare_fault_fails_under_a_rate_and_in_a_soak(project, faulty):
     session = {"model": project.model(SQUARE), "rate": 100, **faulty(wrong_every=61)}
     run = {"duration": 3, "warmup": 0}
@@ -106,7 +112,7 @@ def test_a_rare_fault_fails_under_a_rate_and_in_a_soak(project, faulty):
 @pytest.mark.slow
 def test_last_bits_that_vary_pass_and_do_not_stop_the_checks(project, faulty):
     verify = (
-        project.run(SQUARE, run={"duration": 2}, dims={"N": 50}, **faulty(jitter=1))
+        project.run(SQUARE, run={"requests": 300_000}, dims={"N": 50}, **faulty(jitter=1))
         .expect(0)
         .session["verify"]
     )

@@ -125,6 +125,16 @@ def test_square_is_right_on_a_stream_that_outlives_the_session(
     assert [event for event in events if event in life] == life
 
 
+@pytest.mark.parametrize(("switches", "status"), [({}, 0), ({"stale": "1"}, 1)])
+def test_a_captured_graph_is_checked_on_other_inputs_in_its_one_set_of_buffers(
+    project, gpu_python, test_provider_library, trace, switches, status
+):
+    keys = {"python": str(gpu_python), "library": str(test_provider_library), "memory": "device"}
+    options = {"options": {"enable_cuda_graph": True}, "raw_options": switches}
+    session = project.run(SQUARE, provider="cuda", **options, **keys).expect(status).session
+    assert session["verify"]["verdict"] == ("fail" if switches else "pass")
+
+
 def test_dynamic_output_stays_on_the_device(project, gpu_python, test_provider_library, trace):
     graph = """(float[N,2] x) => (float[M,2] y) {
         keep = Constant<value = bool[3] {1, 0, 1}>()

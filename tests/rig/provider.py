@@ -15,6 +15,7 @@ ignored. Requests are counted for each session, and `X_after = N` spares the fir
 | `corrupt_after`, `corrupt_value` | Add the value (1 by default, or `nan`) to each element of each product |
 | `skip_output`, `first_row_only` | Leave all of the output unwritten, or all but its first row |
 | `stale`, `stale_by` | Give the first answer for ever, or the one of N requests ago (at most 15) |
+| `stale_buffer` | Give the first answer that it gave for an input at the same address |
 | `crossed` | While requests overlap, give the last answer that was computed for another |
 | `wrong_every`, `wrong_overlapped` | Add 1 to the last element of one answer in N, or of any that overlap |
 | `skip_every` | Leave one answer in N unwritten |

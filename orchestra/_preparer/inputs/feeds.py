@@ -14,7 +14,7 @@ from orchestra._preparer.inputs.samples import count_samples
 from orchestra._preparer.inputs.values import expected_outputs, make_feed
 from orchestra._preparer.model.graph import Model
 from orchestra._protocol import tensors
-from orchestra._protocol.answers import Feed, Feeds
+from orchestra._protocol.answers import Feed, Feeds, first_samples
 from orchestra.plugin import Translation
 
 _SEEDS = 1 << 64  # More than a config can name, so no sample repeats another seed's.
@@ -25,7 +25,7 @@ def write_feeds(
 ) -> Feeds:
     def write(plan: InputPlan, stem: str) -> tuple[Feed, ...]:
         feeds: list[Feed] = []
-        samples = range(count_samples(model.info, plan, config, translation))
+        samples = range(count_samples(model.info, plan, config))
         for sample, (index, feed) in itertools.product(samples, enumerate(plan.feeds)):
             path = folder / f"{prefix}{stem}-{len(feeds)}"
             tensors.save(path, make_feed(model, plan, index, seed + sample * _SEEDS))
@@ -38,6 +38,8 @@ def write_feeds(
 
     folder.mkdir(parents=True, exist_ok=True)
     timed = write(plan_inputs(model, config, translation.input_shapes), "timed")
+    if translation.replays_buffers:
+        return Feeds(timed=first_samples(timed), refills=tuple(feed for feed in timed if feed.sample))
     if (checked := plan_check_only(model, config, translation)) is None:
         return Feeds(timed=timed)
     with _under_verify():

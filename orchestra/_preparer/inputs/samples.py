@@ -11,7 +11,7 @@ from orchestra._config.schema import SessionConfig
 from orchestra._preparer.inputs.plan import Generated, InputPlan
 from orchestra._protocol.tensors import size_bytes
 from orchestra._providers.shapes import resolve
-from orchestra.plugin import Finding, ModelInfo, Translation
+from orchestra.plugin import Finding, ModelInfo
 
 _USUAL = 4
 _USUAL_SETS = 64
@@ -20,13 +20,10 @@ _MOST_SETS = 10_000
 _KEY = "verify.samples"
 
 
-def count_samples(model: ModelInfo, plan: InputPlan, config: SessionConfig, translation: Translation) -> int:
+def count_samples(model: ModelInfo, plan: InputPlan, config: SessionConfig) -> int:
     """Give `verify.samples`, or by default four, and fewer where they would be many or large."""
     asked = config.checks.samples
-    if translation.replays_buffers and asked not in (None, 1):
-        message = "a captured graph replays one set of buffers, so it cannot be given other inputs"
-        raise refusal("replayed_buffers", message, key=_KEY)
-    if translation.replays_buffers or asked == 1 or not _is_random(plan):
+    if asked == 1 or not _is_random(plan):
         return 1
     each_bytes = max(1, _buffer_bytes(model, plan) * config.concurrency)
     room_bytes, shapes = memory_limit_bytes() // 2, len(plan.feeds)

@@ -102,6 +102,12 @@ class BoundSlot:
         if self.read_back_output is not None:
             self._allocator.copy_to_host(values[self._names.index(self.read_back_output)])
 
+    def refill(self, feed: Mapping[str, Any]) -> None:
+        """Write other inputs of the same shapes into the buffers."""
+        for buffer in self._inputs:
+            buffer.write(to_bytes(feed[buffer.tensor.name]))
+            buffer.bind(self._binding)
+
     @property
     def fixed_outputs(self) -> Mapping[str, TensorBuffer]:
         return self._fixed

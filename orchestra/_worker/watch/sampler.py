@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import random
 from time import perf_counter
@@ -18,8 +19,9 @@ from orchestra._worker.watch.probes import probe
 from orchestra._worker.watch.sieve import Sieve, Yardstick
 
 _UNSEEN_S = 0.5e-6  # What a check costs outside its own clock readings.
-_BATCH_S = 50e-6
-_SMOOTHING = 0.25
+_BATCH_S = 25e-6
+_LEAST_ODDS = 1e-4
+_FEWEST, _REMEMBERED = 3, 16  # Batches that the odds rest on.
 
 
 class Sampler:
@@ -42,8 +44,9 @@ class Sampler:
             for turn, slot, yardstick in zip(turns, slots, yardsticks, strict=True)
         }
         self._spent_s = 0.0
-        self._cost_s = 0.0
-        self._recent_s = self._recent_turns = 0.0
+        self._cost_s = _BATCH_S
+        self._costs_s: deque[float] = deque(maxlen=_REMEMBERED)
+        self._turns_s: deque[float] = deque(maxlen=_REMEMBERED)
 
     def turns(self, sieve: Sieve, share: float) -> Iterator[Turn]:
         """Give the turns of one window, in which checks may take `share` of the time."""
@@ -70,7 +73,7 @@ class Sampler:
         """Check in batches, and set the odds again after each. The first batch skips no request."""
         rotation, checking, odds = self._rotation, self._checking, 1.0
         while not self._sieve.full:
-            gaps = _gaps(odds, math.ceil(_BATCH_S / (self._cost_s or _BATCH_S)))
+            gaps = _gaps(odds, math.ceil(_BATCH_S / self._cost_s))
             began, self._spent_s = perf_counter(), 0.0
             for gap in gaps:
                 if gap:
@@ -84,18 +87,21 @@ class Sampler:
                     turn = ((_raising(error), turn[0][1]),)
                 self._spent_s += perf_counter() - started
                 yield turn
-            self._learn(gaps, perf_counter() - began)
-            odds = min(1.0, share * self._recent_s / self._recent_turns / self._cost_s)
+            odds = self._learn(gaps, perf_counter() - began, share)
         yield rotation
 
-    def _learn(self, gaps: Sequence[int], elapsed_s: float) -> None:
-        cost_s = self._spent_s / len(gaps) + _UNSEEN_S
-        # A check that the system interrupted says little of the next, and the first ones run cold.
-        if not self._cost_s or cost_s < self._cost_s / 4:
-            self._cost_s = cost_s
-        self._cost_s += _SMOOTHING * (min(cost_s, 4 * self._cost_s) - self._cost_s)
-        self._recent_s += elapsed_s - _SMOOTHING * self._recent_s
-        self._recent_turns += sum(gaps) + len(gaps) - _SMOOTHING * self._recent_turns
+    def _learn(self, gaps: Sequence[int], elapsed_s: float, share: float) -> float:
+        """Note what a batch cost, and give the odds for the next."""
+        self._turns_s.append(elapsed_s / (sum(gaps) + len(gaps)))
+        costs_s = self._costs_s
+        costs_s.append(self._spent_s / len(gaps))
+        if len(costs_s) < _FEWEST:
+            return 1.0
+        # The dearest batch is left out: it ran cold, or the system interrupted it.
+        self._cost_s = (sum(costs_s) - max(costs_s)) / (len(costs_s) - 1) + _UNSEEN_S
+        # A quick turn stands for them all, since time that a busy host takes away is not there to spend.
+        turn_s = sorted(self._turns_s)[len(self._turns_s) // 8]
+        return min(1.0, max(share * turn_s / self._cost_s, _LEAST_ODDS))
 
 
 def _gaps(odds: float, count: int) -> list[int]:

@@ -113,7 +113,7 @@ def _typical(array: NDArray[Any]) -> float:
     """Give a size that keeps the change of an element near zero from looking large."""
     sizes = np.abs(array.reshape(-1)[:: 1 + array.size // _SCALE_ELEMENTS]).astype(np.float64)
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    return float(np.median(sizes)) if sizes.size else 0.0
+    return float(np.sort(sizes)[sizes.size // 2]) if sizes.size else 0.0
 
 
 def _size_bytes(value: Value) -> int:

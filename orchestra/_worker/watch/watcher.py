@@ -35,7 +35,7 @@ class Watcher:
         for index, lane in enumerate(session.lanes):
             # Times that are recorded for the check's own inputs only show that the lane is alive.
             turns = [(slot.request, lane.samples[0][1].append) for slot in lane.check_only] or lane.turns()
-            slots, order = lane.check_only or lane.slots, feed_order(feeds.checked, index)
+            slots, order = lane.check_only or lane.slots, feed_order(feeds.check_only or feeds.timed, index)
             self._samplers.append(Sampler(index, turns, slots, yardsticks, order, lane.poisoned))
 
     @contextlib.contextmanager

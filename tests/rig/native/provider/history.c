@@ -11,6 +11,7 @@ struct History {
   pthread_mutex_t lock;
   long count;
   struct {
+    const void *input;
     float *values;
     size_t count;
   } answers[REMEMBERED];
@@ -27,17 +28,21 @@ void free_history(History *history) {
   free(history);
 }
 
-void misremember(History *history, const Session *session, float *values, size_t count) {
+void misremember(History *history, const Session *session, const void *input, float *values,
+                 size_t count) {
   const Switches *on = &session->switches;
-  if (!(on->stale || on->stale_by || on->crossed) || !has_begun(session)) return;
+  if (!(on->stale || on->stale_by || on->stale_buffer || on->crossed) || !has_begun(session)) return;
   pthread_mutex_lock(&history->lock);
   long now = history->count, bytes = count * sizeof(float);
-  if (!on->stale || !now) {
+  long then = on->stale ? 0 : now - (on->crossed ? session->in_flight > 1 : on->stale_by);
+  for (long i = 0; on->stale_buffer && i < REMEMBERED; i++)
+    if (history->answers[i].input == input) then = i;
+  if (!(on->stale || on->stale_buffer) || then == now) {
+    history->answers[now % REMEMBERED].input = input;
     float **kept = &history->answers[now % REMEMBERED].values;
     *kept = memcpy(realloc(*kept, bytes), values, bytes);
     history->answers[history->count++ % REMEMBERED].count = count;
   }
-  long then = on->stale ? 0 : now - (on->crossed ? session->in_flight > 1 : on->stale_by);
   if (then >= 0 && history->answers[then % REMEMBERED].count == count)
     memcpy(values, history->answers[then % REMEMBERED].values, bytes);
   pthread_mutex_unlock(&history->lock);

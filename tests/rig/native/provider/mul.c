@@ -101,7 +101,7 @@ static void multiply(Kernel *kernel, long request, const Operand *left, const Op
     if (damage.jitter) values[i] *= 1 + rand() % 8 * FLT_EPSILON;
   }
   if (damage.last_offset != 0) values[count - 1] += damage.last_offset;
-  misremember(kernel->history, kernel->session, values, count);
+  misremember(kernel->history, kernel->session, left->data, values, count);
   copy_memory(output, values, count * sizeof(float));
   free(a);
   free(b);

@@ -24,7 +24,7 @@ typedef struct {
   long leak_bytes, leak_fd, leak_thread, leak_session_bytes;
   long corrupt_after, crash_after, hang_after, fail_after, fail_every, stall_after, stall_ms, delay_us;
   long skip_output, first_row_only;
-  long stale, stale_by, crossed, wrong_every, wrong_overlapped, skip_every, jitter;
+  long stale, stale_by, stale_buffer, crossed, wrong_every, wrong_overlapped, skip_every, jitter;
   double corrupt_value, after_s;
 } Switches;
 
@@ -61,7 +61,8 @@ Damage damage_for(const Session *session, long request);
 typedef struct History History;
 History *new_history(void);
 void free_history(History *history);
-void misremember(History *history, const Session *session, float *values, size_t count);
+void misremember(History *history, const Session *session, const void *input, float *values,
+                 size_t count);
 
 // memory.c
 OrtAllocator *new_allocator(const OrtMemoryInfo *info);

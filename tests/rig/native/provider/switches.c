@@ -74,6 +74,7 @@ OrtStatus *read_switches(const OrtSessionOptions *options, const char *provider,
   READ(first_row_only, 0);
   READ(stale, 0);
   READ(stale_by, 0);
+  READ(stale_buffer, 0);
   READ(crossed, 0);
   READ(wrong_every, 0);
   READ(wrong_overlapped, 0);
