@@ -17,6 +17,8 @@ from orchestra._protocol import tensors
 from orchestra._protocol.worker import Record
 from orchestra._result.run import Result
 
+_PROVIDERS_OWN = ("load_failed", "request_failed", "crash", "hang", "no_nodes")
+
 
 def stored(entrant, name, seed, samples):
     """Give the answers that are kept under `name` for one seed, or None."""
@@ -36,7 +38,13 @@ def compute(entrant, provider, name=None, model=None, seeds=range(SEEDS), limit_
     missing = [seed for seed in seeds if stored(entrant, name, seed, provider.samples) is None]
     if not missing or why_not(entrant, provider):
         return
-    session = {"model": model or entrant.path, "verify": False, **entrant.keys, **provider.keys()}
+    session = {
+        "model": model or entrant.path,
+        "verify": False,
+        "cpu_nodes": "allow",
+        **entrant.keys,
+        **provider.keys(),
+    }
     config = from_dict({"run": {"request_timeout": "5m"}, "sessions": {"s": session}}, Path.cwd(), "", name)
     deadline = time.monotonic() + limit_s
 
@@ -55,6 +63,6 @@ def compute(entrant, provider, name=None, model=None, seeds=range(SEEDS), limit_
     with mock.patch.dict(os.environ, provider.environment()):
         result = anyio.run(Run(Result(command="verify"), config.run).conduct, body)
     if found := errors([*result.findings, *(finding for case in result.cases for finding in case.findings)]):
-        if model:
+        if model or found[0].code not in _PROVIDERS_OWN:
             raise RuntimeError(found[0].message)
         (entrant.folder() / f"{name}.cannot").write_text(found[0].message, encoding="utf-8")
