@@ -69,30 +69,22 @@ def report_right(found, entrants, providers):
 def report_faults(found):
     rows = []
     for kind, group in [*grouped(found, lambda trial: trial.kind).items(), ("all", found)]:
-        large = [trial for trial in group if trial.large]
-        rows.append([kind, len(group), passed(group), len(large), passed(large), theirs_passed(group)])
-    table(
-        [
-            "Fault",
-            "Planted",
-            "Passed",
-            f"Over {LARGE_NOISES} noises",
-            "Of those, passed",
-            "Polygraphy passed",
-        ],
-        rows,
-    )
-    rows = []
-    for (kind, model), group in sorted(
-        grouped([t for t in found if t.missed], lambda t: (t.kind, t.model)).items()
-    ):
-        where = ", ".join(
+        large, undecided = (
+            [trial for trial in group if trial.large],
+            sum(t.missed for t in group) - passed(group),
+        )
+        rows.append([kind, len(group), passed(group), undecided, len(large), sum(t.missed for t in large)])
+    large = f"Over {LARGE_NOISES} noises"
+    table(["Fault", "Planted", "Passed", "Inconclusive", large, "Of those, not failed"], rows)
+    print(f"Polygraphy passes {theirs_passed(found)} of them.")
+    missed, rows = grouped([t for t in found if t.missed], lambda t: (t.model, t.kind, t.ours.verdict)), []
+    for (model, kind, verdict), group in missed.items():
+        times = ", ".join(
             f"{name} {len(each)}" for name, each in grouped(group, lambda t: t.provider).items()
         )
-        rows.append(
-            [kind, model, where, span([t.ours.noises for t in group]), span([t.ours.signals for t in group])]
-        )
-    table(["Missed", "Model", "Times", "Size in noises", "In signals"], rows)
+        sizes = span([t.ours.noises for t in group]), span([t.ours.signals for t in group])
+        rows.append([model, kind if verdict == "pass" else f"{kind} ({verdict})", times, *sizes])
+    table(["Model", "Fault that was missed", "Times", "Size in noises", "In signals"], rows)
 
 
 def main():
@@ -117,7 +109,7 @@ def main():
     report_faults([trial for trial in found if trial.kind != RIGHT])
     wolves, large_misses = sum(t.cried_wolf for t in found), sum(t.missed and t.large for t in found)
     print(
-        f"{passed(right)} of {len(right)} right answers pass, {wolves} fail; {large_misses} large faults pass"
+        f"{passed(right)} of {len(right)} right answers pass, {wolves} fail; {large_misses} large faults missed"
     )
     return int(bool(wolves or large_misses or passed(right) < 0.9 * len(right)))
 

@@ -30,6 +30,12 @@ def _one_bad_element(value, other, random):
     return flat.reshape(value.shape)
 
 
+def _one_nan(value, other, random):
+    flat = value.flatten()
+    flat[random.integers(flat.size)] = np.nan
+    return flat.reshape(value.shape)
+
+
 OF_ONE_ANSWER = {
     "crossed": lambda value, other, random: other,
     "shuffled": _shuffled,
@@ -38,6 +44,7 @@ OF_ONE_ANSWER = {
     "shifted in value": lambda value, other, random: value + 0.25 * value.std(),
     "shifted by one place": lambda value, other, random: np.roll(value, 1),
     "unwritten tail": _unwritten_tail,
+    "one NaN": _one_nan,
     "one bad element": _one_bad_element,
     "saturation": lambda value, other, random: np.clip(value, *np.percentile(value, [2, 98])),
 }

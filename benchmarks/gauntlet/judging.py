@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import math
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -70,6 +71,8 @@ class Judge:
         vacuous = vacuous_outputs(self._model, self._names, feeds, [self._references[f] for f in feeds])
         if verdict == "pass" and vacuous:
             verdict, reason = "inconclusive", next(iter(vacuous.values()))
+        if any(check.verdict != "pass" and check.rms_error is None for check in checks):  # A NaN, or a shape.
+            return Judged(verdict, math.inf, math.inf, reason)
         return Judged(verdict, _largest(checks, "noise"), _largest(checks, "signal"), reason)
 
     def polygraphy(self, seed, answers):

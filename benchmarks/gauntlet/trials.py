@@ -26,12 +26,11 @@ class Trial(NamedTuple):
 
     @property
     def missed(self):
-        return self.kind != RIGHT and self.ours.verdict == "pass"
+        return self.kind != RIGHT and self.ours.verdict != "fail"
 
     @property
     def large(self):
-        """An error that has no size, such as a wrong shape, is large."""
-        return self.ours.noises > LARGE_NOISES or (self.ours.verdict == "fail" and not self.ours.noises)
+        return self.ours.noises > LARGE_NOISES
 
 
 def trials(entrant, providers, seeds, *, polygraphy=True):

@@ -194,7 +194,11 @@ class Question:
                 return OutputCheck(
                     verdict="inconclusive", reason=f"{check.reason}, but {at} changes its shape too"
                 )
-        elif check.noise is None and 0 < np.mean(got != want) <= MOST_NOISES * study.flipped.get(name, 0.0):
+        elif (
+            check.noise is None
+            and is_whole(want.dtype)
+            and 0 < np.mean(got != want) <= MOST_NOISES * study.flipped.get(name, 0.0)
+        ):
             reason = f"{check.reason}; but {at} changes about as many, so that may be no fault"
             return replace(check, verdict="inconclusive", reason=reason)
         return check
