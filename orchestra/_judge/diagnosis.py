@@ -21,7 +21,10 @@ def diagnose(case: CaseResult, soak: SoakResult) -> None:
     soak.diagnoses = judge_leaks(soak)
     case.memory.verdict = soak.diagnoses["memory"].verdict
     for name, diagnosis in soak.diagnoses.items():
-        leak = Finding(code=f"{name}_leak", message=diagnosis.message)
+        if diagnosis.grew and len(case.sessions) == 1:
+            diagnosis.sessions = list(case.sessions)
+        key = f"sessions.{diagnosis.sessions[0]}" if len(diagnosis.sessions) == 1 else ""
+        leak = Finding(code=f"{name}_leak", key=key, message=diagnosis.message)
         if diagnosis.verdict != "skipped":
             case._note([leak] if diagnosis.verdict == "fail" else [], diagnosis.verdict)
 

@@ -12,6 +12,7 @@ from orchestra._result.soak import Usage
 
 Unit = Literal["s", "per_s", "count", "share", "bytes"]
 
+_KB, _MB = 2**10, 2**20
 _FORMATS: dict[Unit, Callable[[float], str]] = {
     "s": format_duration,
     "per_s": lambda value: f"{value:.0f}/s" if value >= 100 else f"{value:.3g}/s",
@@ -34,7 +35,13 @@ class Leak:
     """How a soak judges a gauge's growth. A count has a verdict of its own; sizes share one, `memory`."""
 
     noise: int = 0
-    """The least growth in bytes that can be told from noise."""
+    """The least growth that is surely more than noise, and so can fail."""
+    jitter: int = 0
+    """The least change between two readings that is a step or a fall."""
+    hides: int = 0
+    """How much can leak before the gauge moves at all. It is added to every bound."""
+    forgiven: int = 0
+    """How much it may rise in all, whatever the allowance, so long as it does not rise steadily."""
     on_host: bool = True
     """Whether it uses up the host's memory, so that the time until that runs out can be given."""
 
@@ -104,6 +111,11 @@ def _usage(name: str, unit: Unit, title: str, leak: Leak) -> Metric:
     return Metric(name, "gauge", unit, title, sampled=True, leak=leak, series=f"orchestra_worker_{name}")
 
 
+# A leak first fills the heap's free space, which is resident already: 2.6 MB has been seen to hide there.
+_PAGES = Leak(noise=_MB, jitter=_MB // 4, hides=4 * _MB)
+PAGES_BESIDE_HEAP = Leak(noise=_MB, jitter=_MB // 4, forgiven=_MB // 4)
+"""The heap's figure shows what fills its free space. Which of its pages are resident wanders a little."""
+
 METRICS = (
     Metric("median", "timing", "s", "median latency", _latency("p50")),
     Metric("min", "timing", "s", "least latency", _latency("min")),
@@ -121,10 +133,11 @@ METRICS = (
     _counter("requests", "requests that succeeded", _sent),
     Metric("peak_memory", "gauge", "bytes", "peak memory", lambda figures: figures.peak_rss_bytes or None),
     # The heap misses small Python objects, and the resident size misses small leaks, so both are judged.
-    _usage("rss_bytes", "bytes", "resident memory", Leak(noise=2**20)),
-    _usage("heap_bytes", "bytes", "native heap", Leak(noise=12 * 2**10)),
-    _usage("private_bytes", "bytes", "private memory", Leak(noise=2**20)),
-    _usage("device_bytes", "bytes", "device memory", Leak(noise=4 * 2**20, on_host=False)),
+    _usage("rss_bytes", "bytes", "resident memory", _PAGES),
+    _usage("heap_bytes", "bytes", "native heap", Leak(noise=12 * _KB, jitter=12 * _KB, hides=4 * _KB)),
+    _usage("private_bytes", "bytes", "private memory", _PAGES),
+    # Drivers hand out pages of 2 MB.
+    _usage("device_bytes", "bytes", "device memory", Leak(noise=4 * _MB, hides=2 * _MB, on_host=False)),
     _usage("threads", "count", "threads", Leak()),
     _usage("descriptors", "count", "descriptors", Leak()),
 )

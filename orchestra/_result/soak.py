@@ -28,6 +28,8 @@ class SessionPoint:
     p99_s: float | None
     throughput_per_s: float
     errors: int
+    requests: int | None = None
+    """Since the soak began."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +71,14 @@ class Diagnosis:
     per_hour: float | None = None
     per_cycle: float | None = None
     exhausted_in_s: float | None = None
+    at_most: dict[str, float] = field(default_factory=dict)
+    """The upper bound on growth, for each `hour`, and for each `request` or `cycle`."""
+    grew: bool = False
+    """Whether growth past the allowance was seen, be it a leak or not."""
+    more_s: float | None = None
+    """When inconclusive, about how much longer a soak would have to be."""
+    sessions: list[str] = field(default_factory=list)
+    """Those that the growth was traced to."""
 
 
 @dataclass(kw_only=True)
@@ -91,6 +101,8 @@ class SoakResult:
     series: list[Point] = field(default_factory=list)
     cycle_series: list[Point] = field(default_factory=list)
     """Taken after each teardown, when no session exists."""
+    alone: dict[str, list[Point]] = field(default_factory=dict)
+    """Once growth has been seen in company, each session's turn by itself. No other figure counts it."""
     incidents: list[Incident] = field(default_factory=list)
     diagnoses: dict[str, Diagnosis] = field(default_factory=dict)
 

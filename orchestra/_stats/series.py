@@ -32,6 +32,7 @@ def _merge(earlier: Point, later: Point) -> Point:
             p99_s=max(a.p99_s or 0, b.p99_s or 0) or None,
             throughput_per_s=mean(a.throughput_per_s, b.throughput_per_s),
             errors=a.errors + b.errors,
+            requests=b.requests,
         )
 
     both = earlier.sessions.keys() & later.sessions.keys()
