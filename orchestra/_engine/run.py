@@ -28,7 +28,7 @@ from orchestra._engine.observer import Observer
 from orchestra._engine.settings import storable
 from orchestra._engine.signals import Interrupt
 from orchestra._link.child import Child, Family
-from orchestra._protocol import events
+from orchestra._protocol import events, pulse
 from orchestra._protocol.sessions import Described, PluginRef
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.soak import RESUME_HINT
@@ -85,6 +85,10 @@ class Run:
         self._destination: _Destination | None = None
         self._saved_at = math.inf
         self.record(events.Started(replace(start, started=_now(), host=host_facts())))
+
+    @property
+    def pulse(self) -> Path:
+        return self.scratch / "pulse"
 
     @property
     def stopping(self) -> bool:
@@ -197,7 +201,7 @@ class Run:
 
     async def _watch(self, work: anyio.CancelScope) -> None:
         while not self.stopping:
-            self.freezes.total_s()
+            pulse.write(self.pulse, self.freezes.awake_s())
             await anyio.sleep(_POLL_S)
         work.deadline = anyio.current_time() + _GRACE_S
         for child in list(self.family.living):

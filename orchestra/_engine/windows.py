@@ -112,11 +112,14 @@ def paces(case: Case) -> dict[str, Pace]:
     return found
 
 
-async def drive(case: Case, window: Window, on_tick: Callable[[Tick], object]) -> None:
-    """Start every session together, and kill a worker in which a request hangs."""
-    allowed_s, groups = case.settings.request_timeout, case.by_worker
+async def drive(
+    case: Case, window: Window, on_tick: Callable[[Tick], object], *, only: Session | None = None
+) -> None:
+    """Start every session together, or `only` one, and kill a worker in which a request hangs."""
+    allowed_s, groups = case.settings.request_timeout, {only.worker: [only]} if only else case.by_worker
     watched = {name: checker.outputs_to_watch() for name, checker in case.checkers.items()}
     window = replace(window, watched={name: outputs for name, outputs in watched.items() if outputs})
+    window = replace(window, pulse=str(case.run.pulse))
 
     def take(worker: Child, tick: Tick) -> None:
         share = 1 / len(groups)  # Workers tick side by side, so their times must not add up.

@@ -37,7 +37,9 @@ class Course:
         each = [
             after.requests - before.requests
             for name, after in last.sessions.items()
-            if (before := first.sessions.get(name)) and before.requests is not None and after.requests is not None
+            if (before := first.sessions.get(name))
+            and before.requests is not None
+            and after.requests is not None
         ]
         return min(each) if each and not self.pooled else last.requests - first.requests
 
@@ -51,7 +53,9 @@ class Course:
 
     def worded(self, rates: dict[str, float]) -> str:
         shown = {per: rate for per, rate in rates.items() if self.metric.unit == "bytes" or per == "hour"}
-        return ", ".join(f"{self.metric.format(math.ceil(rate))} {_UNITS[per]}" for per, rate in shown.items())
+        return ", ".join(
+            f"{self.metric.format(math.ceil(rate))} {_UNITS[per]}" for per, rate in shown.items()
+        )
 
 
 def judge_course(course: Course) -> Diagnosis:

@@ -50,7 +50,9 @@ def _judge_series(soak: SoakResult, series: Sequence[Point]) -> dict[str, Diagno
 def _attributed(together: Diagnosis, pooled: Diagnosis, alone: dict[str, Diagnosis]) -> Diagnosis:
     """Settle growth that was seen in company by what each session did when it ran alone."""
     if leaking := {session: each for session, each in alone.items() if each.verdict == "fail"}:
-        message = "; ".join(f'running alone, "{name}" leaks: {each.message}' for name, each in leaking.items())
+        message = "; ".join(
+            f'running alone, "{name}" leaks: {each.message}' for name, each in leaking.items()
+        )
         return replace(next(iter(leaking.values())), message=message, sessions=list(leaking))
     if growing := [session for session, each in alone.items() if each.grew]:
         names = ", ".join(f'"{name}"' for name in growing)
@@ -96,7 +98,9 @@ def _worst_life(
     return Diagnosis(verdict="inconclusive", message=message, more_s=more_s)
 
 
-def _gauge(metric: Metric, life: Sequence[Point], allowances: Sequence[Allowance], by_cycle: bool) -> Diagnosis:
+def _gauge(
+    metric: Metric, life: Sequence[Point], allowances: Sequence[Allowance], by_cycle: bool
+) -> Diagnosis:
     assert metric.leak is not None
     if not (values := _readings(metric, life)):
         message = f"the gauge of {metric.title} reads nothing here, so no run of any length can judge it"
@@ -154,5 +158,7 @@ def _leak(found: Diagnosis, life: Sequence[Point], limit_bytes: int | None) -> D
     values, early, middle = _readings(metric, life), len(life) // 20, len(life) // 2
     requests = life[middle].requests - life[early].requests
     if found.per_request and found.per_request * requests < 0.6 * (values[middle] - values[early]):
-        found.message += ". It was faster at first, as a cache is: if shapes vary, shape caching is the likely cause"
+        found.message += (
+            ". It was faster at first, as a cache is: if shapes vary, shape caching is the likely cause"
+        )
     return found

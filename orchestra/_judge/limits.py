@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from orchestra._judge.thresholds import Threshold
 from orchestra._result.metrics import REQUIRABLE, Figures
@@ -11,6 +11,9 @@ from orchestra._result.verdicts import Judgement
 from orchestra._stats.histogram import Histogram, bucket_value_s, samples_needed
 from orchestra._stats.steps import timing
 from orchestra.plugin import Finding
+
+_NOT_OF_SHAPES = ("load", "first_request", "requests")
+_MOST_NAMED = 4
 
 
 def judge(threshold: Threshold, session: SessionResult, peak_rss_bytes: int) -> ThresholdResult:
@@ -31,9 +34,68 @@ def judge(threshold: Threshold, session: SessionResult, peak_rss_bytes: int) -> 
         )
     measured = f"{threshold.metric} {threshold.format(value)}"
     limit = f"{threshold.operator} {threshold.format(threshold.limit)}"
-    if threshold.holds(value):
-        return result("pass", f"{measured} {limit}")
-    return result("fail", f"{measured} is not {limit}")
+    missing = dict(_shapes_that_miss(threshold, session))
+    by_itself = (
+        f"; taken alone, it is missed by {_listed([f'{k} ({v})' for k, v in missing.items()])}"
+        if missing
+        else ""
+    )
+    if not threshold.holds(value):
+        judged = result("fail", f"{measured} is not {limit}{by_itself}")
+    elif thin := _thin_shapes(threshold, session):
+        count = f"{len(thin):,} of {len(session.by_shape):,} shapes"
+        needed = f"it takes {_needed_by_each_shape(threshold)} for each"
+        judged = result(
+            "inconclusive", f"{threshold.text}: {count} had too few requests ({needed}): {_listed(thin)}"
+        )
+    else:
+        judged = result("pass", f"{measured} {limit}{by_itself}")
+    judged.missed_by_shapes = list(missing)
+    return judged
+
+
+def samples_wanted(thresholds: Iterable[Threshold], shapes: int) -> int:
+    """Give how many requests it takes to decide all of these, and a median."""
+    percentiles = [t.percentile for t in thresholds if t.percentile is not None]
+    # Lanes go round the shapes apart, so some shapes are a little behind.
+    return max(
+        *map(samples_needed, [50.0, *percentiles]), 2 * shapes * samples_needed(50) if percentiles else shapes
+    )
+
+
+def _needed_by_each_shape(threshold: Threshold) -> int:
+    """A percentile is of all the shapes together, but each must have had enough for its own median."""
+    if threshold.metric in _NOT_OF_SHAPES:
+        return 0
+    return (
+        1 if threshold.percentile is None else min(samples_needed(50), samples_needed(threshold.percentile))
+    )
+
+
+def _thin_shapes(threshold: Threshold, session: SessionResult) -> list[str]:
+    return [shape.label for shape in session.by_shape if shape.requests < _needed_by_each_shape(threshold)]
+
+
+def _shapes_that_miss(threshold: Threshold, session: SessionResult) -> Iterator[tuple[str, str]]:
+    """Give the label and figure of each shape whose own latencies break a ceiling."""
+    if threshold.operator not in ("<", "<="):
+        return
+    for shape in session.by_shape:
+        if not (shape.histogram and shape.latency_s):
+            continue
+        if threshold.percentile is not None:
+            value = Histogram.from_json(shape.histogram).percentile(threshold.percentile)
+        elif threshold.metric in shape.latency_s:
+            value = shape.latency_s[threshold.metric]
+        else:
+            return
+        if not threshold.holds(value):
+            yield shape.label, threshold.format(value)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f"; and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return "; ".join(names[:_MOST_NAMED]) + more
 
 
 def _value(

@@ -9,7 +9,7 @@ Purpose = Literal["timed", "warm-up", "check"]
 """A `check` window sends the checked inputs, and checks every answer whatever that costs."""
 
 SUSPEND_S = 2.0
-"""A request never holds the GIL, so only a frozen process wakes this late."""
+"""A process that wakes this late was frozen, or stalled. `pulse.py` tells which."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +41,8 @@ class Window:
     purpose: Purpose = "timed"
     watched: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For each session whose answers are checked as they come, the outputs to look at."""
+    pulse: str | None = None
+    """The file that shows whether the core was frozen too, when the worker wakes late."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,6 +30,8 @@ class ThresholdResult:
     verdict: Judgement
     value: float | None
     message: str
+    missed_by_shapes: list[str] = field(default_factory=list)
+    """Where shapes rotate, the label of each that would miss the limit by itself."""
 
 
 @dataclass(kw_only=True)

@@ -10,9 +10,10 @@ from orchestra._base.units import format_duration
 from orchestra._engine import windows
 from orchestra._engine.case import Case
 from orchestra._engine.monitor import HostLoad
+from orchestra._engine.session import Session
+from orchestra._judge import limits
 from orchestra._judge.thresholds import parse_threshold
 from orchestra._protocol.windows import Tick, Window
-from orchestra._stats.histogram import samples_needed
 from orchestra._stats.tally import Tally
 from orchestra.plugin import Finding
 
@@ -27,7 +28,7 @@ async def measure(case: Case, window: Window | None = None) -> None:
     run, tallies = case.run, case.ledger.tallies
     until_stable = window is None and case.settings.until_stable
     window = window or windows.timed_window(case.settings)
-    needed = {session.name: samples_wanted(session.config.require) for session in case.sessions}
+    needed = {session.name: samples_wanted(session) for session in case.sessions}
     timed = replace(window, paces=windows.paces(case))
     ending = False
 
@@ -59,10 +60,8 @@ def _warn_of_unstable(case: Case) -> None:
             case.note(session, [Finding(code="unstable", severity="warning", message=message)])
 
 
-def samples_wanted(require: list[str]) -> int:
-    thresholds = map(parse_threshold, require)
-    percentiles = (t.percentile for t in thresholds if t.timing in ("", "first_token"))  # One a request.
-    return max(samples_needed(percentile) for percentile in (50.0, *percentiles) if percentile is not None)
+def samples_wanted(session: Session) -> int:
+    return limits.samples_wanted(map(parse_threshold, session.config.require), len(session.result.by_shape))
 
 
 def _unsettled(tallies: Mapping[str, Tally], needed: Mapping[str, int]) -> list[str]:

@@ -77,7 +77,7 @@ def _rounded(rate: float) -> float:
 def _window(case: Case, session: Session, rate: float | None) -> Window:
     run = case.settings
     name = "finding the capacity" if rate is None else f"measuring at {rate:g}/s"
-    wanted = samples_wanted(session.config.require)
+    wanted = samples_wanted(session)
     if rate is None:
         return Window(name=name, duration_s=1.0)
     if run.requests:

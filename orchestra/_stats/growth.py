@@ -14,7 +14,9 @@ Allowed = Callable[[int, int], float]
 """Gives the growth that is allowed from one reading to another."""
 
 _QUARTERS = 4
-_SLOWING = 0.8  # A cache that fills exponentially falls below this once the run is as long as its time constant.
+_SLOWING = (
+    0.8  # A cache that fills exponentially falls below this once the run is as long as its time constant.
+)
 _LEAST_HELD = 3
 _MOST_SPIKES = 5
 
@@ -107,7 +109,9 @@ def _lows(values: Sequence[float], noise: float) -> tuple[list[int], float]:
             lows.append(at)
             falling = True
         high = max(high, value)
-    return [at for at in lows if at < len(values) - 1], swing  # A fall at the very end may have further to go.
+    return [
+        at for at in lows if at < len(values) - 1
+    ], swing  # A fall at the very end may have further to go.
 
 
 def _refill(values: Sequence[float], lows: Sequence[int]) -> list[float]:
@@ -196,7 +200,9 @@ def _highs(values: Sequence[float]) -> list[float]:
 
 
 def _quarters(start: int, end: int) -> Iterator[tuple[int, int]]:
-    return itertools.pairwise(start + round((end - start) * part / _QUARTERS) for part in range(_QUARTERS + 1))
+    return itertools.pairwise(
+        start + round((end - start) * part / _QUARTERS) for part in range(_QUARTERS + 1)
+    )
 
 
 def _paces(highs: Sequence[float], start: int, allowed: Allowed) -> list[float]:

@@ -72,6 +72,14 @@ class System(ABC):
         """Ask that this process's sleeps end on time."""
 
     @abstractmethod
+    def clock_s(self) -> float:
+        """Read a clock that nobody can set, and that runs on while the machine is suspended."""
+
+    @abstractmethod
+    def staying_awake(self) -> AbstractContextManager[None]:
+        """Ask that the machine not go to sleep. The request ends with this process, and may be denied."""
+
+    @abstractmethod
     def open_pipe(self, path: Path) -> BinaryIO:
         """Open a named pipe for reading, without waiting for a writer who may never come."""
 

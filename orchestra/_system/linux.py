@@ -7,18 +7,20 @@ import ctypes
 import re
 import signal
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 assert sys.platform != "win32"
 
 from orchestra._system.interface import THREAD_TIE, Tie
-from orchestra._system.posix import Group, Posix
+from orchestra._system.posix import Group, Posix, running_under
 
 if TYPE_CHECKING:
     from psutil import Process
 
 _PR_SET_PDEATHSIG = 1
+_CLOCK_BOOTTIME = 7
 _MALLINFO_FIELDS = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
 
 _libc = ctypes.CDLL(None)
@@ -36,6 +38,16 @@ class Linux(Posix):
     def join(self, token: str) -> None:
         if token == THREAD_TIE:
             _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+    def clock_s(self) -> float:
+        return time.clock_gettime(_CLOCK_BOOTTIME)
+
+    def staying_awake(self) -> contextlib.AbstractContextManager[None]:
+        if not Path("/run/systemd/system").is_dir():  # Containers may have its programs, but do not run it.
+            return contextlib.nullcontext()
+        return running_under(
+            "systemd-inhibit", "--what=idle:sleep", "--who=Orchestra", "--why=A soak is running"
+        )
 
     def heap_bytes(self) -> int | None:
         if not hasattr(_libc, "mallinfo2"):  # It came with glibc 2.33.

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ctypes
 import fcntl
 import sys
+import time
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 assert sys.platform == "darwin"
 
-from orchestra._system.posix import Posix
+from orchestra._system.posix import Posix, running_under
 
 if TYPE_CHECKING:
     from psutil import Process
@@ -47,6 +49,12 @@ class MacOS(Posix):
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
         except OSError:
             super().flush(descriptor)
+
+    def clock_s(self) -> float:
+        return time.clock_gettime(time.CLOCK_MONOTONIC)  # Unlike `time.monotonic`, it counts sleep here.
+
+    def staying_awake(self) -> AbstractContextManager[None]:
+        return running_under("/usr/bin/caffeinate", "-i")
 
     def heap_bytes(self) -> int | None:
         statistics = _MallocStatistics()

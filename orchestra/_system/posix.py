@@ -7,7 +7,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, BinaryIO
@@ -62,6 +62,23 @@ class WatchedGroup(Group):
         super().kill()
         with self._watcher:
             self._watcher.kill()
+
+
+@contextlib.contextmanager
+def running_under(*program: str) -> Iterator[None]:
+    """Have `program`, if it is installed, run a command that ends with this context or this process."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            helper = subprocess.Popen(
+                [*program, "cat"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            stack.enter_context(helper)
+            stack.callback(helper.terminate)
+        yield
 
 
 class Posix(System):

@@ -18,6 +18,7 @@ PROCESS_HEAP_ENTRY_BUSY = 0x4
 PROCESS_TERMINATE = 0x1
 PROCESS_POWER_THROTTLING = 4
 THROTTLE_EXECUTION_SPEED, THROTTLE_TIMER_RESOLUTION = 0x1, 0x4
+ES_CONTINUOUS, ES_SYSTEM_REQUIRED = 0x80000000, 0x1
 CTRL_CLOSE_EVENT = 2
 THIS_PROCESS = HANDLE(-1)
 
@@ -82,5 +83,6 @@ OpenProcess = _declare("OpenProcess", HANDLE, DWORD, BOOL, DWORD)
 SetConsoleCtrlHandler = _declare("SetConsoleCtrlHandler", BOOL, ConsoleHandler, BOOL)
 SetInformationJobObject = _declare("SetInformationJobObject", BOOL, HANDLE, DWORD, c_void_p, DWORD)
 SetProcessInformation = _declare("SetProcessInformation", BOOL, HANDLE, DWORD, c_void_p, DWORD)
+SetThreadExecutionState = _declare("SetThreadExecutionState", DWORD, DWORD)
 TerminateJobObject = _declare("TerminateJobObject", BOOL, HANDLE, UINT)
 TerminateProcess = _declare("TerminateProcess", BOOL, HANDLE, UINT)

@@ -153,6 +153,17 @@ class Windows(System):
                 win32.THIS_PROCESS, win32.PROCESS_POWER_THROTTLING, ctypes.byref(state), ctypes.sizeof(state)
             )
 
+    def clock_s(self) -> float:
+        return time.perf_counter()
+
+    @contextlib.contextmanager
+    def staying_awake(self) -> Iterator[None]:
+        win32.SetThreadExecutionState(win32.ES_CONTINUOUS | win32.ES_SYSTEM_REQUIRED)
+        try:
+            yield
+        finally:
+            win32.SetThreadExecutionState(win32.ES_CONTINUOUS)
+
     def open_pipe(self, path: Path) -> BinaryIO:
         return path.open("rb")
 

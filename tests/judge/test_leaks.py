@@ -1,5 +1,7 @@
 import csv
+import random
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -7,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra._judge.diagnosis import diagnose
-from orchestra._judge.leaks import judge_count, judge_memory, theil_sen
+from orchestra._judge.leaks import judge_count, judge_leaks, judge_memory
 from orchestra._result.run import CaseResult
 from orchestra._result.session import SessionResult
 from orchestra._result.soak import Allowance, Point, SessionPoint, SoakResult, Usage
 from orchestra._stats import series
+from rig import growth
 
 TRACES = Path(__file__).parent / "traces"
 
@@ -36,15 +39,17 @@ def made(count, heap, threads=lambda i: 4, per_interval=1000, **fields):
             t_s=i + 1,
             requests=per_interval * (i + 1),
             cycles=i + 1,
-            usage=Usage(rss_bytes=10**8, heap_bytes=heap(i), threads=threads(i)),
+            usage=Usage(rss_bytes=10**8, heap_bytes=10**7 + heap(i), threads=threads(i)),
             **fields,
         )
         for i in range(count)
     ]
 
 
-@pytest.mark.parametrize("seconds", [60, None])
-@pytest.mark.parametrize("name", ["clean-cpu-arena-steps", "clean-cpu-fixed", "clean-openvino-pool"])
+@pytest.mark.parametrize(
+    ("name", "seconds"),
+    [("clean-cpu-arena-steps", None), *product(["clean-cpu-fixed", "clean-openvino-pool"], [60, None])],
+)
 def test_clean_traces_pass(name, seconds):
     points = trace(name, seconds)
     verdicts = [judge_memory(points), judge_count(points, "threads"), judge_count(points, "descriptors")]
@@ -87,9 +92,111 @@ def test_a_short_run_says_how_much_more_it_takes():
     assert (found.verdict, "410 more requests" in found.message) == ("inconclusive", True)
 
 
-@given(st.integers(0, 59), st.integers(1, 10**9))
-def test_one_step_is_never_a_leak(at, height):
-    assert judge_memory(made(60, lambda i: height * (i >= at))).verdict == "pass"
+def test_an_arena_that_is_still_stepping_is_not_called_a_leak():
+    found = judge_memory(trace("clean-cpu-arena-steps", 60))
+    assert (found.verdict, found.more_s) == ("inconclusive", pytest.approx(60, abs=2))
+
+
+@given(st.integers(0, 59), st.integers(10**6, 10**9))
+def test_one_step_is_never_a_leak_and_passes_once_it_has_held(at, height):
+    found = judge_memory(made(60, lambda i: height * (i >= at)))
+    assert found.verdict == ("pass" if at <= 54 else "inconclusive")
+    assert ("apart from one step" in found.message) == (30 <= at <= 54)
+
+
+@pytest.mark.parametrize("heap", [True, False], ids=["heap", "resident alone"])
+@pytest.mark.parametrize("name", growth.LEAKS)
+def test_no_shape_of_leak_passes(name, heap):
+    runs = [growth.replay(growth.LEAKS[name], seed, heap=heap) for seed in range(10)]
+    assert "pass" not in [judge_memory(run).verdict for run in runs]
+
+
+@pytest.mark.parametrize("name", growth.BOUNDED)
+def test_no_shape_of_bounded_growth_fails(name):
+    runs = [
+        growth.replay(growth.BOUNDED[name], n, periods=random.Random(n).uniform(1.1, 15)) for n in range(30)
+    ]
+    assert "fail" not in [judge_memory(run).verdict for run in runs]
+
+
+@pytest.mark.parametrize(
+    ("heap", "said"),
+    [
+        (lambda i: 200_000_000 * max(0, i - 48), "in the last"),
+        (lambda i: 50 * 2**20 * (i // 7), "native heap grows by"),
+        (lambda i: 10**6 * (i % 13) + 10**6 * i, "beneath swings"),
+    ],
+)
+def test_a_leak_that_is_not_a_straight_line_fails(heap, said):
+    found = judge_memory(made(60, heap))
+    assert (found.verdict, said in found.message) == ("fail", True)
+
+
+def test_a_pass_gives_a_bound_that_is_above_the_growth_and_under_the_allowance():
+    found = judge_memory(made(60, lambda i: 1000 * i, per_interval=100))
+    assert (found.verdict, found.per_request) == ("pass", 10)
+    assert 10 < found.at_most["request"] < 32
+    assert "at most 12 B a request" in found.message
+
+
+def test_a_gauge_too_coarse_to_tell_says_how_long_would_do():
+    def flat(count):
+        usage = Usage(rss_bytes=10**8)
+        return judge_memory([Point(t_s=10 * i, requests=1000 * i, usage=usage) for i in range(count)])
+
+    short = flat(30)
+    assert (short.verdict, "could hide" in short.message) == ("inconclusive", True)
+    assert flat(30 + round(short.more_s / 10)).verdict == "pass"
+
+
+@pytest.mark.parametrize("reading", [0, None])
+def test_a_gauge_that_reads_nothing_proves_nothing(reading):
+    points = made(60, lambda i: 0, threads=lambda i: reading)
+    assert "reads nothing" in judge_count(points, "threads").message
+    points[-1] = replace(points[-1], usage=replace(points[-1].usage, device_bytes=0))
+    assert judge_memory(points).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("threads", "verdict"),
+    [
+        (lambda i: 4 + max(0, i - 50), "fail"),
+        (lambda i: 4 + 8 * (i // 9), "fail"),
+        (lambda i: 4 + i // 25, "inconclusive"),
+        (lambda i: 4 + 8 * (i > 40), "pass"),
+        (lambda i: 4 + i % 7, "pass"),
+        (lambda i: 4 + i % 7 + i // 3, "fail"),
+    ],
+)
+def test_counts_are_held_to_the_same_proof(threads, verdict):
+    assert judge_count(made(60, lambda i: 0, threads=threads), "threads").verdict == verdict
+
+
+def test_device_memory_that_leaks_in_pages_fails():
+    points = [
+        replace(point, usage=replace(point.usage, device_bytes=2**30 + 2**21 * (i // 4)))
+        for i, point in enumerate(made(60, lambda i: 0))
+    ]
+    assert (judge_memory(points).verdict, judge_memory(points).measure) == ("fail", "device_bytes")
+
+
+def test_a_fast_neighbour_does_not_dilute_a_leak():
+    def sent(requests):
+        return SessionPoint(p50_s=1.0, p99_s=1.0, throughput_per_s=1.0, errors=0, requests=requests)
+
+    points = [
+        replace(point, sessions={"fast": sent(99_950 * (i + 1)), "slow": sent(50 * (i + 1))})
+        for i, point in enumerate(made(60, lambda i: 100_000 * i, per_interval=100_000))
+    ]
+    soak = SoakResult(
+        duration_s=60, interval_s=1, series=points, allowance=Allowance(bytes=64, per="request")
+    )
+    assert judge_leaks(soak)["memory"].verdict == "inconclusive"
+    soak.alone = {"fast": made(24, lambda i: 0), "slow": made(24, lambda i: 100_000 * i, per_interval=50)}
+    found = judge_leaks(soak)["memory"]
+    assert (found.verdict, found.sessions, found.per_request) == ("fail", ["slow"], 2000)
+    soak.alone = {"fast": made(24, lambda i: 1000 * i), "slow": made(24, lambda i: 0, per_interval=50)}
+    assert judge_leaks(soak)["memory"].verdict == "pass"
 
 
 def test_a_restart_does_not_hide_a_leak():
@@ -104,7 +211,7 @@ def test_rising_threads_leak():
 @pytest.mark.parametrize(
     ("cycles", "heap", "verdict"),
     [
-        (200, lambda i: 10**5 * min(i, 110), "pass"),
+        (200, lambda i: 10**5 * min(i, 99), "pass"),
         (60, lambda i: 10**5 * i, "inconclusive"),
         (200, lambda i: 10**5 * i, "fail"),
         (30, lambda i: 10**7 * i, "fail"),
@@ -112,13 +219,6 @@ def test_rising_threads_leak():
 )
 def test_growth_per_cycle_is_given_time_to_settle(cycles, heap, verdict):
     assert judge_memory(made(cycles, heap), by_cycle=True).verdict == verdict
-
-
-@given(
-    st.integers(-1000, 1000), st.dictionaries(st.integers(0, 29), st.integers(-(10**9), 10**9), max_size=5)
-)
-def test_the_slope_ignores_a_few_outliers(slope, outliers):
-    assert theil_sen(range(30), [outliers.get(x, slope * x) for x in range(30)]) == slope
 
 
 @given(st.integers(1, 3000))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import time
 from dataclasses import replace
 from datetime import datetime
 from itertools import chain
@@ -23,7 +22,9 @@ from orchestra._protocol.worker import Unload
 from orchestra._result.run import Result
 from orchestra._result.soak import Incident, Point, SessionPoint
 from orchestra._scenarios.soak import record
+from orchestra._scenarios.soak.alone import trace_growth
 from orchestra._stats.ticks import TickSum
+from orchestra._system import system
 from orchestra.plugin import Finding
 
 _CHECKPOINT_S = 60.0
@@ -53,9 +54,11 @@ async def soak(case: Case, resumed: tuple[Path, Result] | None = None) -> None:
             if damage := [finding for finding in earlier.findings if finding.code == "journal_damaged"]:
                 case.note_on_case(damage, "inconclusive")
         run.open_folder()
+        stack.enter_context(system.staying_awake())
         await loading.prepare(case)
         await windows.warm_up(case)
         await _Soak(case, config).run(resumed=resumed is not None)
+        await trace_growth(case)
 
 
 class _Soak:
@@ -67,7 +70,7 @@ class _Soak:
         self._state = case.result.soak
         self._unrecorded = TickSum(case.result.sessions)
         self._in_interval = TickSum(case.result.sessions)
-        self._began = time.monotonic() - self._state.elapsed_s
+        self._began = system.clock_s() - self._state.elapsed_s
         self._frozen_before_s = case.run.freezes.total_s()
         self._workers_frozen_s = self._frozen_recorded_s = 0.0
         self._behind_s: dict[str, float] = {}
@@ -77,7 +80,7 @@ class _Soak:
 
     @property
     def _now_s(self) -> float:
-        return time.monotonic() - self._began - self._frozen_s
+        return system.clock_s() - self._began - self._frozen_s
 
     @property
     def _frozen_s(self) -> float:
@@ -196,20 +199,24 @@ class _Soak:
 
     async def _point(self, *, with_sessions: bool) -> Point:
         case = self._case
+        sent = {
+            name: sum(each.sent - each.dropped for each in (tally, self._unrecorded.tallies[name]))
+            for name, tally in case.ledger.tallies.items()
+        }
         sessions = {
             name: SessionPoint(
                 p50_s=tally.all.percentile(50) if tally.all.count else None,
                 p99_s=tally.all.percentile(99) if tally.all.count else None,
                 throughput_per_s=tally.throughput_per_s or 0.0,
                 errors=tally.errors.total(),
+                requests=sent[name],
             )
             for name, tally in self._in_interval.tallies.items()
             if with_sessions
         }
-        tallies = [*case.ledger.tallies.values(), *self._unrecorded.tallies.values()]
         return Point(
             t_s=self._now_s,
-            requests=sum(tally.all.count + tally.errors.total() for tally in tallies),
+            requests=sum(sent.values()),
             usage=await monitor.usage(case.workers),
             life=self._state.life,
             cycles=self._state.cycles,
@@ -242,9 +249,12 @@ class _Soak:
 
     async def _recreate(self) -> None:
         case = self._case
+        # Only a live session can read its device's memory.
+        on_device = (await monitor.usage(case.workers)).device_bytes
         for worker in case.workers:
             await worker.call(Unload())
-        point = replace(await self._point(with_sessions=False), cycles=self._state.cycles + 1)
+        point = await self._point(with_sessions=False)
+        point = replace(point, cycles=point.cycles + 1, usage=replace(point.usage, device_bytes=on_device))
         case.run.record(events.Cycled(case=case.id, point=point))
         try:
             await loading.load(case)

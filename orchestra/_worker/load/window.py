@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from orchestra._base.findings import FindingsError
-from orchestra._protocol import spool
+from orchestra._protocol import pulse, spool
 from orchestra._protocol.windows import SUSPEND_S, SessionTick, Tick, Window
 from orchestra._stats.histogram import Histogram
 from orchestra._worker.load.lanes import Lane, drain
@@ -150,11 +150,13 @@ def drive(
     deadline = ticked + (math.inf if window.duration_s is None else window.duration_s)
 
     while running:
-        before = time.perf_counter()
+        awake_s, before = pulse.read(window.pulse), time.perf_counter()
         wait_s = max(0.0, min(ticked + _TICK_S, math.inf if halt.now else deadline) - before)
         running = futures.wait(running, wait_s).not_done
         now = time.perf_counter()
         if (late_s := now - before - wait_s) > SUSPEND_S:
+            late_s = min(late_s, pulse.frozen_s(window.pulse, awake_s, now - before))
+        if late_s > SUSPEND_S:
             ticked, deadline, suspended_s = ticked + late_s, deadline + late_s, suspended_s + late_s
             for load in loads:
                 load.skip(late_s)
