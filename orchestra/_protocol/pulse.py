@@ -1,7 +1,7 @@
 """The core's pulse: a file that holds how long it has been awake.
 
-A worker that wakes late cannot tell a suspend from a stall of its own, since native code may hold the GIL. Only if
-the pulse stopped too was the whole run frozen. It is a file because the answer is needed at once, without asking.
+A worker that wakes late cannot tell a suspend from a stall of its own, since native code may hold the GIL.
+Only if the pulse stopped too was the whole run frozen. It is a file because the answer is needed at once.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """How much a series of readings has grown: at most, and at least.
 
-Neither is a fitted slope, which reads a late start or a staircase as nearly flat, and a filling cache as a leak.
+Neither is a fitted slope, which reads a late start or stairs as nearly flat, and a cache as a leak.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ class Rise:
 
 
 def ceilings(values: Sequence[float], noise: float) -> list[Rise]:
-    """Give upper bounds on the growth in the later half. Each holds by itself, and the first is the plainest."""
+    """Give upper bounds on the growth in the later half. Each holds by itself."""
     half, last = _middle(values), len(values) - 1
     found = [Rise(greatest_rise(_without_greatest_fall(values[half:])), half, last)]
     if step := _one_off_step(values, noise):
@@ -50,7 +50,7 @@ def greatest_rise(values: Sequence[float]) -> float:
 
 
 def ends_rising(values: Sequence[float], noise: float, allowed: Allowed) -> bool:
-    """Whether the last readings break new ground too fast. An average over the later half would dilute that."""
+    """Whether the last readings break new ground too fast, which the later half as a whole would dilute."""
     half, last = _middle(values), len(values) - 1
     highs, step = list(itertools.accumulate(values[half:], max)), _one_off_step(values, noise)
     starts = range(max(last - last // _QUARTERS, step[0] + 1 if step else 0), last)
@@ -154,7 +154,7 @@ def _rising_lows(values: Sequence[float], noise: float, allowed: Allowed) -> Ris
 
 
 def _rising_highs(values: Sequence[float], noise: float, allowed: Allowed) -> Rise | None:
-    """Find new highs in every quarter of the later half, of the end for a late start, or of the whole for stairs."""
+    """Find new highs in each quarter of the later half, of the end (a late start) or of the whole (stairs)."""
     highs, last = _highs(values), len(values) - 1
     # Readings catch a cache nearer to full on some rounds than on others, which looks like new highs.
     lows = _lows(values, noise)[0]
@@ -191,8 +191,8 @@ def _starts(highs: Sequence[float], *, stairs: bool) -> Iterator[int]:
 
 
 def _without_spikes(values: Sequence[float]) -> list[float]:
-    """Leave out whatever is given back within two readings."""
-    return [min(values[at : at + 3]) for at in range(len(values))]
+    """Leave out whatever is given back within two readings. The first is kept, since it may be no spike."""
+    return [values[0], *(min(values[at : at + 3]) for at in range(1, len(values)))]
 
 
 def _highs(values: Sequence[float]) -> list[float]:

@@ -1,8 +1,8 @@
 """Made-up courses of a worker's memory, for the verdicts on leaks.
 
-A shape takes a seeded `random.Random`, which sets its phase, and gives the bytes held at each time. The time runs
-from 0 to 1 for a leak. For bounded growth it is counted in periods: the time that a cache takes to fill once, or
-that an arena takes to reach its last step. Sizes are given in allowances: 1 is all that the soak may grow by.
+A shape takes a seeded `random.Random`, which sets its phase, and gives the bytes held at each time. For a
+leak, the time runs from 0 to 1. For bounded growth it is counted in periods: the time that a cache takes to
+fill, or an arena to reach its last step. Sizes are in allowances: 1 is all that the whole soak may grow by.
 """
 
 import math
@@ -34,6 +34,14 @@ def _steady(rate):
 
 def _from(start, rate):
     return lambda t: rate * max(0, t - start)
+
+
+def _filling(size, full_at):
+    return lambda t: size * min(1, t / full_at)
+
+
+def _saturating(size):
+    return lambda t: size * (1 - math.exp(-5 * min(1, t)))
 
 
 def _stairs(rng, period, height):
@@ -78,9 +86,7 @@ LEAKS = {
     "steps at random times": _random_stairs,
     "bursts": _bursts,
     "beneath a one-off step": lambda rng: _plus(_steady(100), _steps([rng.random()], [2000])),
-    "beneath a cache that has filled": lambda rng: _plus(
-        _steady(100), lambda t, full=rng.uniform(0.1, 0.4): 2000 * min(1, t / full)
-    ),
+    "beneath a cache that has filled": lambda rng: _plus(_steady(100), _filling(2000, rng.uniform(0.1, 0.4))),
     "beneath a cache that is flushed": lambda rng: _plus(
         _steady(300), _saw(rng.uniform(0.15, 0.3), rng.random(), 200)
     ),
@@ -114,10 +120,8 @@ def _borrowed(rng):
 BOUNDED = {
     "a one-off step": lambda rng: _steps([1], [rng.uniform(10, 2000)]),
     "an arena that doubles three times": _arena,
-    "a cache that fills to its limit": lambda rng: lambda t, size=rng.uniform(50, 2000): size * min(1, t),
-    "a cache that fills ever more slowly": lambda rng: (
-        lambda t, size=rng.uniform(50, 2000): size * (1 - math.exp(-5 * min(1, t)))
-    ),
+    "a cache that fills to its limit": lambda rng: _filling(rng.uniform(50, 2000), 1),
+    "a cache that fills ever more slowly": lambda rng: _saturating(rng.uniform(50, 2000)),
     "a cache that fills, holds and is emptied": _held_and_flushed,
     "a pool that swells and shrinks": _wave,
     "a buffer that is borrowed and returned": _borrowed,

@@ -11,6 +11,9 @@ ignored. Requests are counted for each session, and `X_after = N` spares the fir
 | `echo_file` | Append every session config entry, as `key=value` |
 | `trace_file` | Append the events below, for the whole process |
 | `leak_bytes`, `leak_session_bytes` | Leak resident memory for each request, or session |
+| `leak_every`, `leak_until` | Leak `leak_bytes` only on every Nth request, or only on the first N |
+| `cache_bytes`, `cache_requests` | Keep memory for each request, and free it all on every Nth |
+| `stall_copy_ms` | Sleep once in a copy to the device, during which Python's binding holds the GIL |
 | `leak_fd`, `leak_thread` | Leak one for every N requests |
 | `corrupt_after`, `corrupt_value` | Add the value (1 by default, or `nan`) to each element of each product |
 | `skip_output`, `first_row_only` | Leave all of the output unwritten, or all but its first row |

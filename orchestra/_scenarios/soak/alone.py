@@ -35,7 +35,8 @@ async def trace_growth(case: Case) -> None:
 
 
 async def _turn(case: Case, session: Session, turn_s: float) -> list[Point]:
-    ticks, points = TickSum([session.name]), []
+    points: list[Point] = []
+    ticks = TickSum([session.name])
     tally, when = ticks.tallies[session.name], f"while {session.name} ran alone"
     window = Window(name="running alone", duration_s=turn_s / _POINTS)
     pace = windows.paces(case).get(session.name)

@@ -47,10 +47,28 @@ static bool is_after(long request, long limit) { return limit != UNSET && reques
 
 static bool is_every(long request, long period) { return period > 0 && request % period == 0; }
 
+// Each entry starts with the address of the one before. Only one lane of one session may use it.
+static void cache(long bytes, bool is_full) {
+  static void **newest;
+  for (void **entry; is_full && (entry = newest); free(entry)) newest = *entry;
+  void **entry = memset(malloc(bytes + sizeof *entry), 0xCD, bytes + sizeof *entry);
+  *entry = newest;
+  newest = entry;
+}
+
+static atomic_long copy_stall_ms;
+
+void disturb_copy(void) {
+  long stall_ms = atomic_exchange(&copy_stall_ms, 0);
+  if (stall_ms) sleep_us(stall_ms * 1000);
+}
+
 OrtStatus *disturb_request(Session *session, long request) {
   const Switches *on = &session->switches;
   if (!has_begun(session)) return NULL;
-  leak(on->leak_bytes);
+  if (is_every(request, on->leak_every) && !is_after(request, on->leak_until)) leak(on->leak_bytes);
+  if (on->cache_bytes > 0) cache(on->cache_bytes, is_every(request, on->cache_requests));
+  if (on->stall_copy_ms > 0 && !atomic_exchange(&session->has_stalled, true)) copy_stall_ms = on->stall_copy_ms;
   if (is_every(request, on->leak_fd)) open("/dev/null", O_RDONLY);
   if (is_every(request, on->leak_thread)) leak_thread();
   if (on->delay_us > 0) sleep_us(on->delay_us);

@@ -97,6 +97,7 @@ static OrtStatus *copy_tensors(OrtDataTransferImpl *transfer, const OrtValue **s
     TRY(ort->GetTensorData(sources[i], &from));
     TRY(ort->GetTensorMutableData(targets[i], &to));
     TRY(ort->GetTensorSizeInBytes(sources[i], &bytes));
+    if (memory_name(to) == DEVICE) disturb_copy();
     copy_memory(to, from, bytes);
     trace("copy %s %s %zu", memory_name(from), memory_name(to), bytes);
   }

@@ -22,6 +22,7 @@ extern const OrtEpApi *ort_ep;
 
 typedef struct {
   long leak_bytes, leak_fd, leak_thread, leak_session_bytes;
+  long leak_every, leak_until, cache_bytes, cache_requests, stall_copy_ms;
   long corrupt_after, crash_after, hang_after, fail_after, fail_every, stall_after, stall_ms, delay_us;
   long skip_output, first_row_only;
   long stale, stale_by, stale_buffer, crossed, wrong_every, wrong_overlapped, skip_every, jitter;
@@ -56,6 +57,7 @@ void leak(long bytes);
 OrtStatus *disturb_request(Session *session, long request);
 bool has_begun(const Session *session);
 Damage damage_for(const Session *session, long request);
+void disturb_copy(void);
 
 // history.c. The answers that a kernel has given, from which it gives a stale or crossed one.
 typedef struct History History;

@@ -65,6 +65,11 @@ OrtStatus *read_switches(const OrtSessionOptions *options, const char *provider,
 
 #define READ(key, fallback) switches->key = read_number(&reader, #key, fallback)
   READ(leak_bytes, 0);
+  READ(leak_every, 1);
+  READ(leak_until, UNSET);
+  READ(cache_bytes, 0);
+  READ(cache_requests, 100);
+  READ(stall_copy_ms, 0);
   READ(leak_fd, 0);
   READ(leak_thread, 0);
   READ(leak_session_bytes, 0);
