@@ -166,7 +166,10 @@ def _rising_highs(values: Sequence[float], noise: float, allowed: Allowed) -> Ri
         # The second least, since one step must neither make a leak nor hide one.
         if min(paces) <= 0.5 or sorted(paces)[1] <= 1 or least <= noise / 8:
             continue
-        if amount <= noise + allowed(start, last) or (start <= _middle(values) and _slows(paces)):
+        ground = max(values[start:]) - max(values[: start + 1]) if swings else amount
+        if min(amount, ground) <= noise + allowed(start, last) or (
+            start <= _middle(values) and _slows(paces)
+        ):
             continue
         notable = least / (last - start)
         rose_at = [start, *(at for at in range(start + 1, last + 1) if highs[at] - highs[at - 1] > notable)]

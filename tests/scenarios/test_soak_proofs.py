@@ -32,7 +32,9 @@ def test_a_worker_that_stops_by_itself_has_stalled(project):
     while not (journal.exists() and b'"tick"' in journal.read_bytes()):
         assert core.poll() is None, core.communicate()
         time.sleep(0.05)
-    (worker,) = (each for each in psutil.Process(core.pid).children() if "orchestra._worker.main" in each.cmdline())
+    (worker,) = (
+        each for each in psutil.Process(core.pid).children() if "orchestra._worker.main" in each.cmdline()
+    )
     worker.suspend()
     time.sleep(3)
     worker.resume()
@@ -55,7 +57,7 @@ def test_the_request_to_stay_awake_ends_with_its_context(tmp_path):
 @pytest.mark.slow
 class TestPlantedFaults:
     def test_a_copy_that_holds_the_gil_is_a_latency(self, project, faulty):
-        keys = faulty(stall_copy_ms=3000, after_s=2) | {"memory": "device", "require": ["max < 1s"]}
+        keys = faulty(stall_copy_ms=3000, after_s=2) | {"require": ["max < 1s"]}
         outcome = project.run(SQUARE, run={"duration": 6, "warmup": 0}, **keys).expect(1)
         assert outcome.session["latency_s"]["max"] >= 3
         assert not outcome.said("suspended")

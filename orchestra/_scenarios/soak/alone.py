@@ -38,7 +38,7 @@ async def _turn(case: Case, session: Session, turn_s: float) -> list[Point]:
     points: list[Point] = []
     ticks = TickSum([session.name])
     tally, when = ticks.tallies[session.name], f"while {session.name} ran alone"
-    window = Window(name="running alone", duration_s=turn_s / _POINTS)
+    window = Window(name="running alone", purpose="warm-up", duration_s=turn_s / _POINTS)
     pace = windows.paces(case).get(session.name)
 
     def on_tick(tick: Tick) -> None:
