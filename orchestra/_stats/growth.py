@@ -154,7 +154,7 @@ def _rising_lows(values: Sequence[float], noise: float, allowed: Allowed) -> Ris
 
 
 def _rising_highs(values: Sequence[float], noise: float, allowed: Allowed) -> Rise | None:
-    """Find new highs in each quarter of the later half, of the end (a late start) or of the whole (stairs)."""
+    """Find new highs in each quarter of the later half, the end (a late start) or the whole (stairs)."""
     highs, last = _highs(values), len(values) - 1
     # Readings catch a cache nearer to full on some rounds than on others, which looks like new highs.
     lows = _lows(values, noise)[0]
