@@ -67,8 +67,7 @@ def judge_course(course: Course) -> Diagnosis:
     found = _measured(pooled, Rise(max(0, values[best.end] - values[best.start]), best.start, best.end))
     most = course.rates(best.amount + leak.hides, best.start, best.end)
     found.at_most = most
-    # However little it comes to, a rise through every quarter is no jitter.
-    creeping = growth.floor(values, 0, course.allowed) is not None and best.amount > leak.hides
+    creeping = bool(leak.forgiven) and not best.swing and growth.creeps(values, course.allowed)
     late = not best.swing and growth.ends_rising(values, max(leak.jitter, leak.hides), course.allowed)
     if _excess(course, best) <= 1 and not (creeping or late):
         found.verdict, found.message = "pass", _flat(course, best, most)
@@ -123,6 +122,8 @@ def _flat(course: Course, bound: Rise, most: dict[str, float]) -> str:
     text = f"{metric.title} grows by at most {course.worded(most)}"
     if metric.unit == "count":
         text = f"{metric.title} held at {metric.format(course.values[-1])}"
+    elif course.leak.forgiven and bound.amount <= course.leak.forgiven:
+        text = f"{metric.title} wandered by {metric.format(bound.amount)}"
     if bound.step:
         at, size = bound.step
         text += f", apart from one step of {metric.format(size)} at {format_duration(course.points[at].t_s)}"

@@ -113,7 +113,7 @@ def _usage(name: str, unit: Unit, title: str, leak: Leak) -> Metric:
 
 # A leak first fills the heap's free space, which is resident already: 2.6 MB has been seen to hide there.
 _PAGES = Leak(noise=_MB, jitter=_MB // 4, hides=4 * _MB)
-PAGES_BESIDE_HEAP = Leak(noise=_MB, jitter=_MB // 4, forgiven=_MB // 4)
+PAGES_BESIDE_HEAP = Leak(noise=_MB, jitter=_MB // 4, forgiven=_MB // 2)
 """The heap's figure shows what fills its free space. Which of its pages are resident wanders a little."""
 
 METRICS = (

@@ -57,6 +57,13 @@ def ends_rising(values: Sequence[float], noise: float, allowed: Allowed) -> bool
     return any(values[-1] - highs[start - half] > noise + allowed(start, last) for start in starts)
 
 
+def creeps(values: Sequence[float], allowed: Allowed) -> bool:
+    """Whether most readings of the later half rise, and add up to more than is allowed."""
+    half, last = _middle(values), len(values) - 1
+    rises = sum(after > before for before, after in itertools.pairwise(values[half:]))
+    return rises > (last - half) * 2 / 3 and values[last] - values[half] > allowed(half, last)
+
+
 def floor(values: Sequence[float], noise: float, allowed: Allowed) -> Rise | None:
     """Give growth that is past the allowance and goes on to the end, if there surely is any."""
     return _rising_lows(values, noise, allowed) or _rising_highs(values, noise, allowed)

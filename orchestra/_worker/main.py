@@ -169,7 +169,8 @@ class Worker:
     @answers(asked.ReadUsage)
     def usage(self, command: asked.ReadUsage) -> WorkerUsage:
         gc.collect()  # Garbage that awaits collection would look like growth.
-        return WorkerUsage(heap_bytes=heap_bytes(), device_bytes=self._device_bytes())
+        lanes = [lane for session in self._sessions.values() for lane in session.lanes]
+        return WorkerUsage(heap_bytes=heap_bytes(lanes), device_bytes=self._device_bytes())
 
     def _device_bytes(self) -> dict[str, int]:
         return {

@@ -172,6 +172,16 @@ def test_counts_are_held_to_the_same_proof(threads, verdict):
     assert judge_count(made(60, lambda i: 0, threads=threads), "threads").verdict == verdict
 
 
+def test_resident_memory_may_wander_beside_a_flat_heap_but_not_creep():
+    def judged(pages):
+        usages = (Usage(rss_bytes=10**8 + 4096 * pages(i), heap_bytes=10**7) for i in range(60))
+        return judge_memory(
+            [Point(t_s=i, requests=100 * i, usage=each) for i, each in enumerate(usages)]
+        ).verdict
+
+    assert (judged(lambda i: 16 * (i // 12)), judged(lambda i: 2 * i)) == ("pass", "inconclusive")
+
+
 def test_device_memory_that_leaks_in_pages_fails():
     points = [
         replace(point, usage=replace(point.usage, device_bytes=2**30 + 2**21 * (i // 4)))

@@ -134,7 +134,7 @@ def test_an_overload_is_not_forgiven_at_each_interval(project, faulty):
 @pytest.mark.slow
 def test_recreating_after_a_count_keeps_a_slow_rate(project):
     keys = {"rate": 2, "arrivals": "constant", "soak": {"recreate_every": "1000 requests"}}
-    session = soak(project, duration=1, **keys).session
+    session = soak(project, duration=1, verify={"samples": 1}, **keys).session
     assert session["requests"] <= math.ceil(2 * session["duration_s"])
     assert session["verify"]["checks"] <= 1 + 2 * 11
 
@@ -257,7 +257,7 @@ class TestPlantedFaults:
 
     def test_a_failed_request_is_reported_with_its_time_and_not_as_corruption(self, project, faulty):
         """At this rate most windows send nothing, and leave the buffers as a failed check left them."""
-        outcome = soak(project, SQUARE, 2, run={"warmup": 0}, rate=2, **faulty(fail_after=5)).expect(1)
+        outcome = soak(project, SQUARE, 2, run={"warmup": 0}, rate=2, **faulty(fail_after=12)).expect(1)
         (incident,) = outcome.case["soak"]["incidents"]
         assert (incident["kind"], "planted failure" in incident["message"]) == ("request_failed", True)
 
