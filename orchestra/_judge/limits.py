@@ -56,20 +56,20 @@ def judge(threshold: Threshold, session: SessionResult, peak_rss_bytes: int) -> 
 
 def samples_wanted(thresholds: Iterable[Threshold], shapes: int) -> int:
     """Give how many requests it takes to decide all of these, and a median."""
-    percentiles = [t.percentile for t in thresholds if t.percentile is not None]
+    one_a_request = (t for t in thresholds if t.timing in ("", "first_token"))
+    percentiles = [t.percentile for t in one_a_request if t.percentile is not None]
     # Lanes go round the shapes apart, so some shapes are a little behind.
-    return max(
-        *map(samples_needed, [50.0, *percentiles]), 2 * shapes * samples_needed(50) if percentiles else shapes
-    )
+    for_shapes = 2 * shapes * (samples_needed(50) if percentiles else 1)
+    return max(*map(samples_needed, [50.0, *percentiles]), for_shapes)
 
 
 def _needed_by_each_shape(threshold: Threshold) -> int:
     """A percentile is of all the shapes together, but each must have had enough for its own median."""
     if threshold.metric in _NOT_OF_SHAPES:
         return 0
-    return (
-        1 if threshold.percentile is None else min(samples_needed(50), samples_needed(threshold.percentile))
-    )
+    if threshold.percentile is None or threshold.timing:
+        return 1
+    return min(samples_needed(50), samples_needed(threshold.percentile))
 
 
 def _thin_shapes(threshold: Threshold, session: SessionResult) -> list[str]:
@@ -78,7 +78,7 @@ def _thin_shapes(threshold: Threshold, session: SessionResult) -> list[str]:
 
 def _shapes_that_miss(threshold: Threshold, session: SessionResult) -> Iterator[tuple[str, str]]:
     """Give the label and figure of each shape whose own latencies break a ceiling."""
-    if threshold.operator not in ("<", "<="):
+    if threshold.operator not in ("<", "<=") or threshold.timing:
         return
     for shape in session.by_shape:
         if not (shape.histogram and shape.latency_s):
