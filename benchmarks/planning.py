@@ -7,9 +7,10 @@ import statistics
 import subprocess
 import sys
 
-import harness
 import numpy as np
 import onnx
+
+import harness
 
 NODES = (12_500, 50_000, 200_000)
 ROUNDS = 3
@@ -37,7 +38,10 @@ def long_model(count):
         ]
     ends = [[onnx.helper.make_tensor_value_info(name, 1, ["batch", "length", 8])] for name in ("x", x)]
     weight = onnx.numpy_helper.from_array(np.eye(8, dtype="f"), "w")
-    onnx.save(onnx.helper.make_model(onnx.helper.make_graph(nodes, "long", *ends, [weight])), harness.WORK / "long.onnx")
+    onnx.save(
+        onnx.helper.make_model(onnx.helper.make_graph(nodes, "long", *ends, [weight])),
+        harness.WORK / "long.onnx",
+    )
     return harness.WORK / "long.onnx"
 
 
@@ -45,7 +49,9 @@ def main():
     checkouts = [harness.HERE.parent, *sys.argv[1:]]
     for count in NODES:
         command = [sys.executable, "-c", MEASURE, long_model(count)]
-        rounds = [[float(subprocess.check_output(command, cwd=each)) for each in checkouts] for _ in range(ROUNDS)]
+        rounds = [
+            [float(subprocess.check_output(command, cwd=each)) for each in checkouts] for _ in range(ROUNDS)
+        ]
         line = f"{count:>7,} nodes: {statistics.median(times[0] for times in rounds):.2f} s"
         if len(checkouts) > 1:
             line += f", {statistics.median(times[0] / times[1] for times in rounds):.2f} times the other's"

@@ -11,7 +11,7 @@ from orchestra._config.fitted import with_sizes
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session, dump
 from orchestra._engine.settings import Candidate
-from orchestra._protocol.preparer import PlanSession, TryInputs
+from orchestra._protocol.preparer import PlanSession, TryInputs, TrySent
 from orchestra._protocol.sessions import Opened, Planned
 
 
@@ -21,7 +21,12 @@ async def plan_and_try(run: Run, candidate: Candidate, opened: Opened) -> tuple[
     planned = await run.preparer.call(PlanSession(dump(config), request, opened))
     if not (planned.guessed_sizes and run.tries_guesses):
         return candidate, planned
-    if sizes := await _try(run, candidate, planned):
+    sizes = {}
+    with contextlib.suppress(CrashedError):  # A reference that dies is reported when the outputs are checked.
+        sizes = await run.preparer.call(
+            TryInputs(dump(config), planned.plan.translation, request.settings.name)
+        )
+    if sizes:
         candidate = replace(candidate, config=with_sizes(config, sizes))
         planned = await run.preparer.call(PlanSession(dump(candidate.config), request, opened))
     return candidate, planned
@@ -36,14 +41,10 @@ async def unless_guessed(run: Run, session: Session) -> AsyncIterator[None]:
     try:
         yield
     except FindingsError as error:
-        if error.verdict == "fail" and not (session.planned.guessed_sizes or session.job.program):
-            await _try(run, session.candidate, session.planned)
+        if error.verdict == "fail":
+            job = session.job
+            with contextlib.suppress(CrashedError):
+                await run.preparer.call(
+                    TrySent(dump(session.config), job.plan.translation, job.name, job.feeds.timed)
+                )
         raise
-
-
-async def _try(run: Run, candidate: Candidate, planned: Planned) -> dict[str, int]:
-    command = TryInputs(dump(candidate.config), planned.plan.translation, candidate.request.settings.name)
-    try:
-        return await run.preparer.call(command)
-    except CrashedError:  # A reference that dies is reported when the outputs are checked.
-        return {}

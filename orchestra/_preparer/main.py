@@ -13,7 +13,6 @@ from orchestra._protocol.answers import Feed, Feeds, Reference, Standard
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
 from orchestra._protocol.contract import Examined
-from orchestra._protocol.placement import Division
 from orchestra._protocol.probes import Step
 from orchestra._protocol.sessions import (
     Described,
@@ -40,6 +39,7 @@ AHEAD = (
     "numpy.random",
 )
 """What nearly every run needs, for a preparer that starts early."""
+_TRIED_KEYS = ("model", "dims", "inputs", "data", "custom_ops")
 
 
 class Preparer:
@@ -47,6 +47,7 @@ class Preparer:
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self._tried: dict[str, dict[str, int]] = {}
         self._model = functools.cache(self._read_model)
         self._examiners: dict[str, Examiner] = {}
 
@@ -114,13 +115,19 @@ class Preparer:
         from orchestra._preparer.trial import try_inputs
 
         model, shapes = self._model(command.config["model"]), command.translation.input_shapes
-        return try_inputs(model, _session(command.config), shapes, command.session, self._channel)
+        # The cases of a matrix mostly differ in settings that the trial does not depend on.
+        asked_of = repr([shapes, *(command.config[key] for key in _TRIED_KEYS)])
+        if asked_of not in self._tried:
+            config = _session(command.config)
+            self._tried[asked_of] = try_inputs(model, config, shapes, command.session, self._channel)
+        return self._tried[asked_of]
 
-    @answers(asked.DivideWork)
-    def divide_work(self, command: asked.DivideWork) -> Division:
-        from orchestra._preparer.placement.division import divide
+    @answers(asked.TrySent)
+    def try_sent(self, command: asked.TrySent) -> None:
+        from orchestra._preparer.trial import try_sent
 
-        return divide(self._model(command.source), command.shapes, command.assignment, command.provider)
+        model, shapes = self._model(command.config["model"]), command.translation.input_shapes
+        try_sent(model, _session(command.config), shapes, command.feeds, command.session, self._channel)
 
     @answers(asked.Seal)
     def seal(self, command: asked.Seal) -> None:

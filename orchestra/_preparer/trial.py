@@ -7,22 +7,24 @@ import re
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
 from orchestra._base.findings import RefusedError, refusal
 from orchestra._config.schema import SessionConfig
 from orchestra._preparer.inputs.axes.terms import Dimension, title
-from orchestra._preparer.inputs.fill import Fill
 from orchestra._preparer.inputs.guesses import Implied
-from orchestra._preparer.inputs.plan import Generated, InputPlan, Planner, plan_inputs
+from orchestra._preparer.inputs.plan import InputPlan, Planner, plan_inputs
 from orchestra._preparer.inputs.shapes import show
 from orchestra._preparer.inputs.values import make_feed
 from orchestra._preparer.model.graph import Model
 from orchestra._preparer.reference.outputs import reference_session
+from orchestra._protocol import tensors
+from orchestra._protocol.answers import Feed
 from orchestra._protocol.channel import Channel
 from orchestra._runtime.values import error_text, run_unbound
 
@@ -59,17 +61,17 @@ Change = dict[Dimension, int]
 
 
 class _Reference:
-    def __init__(self, model: Model, session: Any) -> None:
-        self._model, self._session = model, session
+    def __init__(self, session: Any) -> None:
+        self._session = session
         self._deadline = time.monotonic() + _SEARCH_S
 
     @property
     def left_s(self) -> float:
         return self._deadline - time.monotonic()
 
-    def objection(self, plan: InputPlan) -> str | None:
-        """Give the error for the plan's first inputs: empty if there is none, and None if time ran out."""
-        feed, options = make_feed(self._model, plan, 0, 0), ort.RunOptions()
+    def objection(self, feed: Mapping[str, tensors.Value]) -> str | None:
+        """Give the error for these inputs: empty if there is none, and None if time ran out."""
+        options = ort.RunOptions()
         options.log_severity_level = 4
         timer = threading.Timer(self.left_s, setattr, (options, "terminate", True))
         timer.start()
@@ -82,20 +84,42 @@ class _Reference:
         return ""
 
 
+def _open(model: Model, config: SessionConfig, name: str, channel: Channel) -> _Reference | None:
+    if model.info.contexts:
+        return None
+    channel.phase("loading the reference, to try the guessed inputs", name)
+    try:
+        session = reference_session(model.info.path, config.custom_ops)
+    except Exception:  # It says nothing of the guess, and is reported when the outputs are checked.
+        return None
+    channel.phase("trying the guessed inputs", name, "request")
+    return _Reference(session)
+
+
+def try_sent(
+    model: Model, config: SessionConfig, implied: Implied, sent: Sequence[Feed], name: str, channel: Channel
+) -> None:
+    """After a request has failed, refuse if the reference rejects values that were guessed for it."""
+    plan = plan_inputs(model, config, implied)
+    if not (plan.guessed_values and (reference := _open(model, config, name, channel))):
+        return
+    for feed in sent:
+        values = tensors.load(feed.path)
+        if (error := reference.objection(values)) != "":
+            if error and _values_matter(reference, plan, config, values, error):
+                raise _no_guess_fits(replace(plan, guessed_sizes={}), error, 0)
+            return
+
+
 def try_inputs(
     model: Model, config: SessionConfig, implied: Implied, name: str, channel: Channel
 ) -> dict[str, int]:
     """Give the sizes to use in place of the first guess, by title. Refuse if no guess fits."""
     plan = plan_inputs(model, config, implied)
-    if model.info.contexts or not (plan.guessed_sizes or plan.guessed_values):
+    if not (reference := _open(model, config, name, channel)):
         return {}
-    channel.phase("loading the reference, to try the guessed inputs", name)
-    try:
-        reference = _Reference(model, reference_session(model.info.path, config.custom_ops))
-    except Exception:  # It says nothing of the guess, and is reported when the outputs are checked.
-        return {}
-    channel.phase("trying the guessed inputs", name, "request")
-    if not (error := reference.objection(plan)):
+    first = make_feed(model, plan, 0, 0)
+    if not (error := reference.objection(first)):
         return {}
     planner, tries = Planner(model, config, implied), 0
     bases, objections = deque([(Change(), error)]), {_gist(error)}
@@ -106,29 +130,31 @@ def try_inputs(
             if (candidate := _planned(planner, sizes)) is None:
                 continue
             tries += 1
-            if (objection := reference.objection(candidate)) == "":
+            if (objection := reference.objection(make_feed(model, candidate, 0, 0))) == "":
                 return sizes
             if objection is None or tries >= _MOST_TRIES or reference.left_s <= 0:
                 break
             if _gist(objection) not in objections:  # It may have got further, with another size still wrong.
                 objections.add(_gist(objection))
                 bases.append((change, objection))
-    if set(plan.guessed_sizes.values()) <= {1} and len(objections) == 1:
-        # At most a batch was guessed, and it makes no difference. Nor may the values, beside the user's own.
-        given = config.data or config.inputs
-        if not plan.guessed_values or (given and reference.objection(_with_ones(plan)) == error):
-            return {}
+    only_a_batch = set(plan.guessed_sizes.values()) == {1} and len(objections) == 1
+    if only_a_batch and not _values_matter(reference, plan, config, first, error):
+        return {}
     raise _no_guess_fits(plan, error, tries)
 
 
-def _with_ones(plan: InputPlan) -> InputPlan:
-    first = plan.feeds[0]
-    ones = {
-        name: replace(source, fill=Fill(value=1))
-        for name in plan.guessed_values
-        if isinstance(source := first.sources[name], Generated)
-    }
-    return replace(plan, feeds=(replace(first, sources={**first.sources, **ones}),))
+def _values_matter(
+    reference: _Reference,
+    plan: InputPlan,
+    config: SessionConfig,
+    feed: Mapping[str, tensors.Value],
+    error: str,
+) -> bool:
+    """Say whether guessed values may be the cause. Beside the user's own, they must make a difference."""
+    if not (plan.guessed_values and (config.data or config.inputs or config.dims)):
+        return bool(plan.guessed_values)
+    guessed = {name: value for name in plan.guessed_values if isinstance(value := feed[name], np.ndarray)}
+    return reference.objection({**feed, **{name: np.ones_like(v) for name, v in guessed.items()}}) != error
 
 
 def _planned(planner: Planner, sizes: Mapping[str, int]) -> InputPlan | None:

@@ -96,6 +96,16 @@ class DivideWork(Command[Division]):
 
 
 @dataclass(frozen=True)
+class TrySent(Command[None]):
+    """Refuse if the reference rejects these feeds for values that were guessed."""
+
+    config: dict[str, Any]
+    translation: Translation
+    session: str
+    feeds: tuple[Feed, ...]
+
+
+@dataclass(frozen=True)
 class Seal(Command[None]):
     """Note in a compiled model what it was compiled for."""
 

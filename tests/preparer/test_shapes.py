@@ -184,3 +184,25 @@ def test_solving_undoes_any_stack_of_windows(layers, wanted):
     for span, stride in layers:
         size = terms.windows(size, span, stride)
     assert terms.evaluate(size, {"n": terms.solve(size, wanted, "n", {})}) == wanted
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'y = Einsum<equation = "ab,bc->ac">(x, w)',
+        """y = Loop(two, , x) <body = b (int64 i, bool go, float[] v) => (bool on, float[] u) {
+            on = Identity(go) u = MatMul(v, w) }>""",
+        """y = Scan<num_scan_inputs = 1, body = b (float[] row) => (float[] u) { u = MatMul(row, w) }>(x)""",
+    ],
+)
+def test_axes_are_followed_into_equations_and_loops(model_of, body):
+    model = model_of(f"g (float[3,K] x) => (float[] y) {{ {body} }}", w=(7, 7), two=2)
+    assert shapes(model)["x"] == (3, 7)
+
+
+def test_the_standard_attention_ties_its_past_and_its_mask(project):
+    graph = """(float[1,a,32] q, float[b,c,d,e] k, float[f,g,d,h] v, bool[i,j] m)
+        => (float[] y, float[] keys, float[] values) {
+        y, keys, values = Attention<q_num_heads = 2, kv_num_heads = 2>(q, q, q, m, k, v) }"""
+    found = shapes(read_model(project.folder / project.model(graph, opset=23)), dims={"a": 3, "d": 5})
+    assert (found["k"], found["v"], found["m"]) == ((1, 2, 5, 16), (1, 2, 5, 16), (3, 8))

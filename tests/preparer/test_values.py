@@ -78,3 +78,17 @@ def test_the_lengths_of_an_attention_agree_with_its_tensors(model_of, dims, tota
 def test_sizes_scales_and_rates_are_plausible(model_of, declared, expected):
     model = model_of(f"g (float[1,3,30,40] image, {declared}) => (float[1,3,30,40] y) {{ y = Relu(image) }}")
     assert valid_feed(model)[declared.split()[1]].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("dtype", "listed", "known"),
+    [
+        ("string", 'cats_strings = ["north", "south"]', {"north", "south"}),
+        ("int64", "cats_int64s = [30, 40]", {30, 40}),
+    ],
+)
+def test_a_category_is_one_that_the_model_knows(model_of, dtype, listed, known):
+    model = model_of(
+        f"g ({dtype}[40] x) => (float[40,2] y) {{ y = ai.onnx.ml.OneHotEncoder<{listed}, zeros = 0>(x) }}"
+    )
+    assert set(valid_feed(model)["x"].tolist()) == known

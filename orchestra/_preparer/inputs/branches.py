@@ -93,7 +93,7 @@ def branch_notes(name: str, switches: Sequence[Switch], values: Sequence[Any]) -
     ran, other = (
         f"{'then' if side else 'else'} branch ({_count(switch.branch(side))})" for side in (then, not then)
     )
-    shown = str(bool(values[0])).lower() if switch.test is None else f"{values[0]:g}"
+    shown = str(bool(values[0])).lower() if switch.test is None else f"{values[0]:.10g}"
     message = f"{name}: {shown} runs the {ran} of {which}; its {other} is neither timed nor checked"
     hint = f"To run that one, set {key}.value."
     yield Finding(code="branch", severity="info", key=key, message=message, hint=hint)

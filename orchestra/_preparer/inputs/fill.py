@@ -30,6 +30,8 @@ class Fill:
     tells_of: Axis | None = None
     """The value is whether this axis has any length."""
     masks: bool = False
+    among: tuple[int | str, ...] = ()
+    """The only values that the model knows."""
     keys: tuple[int | str, ...] = ()
     """For a map."""
 

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from orchestra._preparer.inputs import companions
 from orchestra._preparer.inputs.caches import Cache
 from orchestra._preparer.inputs.fill import Fill
-from orchestra._preparer.inputs.flow import MOVES_VALUES, SAME_SHAPE, Flow, Use, is_integer, words
+from orchestra._preparer.inputs.flow import (
+    MOVES_VALUES,
+    SAME_SHAPE,
+    SAME_VALUES,
+    Flow,
+    Use,
+    is_integer,
+    words,
+)
 from orchestra._preparer.model.walk import attribute
 from orchestra._protocol.tensors import ELEMENT_TYPES
 from orchestra.plugin import Tensor
@@ -76,6 +86,8 @@ _MOST_SCALES = 8
 def choose_fill(flow: Flow | None, tensor: Tensor, inputs: tuple[Tensor, ...], cache: Cache | None) -> Fill:
     if tensor.kind == "map":
         return Fill(keys=_vocabulary(flow, tensor), range=_plain(tensor).range)
+    if flow and tensor.kind == "tensor" and (known := _categories(flow, tensor)):
+        return Fill(among=known, reason="those that the model knows")
     if tensor.dtype == "string" or tensor.kind != "tensor":
         return _plain(tensor)
     fill = (
@@ -222,11 +234,25 @@ def _plain(tensor: Tensor) -> Fill:
 def _vocabulary(flow: Flow | None, tensor: Tensor) -> tuple[int | str, ...]:
     if flow is None:
         return ()
-    for use in flow.uses(tensor.name):
-        keys: list[int | str] = list(attribute(use.node, "int64_vocabulary", ()))
-        for word in attribute(use.node, "string_vocabulary", ()):
+    return _listed(flow.uses(tensor.name), "int64_vocabulary", "string_vocabulary")
+
+
+def _categories(flow: Flow, tensor: Tensor) -> tuple[int | str, ...]:
+    if tensor.dtype == "string":
+        uses = flow.uses(tensor.name, SAME_VALUES | {"StringNormalizer", "Tokenizer"})
+        return _listed(uses, "cats_strings", "keys_strings", "pool_strings")
+    if tensor.dtype in ("int32", "int64"):
+        return _listed(flow.uses(tensor.name, SAME_VALUES), "cats_int64s", "keys_int64s")
+    return ()
+
+
+def _listed(uses: Iterable[Use], *names: str) -> tuple[int | str, ...]:
+    """Give the first list that a node holds under one of these names."""
+    for use, name in itertools.product(uses, names):
+        found: list[int | str] = []
+        for item in attribute(use.node, name, ()):
             with contextlib.suppress(UnicodeDecodeError):  # Python can feed only the words that are UTF-8.
-                keys.append(word.decode())
-        if keys:
-            return tuple(keys)
+                found.append(item.decode() if isinstance(item, bytes) else item)
+        if found:
+            return tuple(found)
     return ()

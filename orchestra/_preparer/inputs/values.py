@@ -113,6 +113,8 @@ def _separate_rows(rows: NDArray[Any], dtype: str, fill: Fill, random: np.random
 
 
 def _draw(dtype: str, fill: Fill, shape: Sizes, random: np.random.Generator) -> NDArray[Any]:
+    if fill.among:
+        return np.array(fill.among, object)[random.integers(len(fill.among), size=shape)]
     if dtype == "string":
         return _WORDS[random.integers(len(_WORDS), size=shape)]
     low, high = fill.range or (0, 1)

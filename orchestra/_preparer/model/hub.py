@@ -15,6 +15,7 @@ from orchestra._base.cache import cache_dir
 from orchestra._base.findings import RefusedError, refusal
 from orchestra._preparer.model import files, genai
 from orchestra._preparer.model.walk import all_nodes
+from orchestra._system import system
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def _gather(fetched: Mapping[str, Path], folder: Path) -> Path:
                 partial.hardlink_to(source.resolve())
             except OSError:
                 shutil.copyfile(source, partial)
-            partial.replace(target)
+            system.replace(partial, target)
         except OSError as error:
             hint = "Set ORCHESTRA_CACHE_DIR to a folder that you can write to, on the same disk as HF_HOME."
             raise refusal(

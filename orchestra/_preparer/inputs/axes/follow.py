@@ -42,7 +42,7 @@ def _visit(graph: onnx.GraphProto, trace: Trace, branches: Mapping[str, bool], b
             if node.op_type == "If":
                 _choice(call, branches, budget)
             elif node.op_type in ("Loop", "Scan"):
-                _visit(call.attribute("body"), trace, branches, budget)
+                _first_iteration(call, branches, budget)
             else:
                 _apply(call)
         except _NOT_KNOWN:
@@ -77,6 +77,21 @@ def _is_small(shape: Form) -> bool:
 def _store(trace: Trace, name: str, value: Any) -> None:
     trace.values[name] = np.asarray(value, object)
     trace.shapes[name] = trace.values[name].shape
+
+
+def _first_iteration(call: Call, branches: Mapping[str, bool], budget: Iterator[int]) -> None:
+    body, shapes = call.attribute("body"), [call.maybe(slot) for slot in range(len(call.inputs))]
+    count = call.attribute("num_scan_inputs", 0)
+    axes = call.attribute("scan_input_axes") or [0] * count
+    steps: terms.Size = None
+    for slot, axis in enumerate(axes, len(shapes) - count):
+        sizes = list(shapes[slot] or ())
+        if sizes:
+            steps = call.equal(steps, sizes.pop(axis))
+            call.role(steps, "time")
+            shapes[slot] = tuple(sizes)
+    call.trace.shapes.update(zip((value.name for value in body.input), shapes, strict=True))
+    _visit(body, call.trace, branches, budget)
 
 
 def _choice(call: Call, branches: Mapping[str, bool], budget: Iterator[int]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from orchestra._preparer.inputs.axes import terms
 from orchestra._preparer.inputs.axes.layouts import Rule, broadcast
 from orchestra._preparer.inputs.axes.terms import Size
-from orchestra._preparer.inputs.axes.trace import Call, Form
+from orchestra._preparer.inputs.axes.trace import Call, Form, UnknownError
 
 KEEP_SHAPE = frozenset(
     """Abs Atan BatchNormalization BiasGelu Cast CastLike Ceil Celu Clip Cos CumSum DequantizeLinear Dropout
@@ -162,6 +162,40 @@ def multi_head_attention(call: Call) -> Form:
     return batch, tokens, (call.maybe(2) or (None,))[-1]
 
 
+def attention(call: Call) -> Form:
+    query = call.shape()
+    if call.node.domain == "com.microsoft":
+        if past := call.maybe(4):
+            call.equal(past[1], query[0])
+            call.equal(past[2], call.attribute("num_heads"))
+            call.equal(past[4], terms.divide(call.shape(1)[-1], 3 * call.attribute("num_heads")))
+        return (*query[:2], None)
+    keys = call.shape(1)
+    total, heads = keys[-2], keys[1] if len(keys) == 4 else call.attribute("kv_num_heads")
+    call.equal(keys[0], query[0])
+    for slot in (4, 5):
+        if past := call.maybe(slot):
+            new = call.shape(slot - 3)
+            call.equal(past[0], query[0])
+            call.equal(past[1], heads)
+            call.equal(past[3], new[3] if len(new) == 4 else terms.divide(new[2], heads))
+            total = terms.add(keys[-2], past[2])
+    if mask := call.maybe(3):
+        broadcast(call, mask, (query[0], 1, query[-2], total))
+    return (*query[:-1], None)
+
+
+def einsum(call: Call) -> Form:
+    operands, result = call.attribute("equation").decode().replace(" ", "").split("->")
+    if "." in operands:
+        raise UnknownError
+    sizes: dict[str, Size] = {}
+    for slot, letters in enumerate(operands.split(",")):
+        for letter, size in zip(letters, call.shape(slot), strict=True):
+            (sizes[letter],) = broadcast(call, (sizes.get(letter, 1),), (size,))
+    return tuple(sizes[letter] for letter in result)
+
+
 RULES: dict[str, Rule] = {
     **dict.fromkeys(_ELEMENTWISE, elementwise),
     **dict.fromkeys(("MatMul", "MatMulInteger", "QLinearMatMul", "DynamicQuantizeMatMul"), matmul),
@@ -172,6 +206,8 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("LSTM", "GRU", "RNN", "DynamicQuantizeLSTM"), recurrent),
     "GatherBlockQuantized": packed_gather,
     "Gemm": gemm,
+    "Einsum": einsum,
+    "Attention": attention,
     "ConvTranspose": transposed_convolution,
     "STFT": stft,
     "GroupQueryAttention": grouped_attention,
