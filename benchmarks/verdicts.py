@@ -107,11 +107,9 @@ def main():
     right = [trial for trial in found if trial.kind == RIGHT]
     report_right(right, entrants, providers)
     report_faults([trial for trial in found if trial.kind != RIGHT])
-    wolves, large_misses = sum(t.cried_wolf for t in found), sum(t.missed and t.large for t in found)
-    print(
-        f"{passed(right)} of {len(right)} right answers pass, {wolves} fail; {large_misses} large faults missed"
-    )
-    return int(bool(wolves or large_misses or passed(right) < 0.9 * len(right)))
+    wolves, escaped = sum(t.cried_wolf for t in found), sum(t.missed and t.large for t in found)
+    print(f"{passed(right)} of {len(right)} right answers pass, {wolves} fail; {escaped} large faults missed")
+    return int(bool(wolves or escaped or passed(right) < 0.9 * len(right)))
 
 
 if __name__ == "__main__":
