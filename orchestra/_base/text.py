@@ -17,6 +17,8 @@ from orchestra.plugin import Finding
 _FILE_RANKS = {"utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1}
 _FILE_RANKS |= {"utf_32_le": 2, "utf_32_be": 2, "utf_16_le": 3, "utf_16_be": 3}
 _LOG_RANKS = {"utf_8": 0, "cp1252": 1, "utf_16_le": 2}
+# A line that starts as UTF-16 ends as it does, unless it goes on for too long to have been that.
+_LOG_LINE = re.compile(rb"(?:([^\0\n]\0(?:..){0,4095}?)\n\0|(?![^\0\n]\0.{0,8190}\Z)([^\n]*)\n)", re.DOTALL)
 
 
 class Decoded(NamedTuple):
@@ -41,8 +43,17 @@ def decode_file(data: bytes) -> Decoded | None:
     return decoded._replace(text=decoded.text.removesuffix("\x1a").lstrip("\ufeff"))
 
 
+def split_log(data: bytes) -> tuple[list[bytes], bytes]:
+    """Give a child's whole lines, and what is left. In UTF-16 a newline's byte can be half of a letter."""
+    lines, start = [], 0
+    while match := _LOG_LINE.match(data, start):
+        lines.append(match[1] or match[2] or b"")
+        start = match.end()
+    return lines, data[start:]
+
+
 def decode_log_line(line: bytes) -> str:
-    """Read one line of a child's log, split off at a newline byte. On Windows the runtime logs in UTF-16."""
+    """Read one line of a child's log. On Windows the runtime logs in UTF-16."""
     line = line.removeprefix(b"\0")  # The second half of the UTF-16 newline before it.
     decoded = _decode(line, _LOG_RANKS)
     return decoded.text if decoded else repr(line)[2:-1]

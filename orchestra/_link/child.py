@@ -16,7 +16,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from orchestra._base.codec import decode
 from orchestra._base.findings import CrashedError, FindingsError, RefusedError, StoppedError, refusal
-from orchestra._base.text import decode_log_line
+from orchestra._base.text import decode_log_line, split_log
 from orchestra._base.units import format_duration
 from orchestra._config.schema import RunConfig
 from orchestra._link.adopted import AdoptedProcess
@@ -283,7 +283,7 @@ class Child:
         rest = b""
         with contextlib.suppress(*_PIPE_ERRORS):
             async for chunk in process.stderr:
-                *lines, rest = (rest + chunk).split(b"\n")
+                lines, rest = split_log(rest + chunk)
                 rest = rest[:_LONGEST_LOG_LINE_BYTES]
                 for line in lines:
                     self._logged(line[:_LONGEST_LOG_LINE_BYTES])

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra._base.text import decode_file, decode_log_line
+from orchestra._base.text import decode_file, decode_log_line, split_log
 
 SHORT = ["ab\n", "señor\n", "naïve_*\r\n", "# °C\n[run]\n", '[sessions.a]\nmodel = "aÉb.onnx"\n']
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
@@ -29,3 +29,18 @@ def test_any_bytes_make_a_log_line(line):
 def test_a_coloured_log_reads_line_by_line(encoding):
     log = "\x1b[1;31m[E:onnxruntime] no C:\\Иван\\m.onnx\x1b[m\r\n5 µs\r\n"
     assert [decode_log_line(line) for line in log.encode(encoding).split(b"\n")] == log.split("\n")
+
+
+@given(st.integers(1, 40))
+def test_a_log_in_both_encodings_is_split_only_at_its_newlines(chunk_bytes):
+    """The first byte of 上 in UTF-16 is a newline's."""
+    log = b"plain\n" + "[W] é上网\n[E] 上\n".encode("utf-16-le") + "5 µs\n".encode()
+    read, rest = [], b""
+    for start in range(0, len(log), chunk_bytes):
+        lines, rest = split_log(rest + log[start : start + chunk_bytes])
+        read += map(decode_log_line, lines)
+    assert (read, rest) == (["plain", "[W] é上网", "[E] 上", "5 µs"], b"")
+
+
+def test_a_stray_nul_does_not_hold_back_the_log():
+    assert len(split_log(b"a\0\n" + b"more\n" * 2000)[0]) == 2001

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 import signal
 import sys
 import time
@@ -75,10 +76,11 @@ def finish(core):
     return Outcome(core.returncode, stdout, stderr)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 turns the overflow into SIGFPE")
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="only x86 traps this division")
 def test_a_native_crash_names_the_signal_and_the_phase(project):
     outcome = project.run(DIVIDE, inputs={"x": {"value": -(2**31)}, "by": {"value": -1}})
-    assert "killed by SIGFPE while running the first request" in outcome.expect(3).said("crash")
+    cause = r"died of an integer .* \(0xc000009[45]\)" if sys.platform == "win32" else "killed by SIGFPE"
+    assert re.search(f"{cause} while running the first request", outcome.expect(3).said("crash"))
     assert "last log lines" in outcome.said("crash")
 
 

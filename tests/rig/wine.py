@@ -13,7 +13,6 @@ from rig.cache import Unavailable, cached, find_tool, require_linux_x86_64, run
 
 ROOT = Path(__file__).resolve().parents[2]
 LOADER = Path("/usr/lib/wine/wine64")
-SERVER = Path("/usr/lib/wine/wineserver64")
 
 _INSTALL = ["apt-get", "install", "--yes", "--no-install-recommends", "wine", "wine64", "binutils"]
 _PYTHON = "python=3.11"
@@ -25,7 +24,8 @@ _OVERRIDES = (
     "mscoree,mshtml=;winemenubuilder.exe,winedbg.exe=d;ucrtbase,msvcp140,msvcp140_1,msvcp140_2,"
     "msvcp140_atomic_wait,vcruntime140,vcruntime140_1,concrt140=n,b"
 )
-_LINGER_S = 20
+# It lasts until its pipe closes, as this process ends. Wine's services end a few seconds later.
+_KEEP_DESKTOP = "import ctypes, os; ctypes.windll.user32.GetDesktopWindow(); print(flush=True); os.read(0, 1)"
 
 
 def windows_path(path) -> str:
@@ -37,6 +37,7 @@ class Wine:
 
     def __init__(self, folder: Path):
         self.folder = folder
+        self._keeper = None
         # Each of Python's own variables would hide a fault, or name a folder of Linux's packages.
         self.environment = {
             **{name: value for name, value in os.environ.items() if not name.startswith("PYTHON")},
@@ -48,13 +49,17 @@ class Wine:
         }
 
     def start(self):
-        """Start Wine's services apart from any command, whose pipes they would hold open."""
-        self._quietly(SERVER, f"--persistent={_LINGER_S}", check=False)  # It fails if one is running.
-        self._quietly(LOADER, "cmd", "/c", "exit")
+        """Start Wine's services and desktop apart from any command, whose pipes they would hold open."""
+        if self._keeper is None:
+            self.quietly("cmd", "/c", "exit")
+            command = [LOADER, self.folder / "python/python.exe", "-c", _KEEP_DESKTOP]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+            self._keeper = subprocess.Popen(command, env=self.environment, start_new_session=True, **pipes)
+            self._keeper.stdout.readline()
 
-    def _quietly(self, *command, check=True):
+    def quietly(self, *command):
         null = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        subprocess.run(command, env=self.environment, check=check, start_new_session=True, **null)
+        subprocess.run([LOADER, *command], env=self.environment, check=True, start_new_session=True, **null)
 
     def call(self, *command, cwd=None) -> int:
         """Run a Windows program, and give its exit status. Python there cannot write to a file of Linux's."""
@@ -121,7 +126,7 @@ def _build(folder):
     for name in ("lib", "bin"):  # Laid out for Linux. To Wine, the first would hide `Lib`.
         shutil.rmtree(folder / "python" / name, ignore_errors=True)
     (folder / "prefix").mkdir()
-    Wine(folder).check("winecfg", "-v", "win10")
+    Wine(folder).quietly("winecfg", "-v", "win10")
     # Rust's libraries, such as pydantic's, take random numbers from a DLL that Wine 8 lacks.
     library = folder / "prefix/drive_c/windows/system32/bcryptprimitives.dll"
     if not library.exists():
