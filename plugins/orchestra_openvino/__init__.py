@@ -19,7 +19,7 @@ from orchestra.plugin import (
     Translation,
     hookimpl,
 )
-from orchestra_openvino import devices, installation, precision, properties, reshape, rules
+from orchestra_openvino import code_page, devices, installation, precision, properties, reshape, rules
 from orchestra_openvino.options import OPTIONS, PASSED_ON, RUNTIME_NAME, as_text
 
 
@@ -48,6 +48,7 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
     return [
         *devices.check_presence(target, host),
         *findings,
+        *code_page.check(model, host),
         *precision.check(settings, target, config),
         *reshape.check(settings, model),
         *rules.check_flavour(settings, target),

@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 from orchestra.plugin import Host, ProviderSetup
+from orchestra_openvino import code_page
 from orchestra_openvino.options import RUNTIME_NAME
 
 GET_BUILT_IN = 'install onnxruntime-openvino in an environment of its own and name it with python = "..."'
@@ -69,7 +70,7 @@ def _plugin() -> ProviderSetup:
 
 
 def _built_in() -> ProviderSetup:
-    facts = {"flavour": "built-in", **_versions("onnxruntime-openvino", "openvino")}
+    facts = {"flavour": "built-in", **_versions("onnxruntime-openvino", "openvino"), **code_page.facts()}
     environment = {}
     # The Windows wheel holds no OpenVINO libraries, and looks for those of the `openvino` package on PATH.
     if platform.system() == "Windows" and (openvino := _package_folder("openvino")):
