@@ -12,21 +12,20 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if sys.platform == "win32" else "bin")
 
-PYTEST = "python -m pytest -n auto --dist worksteal"
-# What bears on the system. The rest of the suite would take half an hour under Wine.
+IN_PARALLEL = "-n auto --dist worksteal"
+# What bears on the system. Each command takes several times longer under Wine, so the rest is left out.
 ON_WINDOWS = """
     tests/system tests/base tests/config tests/protocol/test_tensors_and_codec.py
     tests/cli/test_report_command.py tests/commands/test_conformance_files.py tests/engine/test_library.py
     tests/engine/test_faults.py::test_a_native_crash_names_the_signal_and_the_phase
     tests/engine/test_faults.py::test_a_request_that_never_ends_is_killed[loop]
-    tests/commands/test_compare.py::test_a_side_that_crashes_is_named
 """
 # Each has the extra that it needs, and its commands, in which no argument holds a space.
 TASKS = {
     "run": ("", ["orchestra run configs/npu.toml"]),
-    "test": ("dev", [f"{PYTEST} -m not(slow)"]),
-    "test-slow": ("dev", [f"{PYTEST} -m slow"]),
-    "test-windows": ("dev", [f"python -m rig.wine -m pytest -n auto -p no:cacheprovider {ON_WINDOWS}"]),
+    "test": ("dev", [f"python -m pytest {IN_PARALLEL} -m not(slow)"]),
+    "test-slow": ("dev", [f"python -m pytest {IN_PARALLEL} -m slow"]),
+    "test-windows": ("dev", [f"python -m rig.wine -m pytest {IN_PARALLEL} -p no:cacheprovider {ON_WINDOWS}"]),
     "lint": (
         "dev",
         [

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import tomllib
@@ -65,10 +66,12 @@ class Wine:
         """Run a Windows program, and give its exit status. Python there cannot write to a file of Linux's."""
         self.start()
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with subprocess.Popen([LOADER, *command], env=self.environment, cwd=cwd, **pipes) as process:
-            while data := process.stdout.read1():
-                sys.stdout.buffer.write(data)
-                sys.stdout.flush()
+        process = subprocess.Popen([LOADER, *command], env=self.environment, cwd=cwd, **pipes)
+        # Not until the end of the pipe, which a process that the program left behind could hold for ever.
+        copier = threading.Thread(target=_show, args=[process.stdout.fileno()], daemon=True)
+        copier.start()
+        process.wait()
+        copier.join(timeout=5)
         return process.returncode
 
     def check(self, *command):
@@ -101,6 +104,13 @@ class Wine:
     def openvino(self) -> Path:
         """The python.exe of an environment that holds Intel's own build of ONNX Runtime."""
         return self.interpreter("openvino", _OPENVINO)
+
+
+def _show(descriptor):
+    with open(1, "wb", closefd=False) as screen:
+        while data := os.read(descriptor, 2**16):
+            screen.write(data)
+            screen.flush()
 
 
 def wine() -> Wine:

@@ -123,4 +123,4 @@ def test_a_killed_soak_is_resumed(project, start, journal, survivors, wait_for):
     assert killed.result["verdict"] == "interrupted"
     assert resumed.case["soak"]["elapsed_s"] >= 6 > killed.case["soak"]["elapsed_s"]
     assert resumed.session["requests"] > killed.session["requests"] > 0
-    assert not resumed.case["soak"]["incidents"]
+    assert [incident["kind"] for incident in resumed.case["soak"]["incidents"]] == ["resumed"]

@@ -32,6 +32,21 @@ def test_the_installed_command_runs_the_npu_config(project):
     )
 
 
+def test_a_language_model_generates(project):
+    untimed = ["--requests", 4, "--set", "require=[]"]
+    session = project.orchestra("run", ROOT / "configs/llm.toml", *untimed, "--json").expect(0).session
+    assert session["generation"]["new_tokens"] > 0
+    assert session["verify"]["verdict"] == "pass"
+
+
+def test_a_comparison_freezes_and_thaws_each_side(project):
+    model = project.model()
+    outcome = project.orchestra(
+        "compare", model, model, "--max-slowdown", "1000%", "--set", "threads=1", "--json"
+    )
+    assert outcome.expect(0).result["comparison"]["loaded_together"]
+
+
 def test_every_path_may_hold_spaces_accents_and_chinese(project, monkeypatch):
     (home := project.folder / "Zoë 王 小明").mkdir()
     for name in ("TMP", "TEMP", "ORCHESTRA_CACHE_DIR"):
@@ -47,25 +62,27 @@ def test_every_path_may_hold_spaces_accents_and_chinese(project, monkeypatch):
 
 def test_intels_own_build_runs_in_its_own_environment(project, intel):
     (project.folder / "a modèle").mkdir()
-    session = project.run(model=project.model(name="a modèle/m.onnx"), **intel).expect(0).session
+    project.model(name="a modèle/m.onnx")
+    session = project.run(model="a modèle/m.onnx", **intel).expect(0).session
     assert (session["provider"], session["runtime_version"]) == ("openvino", "1.24.1")
     assert session["verify"]["verdict"] == "pass"
 
 
 def test_a_path_that_intels_build_cannot_open_is_explained(project, intel):
     outcome = project.run(model=project.model(name="模型.onnx"), **intel)
-    print(outcome.status, outcome.findings)
-    assert "code page" in outcome.said("code_page")
+    assert 'lacks "模型"' in outcome.said("code_page")
 
 
-def test_a_leak_of_a_kilobyte_a_request_fails(project, customize):
-    customize(LEAK.replace("BYTES", "1024"), "worker")
+@pytest.mark.parametrize("leak", [0, 1024])
+def test_a_soak_fails_only_with_a_leak(project, customize, leak):
+    if leak:
+        customize(LEAK.replace("BYTES", str(leak)), "worker")
     session = {"model": project.model(), "threads": 1, "rate": 200}
     config = project.config(run={"duration": 20}, soak={"interval": 0.3}, sessions={"s": session})
-    outcome = project.orchestra("run", config, "--json")
-    diagnoses = outcome.case["soak"]["diagnoses"]
-    assert diagnoses["memory"]["verdict"] == "fail", diagnoses
-    assert diagnoses["memory"]["per_request"] == pytest.approx(1024, rel=0.5)
+    diagnoses = project.orchestra("run", config, "--json").case["soak"]["diagnoses"]
+    assert (diagnoses["memory"]["verdict"] == "fail") == bool(leak), diagnoses
+    if leak:
+        assert diagnoses["memory"]["per_request"] == pytest.approx(leak, rel=0.5)
     assert "held at 0" not in diagnoses["descriptors"]["message"]
 
 
