@@ -1,12 +1,13 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from orchestra._cli import common
+from orchestra._cli import common, lab
 
 
 def _share(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
@@ -56,6 +57,7 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | N
 @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Set a key, on both sides.")
 @common.strict_option
 @common.out_option
+@lab.options
 @common.json_option
 def command(a: str, b: str, as_json: bool, **options: Any) -> int:
     """Is B slower than A? Each is a config, a model or a run folder."""
@@ -71,11 +73,17 @@ def command(a: str, b: str, as_json: bool, **options: Any) -> int:
         else common.load(source, {"duration": None, "requests": None, **flags})
         for source in (a, b)
     )
+    where = lab.where(options)
     request = Request(**options)
     stored = [isinstance(side, Stored) for side in (first, second)]
     if all(stored) and any([*flags.values(), request.round_s, request.round_requests]):
         raise click.UsageError(
             "both sides are stored runs, so a flag that changes a run has nothing to change"
         )
-    result, shown = common.watch(lambda *watch: compare(first, second, request, *watch))
+    work = partial(compare, first, second, request)
+    if where:
+        from orchestra._lab import commands
+
+        work = partial(commands.compare, where, first, second, request)
+    result, shown = common.watch(work)
     return common.show(result, as_json=as_json, shown=shown)

@@ -15,6 +15,7 @@ from orchestra._cli import (
     compile,
     faults,
     init,
+    lab,
     perf_test,
     plan,
     plugin,
@@ -49,14 +50,14 @@ def cli() -> None:
     """
 
 
-for module in (run, plan, init, verify, compare, compile, report, perf_test, providers, plugin, schema):
+for module in (run, plan, init, verify, compare, compile, report, perf_test, providers, lab, plugin, schema):
     cli.add_command(module.command)
 
 
 def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     stdout = streams.guard()
-    if len(sys.argv) > 2 and sys.argv[1] in _WITH_CHILDREN and "--help" not in sys.argv:
+    if len(sys.argv) > 2 and sys.argv[1] in _WITH_CHILDREN and not {"--help", "--lab"} & {*sys.argv}:
         start_early()
     try:
         status = _status()

@@ -82,10 +82,10 @@ def _write(report: bytes, out: Path, run: Path) -> None:
 
 def _belongs_to_a_run(out: Path, run: Path) -> bool:
     """Say whether `out` is one of a run's own files. An earlier report in a run folder is not."""
-    from orchestra._store.folder import CHECKPOINT, EVENTS, LOCK, RESULT
+    from orchestra._store.folder import CHECKPOINT, EVENTS, LOCK, POSTINGS, RESULT
 
     target = Path(os.path.realpath(out))
-    reserved = ("config.toml", "log.jsonl", CHECKPOINT, EVENTS, LOCK, RESULT)
+    reserved = ("config.toml", "log.jsonl", CHECKPOINT, EVENTS, LOCK, POSTINGS, RESULT)
     own_files = [run / name for name in reserved] if run.is_dir() else [run]
     for own in own_files:
         with contextlib.suppress(OSError):

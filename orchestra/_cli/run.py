@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from orchestra._cli import common
+from orchestra._cli import common, lab
 
 
 @click.command("run")
@@ -14,11 +14,13 @@ from orchestra._cli import common
 @common.config_options
 @common.strict_option
 @common.out_option
+@lab.options
 @click.option("--resume", is_flag=True, help="Finish the soak in --out, or in a run folder given as CONFIG.")
 @common.json_option
 def command(source: str, strict: bool, out: Path | None, resume: bool, as_json: bool, **flags: Any) -> int:
     """Measure and judge a config, or a model with no config."""
     from orchestra._commands.run import execute
+    from orchestra._store.folder import POSTINGS
 
     if resume and out is None:
         if not Path(source).is_dir():
@@ -27,5 +29,15 @@ def command(source: str, strict: bool, out: Path | None, resume: bool, as_json: 
             )
         out, source = Path(source), str(Path(source, "config.toml"))
     config = common.load(source, flags)
-    result, shown = common.carry_out(partial(execute, out=out, resume=resume), config, strict=strict)
+    where, work = lab.where(flags), partial(execute, out=out, resume=resume)
+    if resume and out and (where or (out / POSTINGS).exists()):
+        lab.require_dask()
+        from orchestra._lab import resuming
+
+        work = partial(resuming.resume, where, out=out)
+    elif where:
+        from orchestra._lab.commands import each_case
+
+        work = partial(each_case, where, "run", out=out)
+    result, shown = common.carry_out(work, config, strict=strict)
     return common.show(result, as_json=as_json, shown=shown)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from orchestra._cli import common
+from orchestra._cli import common, lab
 
 if TYPE_CHECKING:
     from orchestra._config.loading import Config
+    from orchestra._lab.commands import Where
     from orchestra._result.run import Result
     from orchestra.plugin import Finding
 
@@ -26,6 +27,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--junit", type=_FILE, help="Also write the result there, as JUnit XML.")
 @common.strict_option
 @common.out_option
+@lab.options
 @common.json_option
 def command(
     source: str,
@@ -45,7 +47,7 @@ def command(
         _check_writable(junit)
     try:
         config = _load(source, flags)
-        result, shown = _verify(config, locate=locate, known=known, strict=strict, out=out)
+        result, shown = _verify(config, lab.where(flags), locate=locate, known=known, strict=strict, out=out)
     except RefusedError as error:
         result = Result(command="verify", source=source, verdict=error.verdict, findings=list(error.findings))
         shown = []
@@ -69,7 +71,7 @@ def _load(source: str, flags: dict[str, Any]) -> Config:
 
 
 def _verify(
-    config: Config, *, locate: bool, known: Path | None, strict: bool, out: Path | None
+    config: Config, where: Where | None, *, locate: bool, known: Path | None, strict: bool, out: Path | None
 ) -> tuple[Result, list[Finding]]:
     from orchestra._base.findings import refusal
 
@@ -84,12 +86,22 @@ def _verify(
             raise refusal("usage", "--locate takes a model or a config, not a folder", hint=hint)
         listed = read_known(known) if known else Known()
         config = replace(config, warnings=(*config.warnings, *listed.warnings))
+        if where:
+            from orchestra._lab.commands import each_test
+
+            return common.carry_out(partial(each_test, where, known=listed, out=out), config, strict=strict)
         return common.carry_out(partial(execute_suite, known=listed, out=out), config, strict=strict)
 
     from orchestra._commands.verify import verify
 
     if known:
         raise refusal("usage", "--known takes effect only with a folder of test cases")
+    if where:
+        from orchestra._lab.commands import each_case
+
+        return common.carry_out(
+            partial(each_case, where, "verify", out=out, locate=locate), config, strict=strict
+        )
     return common.carry_out(partial(verify, out=out, locate=locate), config, strict=strict)
 
 

@@ -63,6 +63,7 @@ class ListFiles(Command[list[str]]):
     """Give the model's own file, and then those that it refers to."""
 
     source: str
+    generates: bool
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ from orchestra._system.interface import HeldError
 from orchestra.plugin import Finding
 
 EVENTS, RESULT, CHECKPOINT, LOCK = "events.jsonl", "result.json", "checkpoint.json", ".lock"
+POSTINGS = "lab.json"
+"""Only in a lab's run: which machine has which case."""
 
 DEFAULT_PARENT = "orchestra-runs"
 _PATIENCE_S = 0.5

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
 from orchestra._protocol.conformance import OUTCOMES
-from orchestra._report.content import phrases
+from orchestra._report.content import machines, phrases
 from orchestra._report.content.findings import MOST_ALIKE
+from orchestra._report.content.labels import prefixed
 from orchestra._report.document import Block, Mark, Remark, Remarks, Section, Table, section
 from orchestra._result.run import CaseResult, Result
 
@@ -33,13 +35,21 @@ def reason(case: CaseResult) -> str:
 def described(result: Result, *, brief: bool) -> tuple[list[Block], list[Section]]:
     """Give the summary and the sections. In brief, the failures that `--known` expects are only counted."""
     cases = result.cases
+    tables = [
+        replace(_by_operator(part.cases), caption=name) for name, part in machines.by_peers(result).items()
+    ]
     if brief:
-        return [_by_operator(cases), _unmatched([c for c in cases if c.verdict != "pass"], brief)], []
+        return [*tables, _unmatched([c for c in cases if c.verdict != "pass"], brief)], []
     unmatched = _unmatched([case for case in cases if case.outcome != "match"], brief)
-    return [], [section("Cases that do not match", unmatched), section("By operator", _by_operator(cases))]
+    return [], [section("Cases that do not match", unmatched), section("By operator", *tables)]
 
 
 def totals(result: Result) -> list[str]:
+    parts = machines.by_peers(result).items()
+    return [prefixed(name, line) for name, part in parts for line in _totals(part)]
+
+
+def _totals(result: Result) -> list[str]:
     counts = Counter(case.outcome for case in result.cases)
     outcomes = ", ".join(f"{counts[name]:,} {_label(name)}" for name in OUTCOMES if counts[name])
     session = next((session for case in result.cases for session in case.sessions.values()), None)

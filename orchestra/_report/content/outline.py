@@ -10,6 +10,7 @@ from orchestra._report.content import (
     conformance,
     findings,
     judgements,
+    machines,
     phrases,
     sections,
     shipping,
@@ -17,8 +18,8 @@ from orchestra._report.content import (
     studies,
 )
 from orchestra._report.content.labels import prefixed, stand_in
-from orchestra._report.content.overview import overview
 from orchestra._report.content.placement import placement
+from orchestra._report.content.overview import conditions, overview
 from orchestra._report.document import Block, Document, Notes, Remark, Remarks, Section, section
 from orchestra._result.run import CaseResult, Result
 from orchestra.plugin import Finding
@@ -51,6 +52,8 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
     )
     if suite:
         summary, parts = conformance.described(result, brief=brief)
+    elif machines.by_machine(result):
+        summary, parts = _of_a_lab(result, brief=brief)
     elif planned:
         summary, parts = [sections.plan(result)], [sections.given(result), sections.tensors(result)]
     elif brief:
@@ -59,6 +62,7 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
         summary, parts = [*overview(leading), *steps.summary(leading)], _details(result, leading)
     parts.append(section("Notes", notes))
     if not brief:
+        parts.append(machines.hosts(result))
         parts += (
             [sections.about(result)] if suite or planned else [sections.given(result), sections.about(result)]
         )
@@ -80,7 +84,20 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
 
 def _leading(result: Result) -> list[CaseResult]:
     """Give the cases that a report leads with: of a matrix the best, and never a session's baseline."""
-    return shipping.matrix_cases(result)[:1] or [case for case in result.cases if not case.alone]
+    parts = machines.by_peers(result).values()
+    best = [case for part in parts for case in shipping.matrix_cases(part)[:1]]
+    return best or [case for case in result.cases if not case.alone]
+
+
+def _of_a_lab(result: Result, *, brief: bool) -> tuple[list[Block], list[Section]]:
+    leading = _leading(result)
+    summary = [*machines.side_by_side(result), Notes(conditions(leading))]
+    if brief:
+        focused = replace(result, cases=leading)
+        summary += studies.interference(focused).blocks
+        return summary, [studies.profile(focused, brief=True), studies.compared(result)]
+    matrix = studies.matrix(result)  # The summary has it already, by machine.
+    return summary, [part for part in _details(result, leading) if part != matrix]
 
 
 def _brief(result: Result, leading: list[CaseResult]) -> tuple[list[Block], list[Section]]:

@@ -33,7 +33,8 @@ Cells = dict[str, object]
 def render(result: Result) -> str:
     rows = [row for case in result.cases or [CaseResult()] for row in _rows(result, case)]
     settings = dict.fromkeys(f"matrix.{key}" for case in result.cases for key in case.settings)
-    columns = [*_COLUMNS, *settings]
+    in_lab = ["machine"] if any(case.machine for case in result.cases) else []
+    columns = [*_COLUMNS, *in_lab, *settings]
     text = io.StringIO()
     # Unquoted, a name could start a cell of its own where the spreadsheet also splits at semicolons.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
@@ -52,6 +53,7 @@ def _rows(result: Result, case: CaseResult) -> Iterator[Cells]:
         "case_verdict": case.verdict if result.cases else "",
         "outcome": case.outcome,
         "rank": case.rank,
+        "machine": case.machine,
         "problems": "; ".join(problems),
         **{f"matrix.{key}": _setting(value) for key, value in case.settings.items()},
     }

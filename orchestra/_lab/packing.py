@@ -1,0 +1,173 @@
+"""Making a config fit to travel: its files listed by hash, and its paths relative to a job's folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import anyio
+import tomllib
+
+from orchestra._base.digests import file_digest
+from orchestra._base.findings import RefusedError, refusal, under
+from orchestra._config.loading import Config
+from orchestra._config.tables import WRITTEN_FILES, absolute, resolved
+from orchestra._config.writing import to_toml
+from orchestra._engine.run import Run
+from orchestra._lab.messages import Side
+from orchestra._protocol.preparer import ListFiles
+
+Keys = tuple[str | int, ...]
+
+_MACHINES_OWN = ("python", "library")
+_PROBE = "a/b"
+_MODEL_SUFFIXES = (".onnx", ".ort")
+_REFERS_TO_A_FILE = (b"\x0a\x08location", b"ep_cache_context")
+"""One of these is in any model with external weights or compiled code."""
+_ALWAYS_BESIDE = "genai_config.json"
+_BLOCK_BYTES = 2**20
+
+
+class Sources:
+    """The client's files. Each is read once in a run, however many jobs need it."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.by_digest: dict[str, Path] = {}
+        self._digests: dict[Path, str] = {}
+        self._models: dict[tuple[str, bool], list[Path]] = {}
+
+    def digest(self, path: Path) -> str:
+        if path not in self._digests:
+            try:
+                self._digests[path] = digest = file_digest(path)
+            except OSError as error:
+                raise refusal("file_unreadable", f"cannot read {path}: {error.strerror}") from None
+            self.by_digest[digest] = path
+        return self._digests[path]
+
+    async def of_model(self, source: str, *, generates: bool) -> list[Path]:
+        """Give the model's own file, and then the others that it needs."""
+        if (key := (source, generates)) not in self._models:
+            if generates or await anyio.to_thread.run_sync(_needs_parsing, source, abandon_on_cancel=True):
+                found = [*map(Path, await self.run.preparer.call(ListFiles(source, generates)))]
+            else:
+                found = [Path(source)]
+            self._models[key] = [*found, *filter(Path.is_file, [found[0].with_name(_ALWAYS_BESIDE)])]
+        return self._models[key]
+
+
+def _needs_parsing(source: str) -> bool:
+    """Spare a model that holds its own weights a parse, which would take as much memory as it has bytes."""
+    if not os.path.isfile(source):  # noqa: PTH113 - never raises
+        return True
+    try:
+        with Path(source).open("rb") as file:
+            end = b""
+            while block := file.read(_BLOCK_BYTES):
+                if any(mark in block or mark in end + block[:32] for mark in _REFERS_TO_A_FILE):
+                    return True
+                end = block[-32:]
+    except OSError:
+        return True  # The preparer says what is wrong with it.
+    return False
+
+
+class Parcel:
+    """The files of one job. Those that lie together on the client do so on the machine."""
+
+    def __init__(self, sources: Sources) -> None:
+        self.spellings: dict[str, str] = {}
+        """What the user calls each file and folder, by its name in the job's folder."""
+        self._sources = sources
+        self._roots: dict[Path, str] = {}
+        self._paths: dict[str, Path] = {}
+
+    async def hashed(self) -> dict[str, str]:
+        def hash_all() -> dict[str, str]:
+            digest = self._sources.digest
+            return {name: "" if path.is_dir() else digest(path) for name, path in self._paths.items()}
+
+        return await anyio.to_thread.run_sync(hash_all, abandon_on_cancel=True)
+
+    async def side(self, config: Config, tests: Iterable[Path] | None = None) -> Side:
+        """Pack a config with no matrix. With `tests`, its model is a tree, of which only those folders go."""
+        tables = tomllib.loads(to_toml(config))
+        tables["run"] = {key: v for key, v in tables["run"].items() if key in config.run.model_fields_set}
+        for name, session in tables["sessions"].items():
+            try:
+                await self._pack(session, Path(config.base_dir), tests)
+            except RefusedError as error:
+                raise RefusedError(*under(f"sessions.{name}", error.findings)) from None
+        return Side(source=config.source, tables=tables, warnings=config.warnings)
+
+    async def _pack(self, session: dict[str, Any], base_dir: Path, tests: Iterable[Path] | None) -> None:
+        # The loader alone knows which keys are paths: they are those that it would make absolute.
+        as_paths = dict(_texts(resolved(_changed(session, lambda *_: _PROBE), base_dir)))
+        packed: dict[Keys, str] = {}
+        for keys, text in _texts(session):
+            if keys[-1] in WRITTEN_FILES and "session_options" in keys:
+                message = "would write a file that stays on the machine"
+                raise refusal("not_for_a_lab", message, key=f"session_options.{keys[-1]}", hint="Remove it.")
+            if keys[-2:-1] == ("options",):
+                if self._is_file_option(str(keys[-1]), path := absolute(text, base_dir)):
+                    packed[keys] = self._add(path, [Path(path)])
+            elif (
+                as_paths.get(keys, _PROBE) == _PROBE
+                or keys[-1] in _MACHINES_OWN
+                or text.startswith("builtin:")
+            ):
+                continue
+            elif tests is not None and keys == ("model",):
+                packed[keys] = self._add(text, [Path(text), *(f for test in tests for f in _within(test))])
+            elif keys[-1] == "model" or text.lower().endswith(_MODEL_SUFFIXES):
+                files = await self._sources.of_model(text, generates=bool(session.get("generate")))
+                packed[keys] = self._add(text, files)
+            else:
+                packed[keys] = self._add(text, [Path(text), *_within(Path(text))])
+        session.update(_changed(session, packed.get))
+
+    def _is_file_option(self, key: str, path: str) -> bool:
+        """A folder, such as a provider's cache, is the machine's own."""
+        options = (option for each in self._sources.run.described.values() for option in each.info.options)
+        takes_path = any(key in (o.name, *o.aliases) and o.type in ("path", "any") for o in options)
+        return takes_path and os.path.isfile(path)  # noqa: PTH113 - never raises
+
+    def _add(self, spelling: str, paths: list[Path]) -> str:
+        """Give the name of the first. One that is missing here is missing there, and is refused as ever."""
+        paths = [Path(os.path.normpath(path)) for path in paths]
+        root = Path(os.path.commonpath([path.parent for path in paths]))
+        folder = self._roots.setdefault(root, f"files/{len(self._roots)}")
+        names = [f"{folder}/{path.relative_to(root).as_posix()}" for path in paths]
+        self._paths |= {
+            n: path for n, path in zip(names, paths, strict=True) if path.is_file() or path.is_dir()
+        }
+        self.spellings |= {folder: str(root), names[0]: spelling}
+        return names[0]
+
+
+def _within(folder: Path) -> Iterator[Path]:
+    """Give everything under a folder but what is hidden, which no reader of data looks at."""
+    for name, folders, files in os.walk(folder, followlinks=True):
+        here = Path(name)
+        loops = {each for each in folders if here.resolve().is_relative_to((here / each).resolve())}
+        folders[:] = [each for each in folders if each not in loops and not each.startswith(".")]
+        yield from (here / each for each in (*folders, *files) if not each.startswith("."))
+
+
+def _texts(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:
+    if isinstance(value, str):
+        yield keys, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(item, (*keys, key))
+
+
+def _changed(value: Any, change: Callable[[Keys, str], str], keys: Keys = ()) -> Any:
+    if isinstance(value, dict):
+        return {key: _changed(item, change, (*keys, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_changed(item, change, (*keys, index)) for index, item in enumerate(value)]
+    return change(keys, value) if isinstance(value, str) else value

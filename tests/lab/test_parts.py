@@ -1,0 +1,96 @@
+"""What needs no scheduler."""
+
+import hashlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestra._base.findings import RefusedError
+from orchestra._lab.messages import OwnPaths, Piece, inside
+from orchestra._lab.shelf import Shelf
+from orchestra._lab.work import _use_own_paths
+
+PARTS = st.sampled_from(["..", ".", "", "a", "C:", "\\", "..\\a", "é", "\0", "~"])
+
+
+@given(st.lists(PARTS, max_size=5).map("/".join))
+def test_a_name_from_elsewhere_stays_inside_its_folder_or_is_refused(name):
+    folder = Path("folder").absolute()
+    try:
+        path = inside(folder, name)
+    except RefusedError as error:
+        assert error.findings[0].code == "bad_name"
+    else:
+        assert folder in path.resolve().parents and ".." not in name.split("/")
+
+
+def test_a_job_cannot_put_a_file_outside_its_folder(tmp_path):
+    shelf, digest = Shelf(tmp_path / "files"), hashlib.sha256(b"x").hexdigest()
+    shelf.add(Piece(digest, 0, b"x", True))
+    for name in ("../escaped", str(tmp_path / "escaped")):
+        with pytest.raises(RefusedError):
+            shelf.lay_out({name: digest}, tmp_path / "job")
+    shelf.lay_out({"a/b": digest, "empty": ""}, tmp_path / "job")
+    assert (tmp_path / "job/a/b").read_bytes() == b"x" and (tmp_path / "job/empty").is_dir()
+    assert not (tmp_path / "escaped").exists()
+
+
+def test_a_file_is_kept_only_whole_and_a_repeated_piece_changes_nothing(tmp_path):
+    shelf, digest = Shelf(tmp_path), hashlib.sha256(b"abcdef").hexdigest()
+    shelf.add(Piece(digest, 0, b"abcdeX", True))
+    assert shelf.lacks([digest]) == [digest]
+    for offset, data in ((0, b"ab"), (2, b"cd"), (2, b"cd"), (4, b"ef"), (4, b"ef")):
+        shelf.add(Piece(digest, offset, data, data == b"ef"))
+    assert (tmp_path / digest).read_bytes() == b"abcdef"
+
+
+def test_a_machines_interpreter_serves_only_its_own_provider():
+    session = {"provider": "vitisai", "if_missing": [{"device": "NPU"}, {"provider": "cpu"}]}
+    assert not list(_use_own_paths("s", session, OwnPaths(python={"vitisai": "/vendor/python"})))
+    pythons = [table["python"] for table in (session, *session["if_missing"])]
+    assert pythons == ["/vendor/python", "/vendor/python", sys.executable]
+
+
+@pytest.mark.parametrize(("asked", "used", "warnings"), [(__file__, __file__, 0), ("/gone.so", "/own.so", 1)])
+def test_a_library_that_the_config_names_is_replaced_only_where_it_is_missing(asked, used, warnings):
+    session = {"provider": "generic", "library": asked}
+    assert len(list(_use_own_paths("s", session, OwnPaths(library={"generic": "/own.so"})))) == warnings
+    assert session["library"] == used
+
+
+def test_a_run_outside_a_lab_imports_no_dask(project):
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "orchestra",
+        "run",
+        project.model(),
+        "--requests",
+        "5",
+    ]
+    imported = subprocess.run(
+        command, cwd=project.folder, capture_output=True, encoding="utf-8", check=True
+    ).stderr
+    assert "orchestra._commands.run" in imported
+    assert not [name for name in ("dask", "distributed", "tornado", "orchestra._lab") if name in imported]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["run", "builtin:resnet", "--on", "all"], "needs --lab"),
+        (["run", "builtin:resnet", "--lab", "nowhere"], "is not a lab's folder"),
+        (["lab", "start", "new", "--listen", "127.0.0.1:http"], "takes HOST or HOST:PORT"),
+        (["lab", "join", "new", "--name", "../up"], "--name"),
+        (["lab", "join", "new", "--name", "a", "--python", "opnvino=python"], 'Did you mean "openvino"?'),
+    ],
+)
+def test_bad_usage_is_refused_and_makes_nothing(project, arguments, words):
+    assert words in project.orchestra(*arguments).expect(2).stderr
+    assert not list(project.folder.iterdir())
