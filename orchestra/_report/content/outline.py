@@ -18,8 +18,8 @@ from orchestra._report.content import (
     studies,
 )
 from orchestra._report.content.labels import prefixed, stand_in
-from orchestra._report.content.placement import placement
 from orchestra._report.content.overview import conditions, overview
+from orchestra._report.content.placement import placement
 from orchestra._report.document import Block, Document, Notes, Remark, Remarks, Section, section
 from orchestra._result.run import CaseResult, Result
 from orchestra.plugin import Finding
