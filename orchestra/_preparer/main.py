@@ -23,6 +23,7 @@ from orchestra._providers.presence import host_findings
 from orchestra._providers.provider import load_provider, named
 from orchestra._result.outputs import OutputCheck
 from orchestra._result.steps import Continuation
+from orchestra._result.outputs import Layer, OutputCheck
 from orchestra.plugin import Finding, ModelInfo, Plan
 
 if TYPE_CHECKING:
@@ -263,12 +264,21 @@ class Preparer:
             self._model(command.config["model"]),
             _session(command.config),
             command.job,
-            command.precision,
+            command.standard,
             Path(command.scratch),
             progress,
         )
         self._search = search(bench, Path(command.folder))
         return advance(self._search, None)
+
+    @answers(asked.ChartLayers)
+    def chart_layers(self, command: asked.ChartLayers) -> list[Layer]:
+        from orchestra._preparer.locate.layers import chart_layers
+
+        standard = command.standard
+        progress = functools.partial(self._channel.phase, "comparing the layers", standard.session)
+        models = self._model(standard.model), self._model(standard.reference_model)
+        return chart_layers(*models, command.feeds, standard.custom_ops, progress)
 
     @answers(asked.LocateNext)
     def locate_next(self, command: asked.LocateNext) -> Step:

@@ -20,7 +20,7 @@ from orchestra._protocol.sessions import (
     SessionJob,
     Signature,
 )
-from orchestra._result.outputs import OutputCheck
+from orchestra._result.outputs import Layer, OutputCheck
 from orchestra.plugin import Finding, Plan, Precision, Translation
 
 
@@ -205,9 +205,15 @@ class Locate(Command[Step]):
 
     config: dict[str, Any]
     job: SessionJob
-    precision: Precision
+    standard: Standard
     scratch: str
     folder: str
+
+
+@dataclass(frozen=True)
+class ChartLayers(Command[list[Layer]]):
+    standard: Standard
+    feeds: tuple[Feed, ...]
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ class Location:
     tensor: str = ""
     difference: str = ""
     cause: str = ""
-    """`node`, `combination` or `amplified`."""
+    """`node`, `combination` or `amplified`; or `rounding`, which names no node."""
     also_wrong: list[str] = field(default_factory=list)
     vanishes_when_exposed: bool = False
     folder: str | None = None
@@ -63,8 +63,22 @@ class Location:
     """Of each node in the saved case."""
     fails_alone: bool = False
     reason: str = ""
+    agrees: bool = False
+    """Whether the provider, run afresh, agreed with the CPU provider on this model."""
     probes: int = 0
     crashes: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Layer:
+    """How a conversion's tensor compares with the original's, whose node made it."""
+
+    node: str
+    operator: str
+    tensor: str
+    snr_db: float
+    snr_before_db: float
+    """The worst of the charted tensors that lead to it."""
 
 
 @dataclass(kw_only=True)
@@ -89,3 +103,4 @@ class VerifyResult:
     evidence: str | None = None
     """Where the failing inputs were saved, relative to the run folder."""
     location: Location | None = None
+    layers: list[Layer] = field(default_factory=list)

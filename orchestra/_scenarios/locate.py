@@ -8,7 +8,9 @@ from pathlib import Path
 from orchestra._base.findings import CrashedError, FindingsError, StoppedError
 from orchestra._engine.case import Case
 from orchestra._engine.session import Session, dump
-from orchestra._protocol.preparer import Locate, LocateNext
+from orchestra._engine.standard import standard
+from orchestra._judge.layers import decibels, worst_layers
+from orchestra._protocol.preparer import ChartLayers, Locate, LocateNext
 from orchestra._protocol.probes import Probe
 from orchestra._protocol.worker import Load, Open, Record, Unload
 from orchestra._result.outputs import Location
@@ -21,6 +23,9 @@ _MOST_NAMED = 5
 async def locate(case: Case) -> None:
     """Find the node at fault in each session that has failed. Nothing here changes a verdict."""
     for session in case.sessions:
+        charted = await _chart_layers(case, session)
+        if session.result.verify.verdict != "fail" and charted:
+            continue
         if session.result.verify.verdict != "fail":
             message = "no output was found to be wrong, so there is nothing to locate"
             case.note(session, [Finding(code="nothing_to_locate", severity="info", message=message)])
@@ -35,7 +40,36 @@ async def locate(case: Case) -> None:
         await prober.close()
         with case.editing(session) as result:
             result.verify.location = location = replace(location, probes=prober.count, crashes=prober.crashes)
-        case.note(session, _findings(location))
+        if not (charted and location.agrees):  # The chart says where the difference comes from.
+            case.note(session, _findings(location))
+
+
+async def _chart_layers(case: Case, session: Session) -> bool:
+    """Follow the error through a model that is checked against another one, and tell whether that was done."""
+    other = next((each for each in case.sessions if each.name == session.config.checks.against), None)
+    if other is None or other.config.model == session.config.model:
+        return False
+    try:
+        layers = await case.run.preparer.call(ChartLayers(standard(session, other), session.job.feeds.checked))
+        reason = "the two models share no tensor's name"
+    except StoppedError:
+        raise
+    except FindingsError as error:
+        layers, reason = [], error.findings[0].message
+    if not layers:
+        case.note(session, [_warning("no_layers", f"the layers were not charted: {reason}")])
+        return False
+    with case.editing(session) as result:
+        result.verify.layers = layers
+    message = f"no layer differs from session {other.name}'s, on the CPU provider"
+    if worst := worst_layers(layers, 1):
+        first = worst[0]
+        message = (
+            f'most accuracy is lost at {first.operator} "{first.node}": the signal-to-noise ratio goes from '
+            f"{decibels(first.snr_before_db)} to {decibels(first.snr_db)}, with both models on the CPU provider"
+        )
+    case.note(session, [Finding(code="accuracy_lost", severity="info", message=message)])
+    return True
 
 
 async def _search(case: Case, session: Session, prober: _Prober) -> Location:
@@ -49,7 +83,7 @@ async def _search(case: Case, session: Session, prober: _Prober) -> Location:
     command = Locate(
         config=dump(session.config),
         job=replace(session.job, plan=session.planned.plan),  # The model as it was before any compiling.
-        precision=session.planned.precision,
+        standard=standard(session),
         scratch=str(case.new_folder()),
         folder=str(run.folder.path / saved),
     )
@@ -98,6 +132,8 @@ class _Prober:
 
 
 def _findings(found: Location) -> list[Finding]:
+    if found.cause == "rounding":
+        return [_warning("rounding_builds_up", f"no node is wrong: {found.reason}")]
     findings = [
         _located(found) if found.node else _warning("not_located", f"no node was located: {found.reason}")
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 import shutil
@@ -15,7 +16,12 @@ import onnx
 
 from orchestra._base.findings import refusal
 from orchestra._config.schema import SessionConfig
-from orchestra._judge.outputs import compare
+from orchestra._judge.outputs import Yardsticks, compare
+from orchestra._judge.checks import coarsest
+from orchestra._preparer.reference.examiner import Examiner
+from orchestra._preparer.reference.rounding import EXACT, rounding
+from orchestra._preparer.reference.study import Studies, Study
+from orchestra._result.outputs import OutputCheck
 from orchestra._preparer.inputs.convert import to_numpy, write_data_set
 from orchestra._preparer.inputs.plan import plan_inputs
 from orchestra._preparer.inputs.values import expected_outputs, make_feed
@@ -24,7 +30,7 @@ from orchestra._preparer.model.graph import Model, fed_inputs, parse_type, read_
 from orchestra._preparer.plan import translate
 from orchestra._preparer.reference.outputs import reference_session
 from orchestra._protocol import tensors
-from orchestra._protocol.answers import Feed
+from orchestra._protocol.answers import Feed, Reference, Standard, Tolerance
 from orchestra._protocol.probes import Probe
 from orchestra._protocol.sessions import SessionJob
 from orchestra._protocol.tensors import Packed, Value
@@ -48,7 +54,7 @@ class Bench:
         model: Model,
         config: SessionConfig,
         job: SessionJob,
-        precision: Precision,
+        standard: Standard,
         scratch: Path,
         on_progress: Callable[[], object],
     ) -> None:
@@ -65,39 +71,58 @@ class Bench:
         self._model = model
         self._config = config
         self._job = job
-        self._precision = precision
+        self.precision = standard.precision
+        self._standard = replace(standard, tolerances={n: _each_answer(t) for n, t in standard.tolerances.items()})
+        self._examiner = Examiner(self._standard, model, model, on_progress)
+        self._study_at: Callable[[Precision], Study] = lambda arithmetic: Study(precision=self.precision, rounding=EXACT)
         self._scratch = scratch
         self._on_progress = on_progress
         self._types: dict[str, onnx.TypeProto] = {}
         self._numbers = itertools.count()
 
-    def differences(self, actual: Values, expected: Values) -> dict[str, str]:
-        """What is wrong with each tensor that is out of tolerance."""
-        checks = {
+    def checks(self, actual: Values, expected: Values, rounding_at: Precision | None = None) -> dict[str, OutputCheck]:
+        """Judge each tensor as the session would. With `rounding_at`, go only by that precision's noise."""
+        study = self._study_at(coarsest(self._standard.arithmetic, rounding_at or "fp32"))
+        return {
             name: compare(
                 to_numpy(value),
                 to_numpy(expected[name]),
-                self._config.checks.tolerance(name),
-                self._precision,
+                Tolerance() if rounding_at else _each_answer(self._config.checks.tolerance(name)),
+                study.precision,
+                yardsticks=Yardsticks(noise=study.noise(name)),
             )
             for name, value in actual.items()
             if name not in self.unstable
         }
-        return {name: check.reason for name, check in checks.items() if check.verdict == "fail"}
+
+    def differences(self, actual: Values, expected: Values, rounding_at: Precision | None = None) -> dict[str, str]:
+        """What is wrong with each tensor that is out of tolerance."""
+        return _reasons(self.checks(actual, expected, rounding_at))
 
     def wrong_outputs(self, feed: Feed) -> Probing[dict[str, str]]:
         """Of the model as it is."""
-        inputs = tensors.load(feed.path)
+        inputs, stem = tensors.load(feed.path), str(self._scratch / f"whole-{next(self._numbers)}")
         expected, again = self._cpu(self._model.info.path, inputs, runs=2)
         self.unstable |= set(self.differences(again, expected))
-        return self.differences((yield from self._ask(self._job.plan, inputs)), expected)
+        reference = Reference(path=f"{stem}.reference", unstable=tuple(self.unstable))
+        tensors.save(stem, inputs)
+        tensors.save(f"{stem}.reference", expected)
+        tensors.save(f"{stem}.answer", (yield from self._ask(self._job.plan, inputs)))
+        return _reasons(self._examiner.judge(f"{stem}.answer", Feed(label="", path=stem), reference))
 
     def trace(self, feed: Feed, nodes: Iterable[int]) -> None:
-        self.reference = tensors.load(feed.path)
+        inputs = tensors.load(feed.path)
         names = [name for index in nodes for name in self.graph.writes[index]]
-        first, again = self._cpu(*self._write(self.graph.piece(names), self.reference), runs=2)
-        self.reference |= first
+        first, again = self._cpu(*self._write(self.graph.piece(names), inputs), runs=2)
+        self.reference = inputs | first
         self.unstable |= set(self.differences(again, first))
+        studies = Studies(self._model, self._config.custom_ops, names, self._on_progress)
+
+        def study(arithmetic: Precision) -> Study:
+            precision, bits = coarsest(self.precision, arithmetic), rounding(arithmetic, self._model)
+            return studies.study(inputs, precision, bits, exact=lambda: {n: to_numpy(v) for n, v in first.items()})
+
+        self._study_at = functools.cache(study)
 
     def on_cpu(self, piece: Piece, values: Values) -> dict[str, Value]:
         return self._cpu(*self._write(piece, values), runs=1)[0]
@@ -189,6 +214,15 @@ class Bench:
         if error := (yield Probe(plan=plan, feed=feed, answer_path=str(answer), fresh=fresh)):
             raise NoAnswerError(error)
         return tensors.load(answer)
+
+
+def _each_answer(tolerance: Tolerance) -> Tolerance:
+    """Leave out the limits that hold over all the data."""
+    return replace(tolerance, top1=None, kl=None)
+
+
+def _reasons(checks: Mapping[str, OutputCheck]) -> dict[str, str]:
+    return {name: check.reason for name, check in checks.items() if check.verdict == "fail"}
 
 
 def _tensor(name: str, value: Value) -> onnx.TensorProto | None:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestra._judge.checks import coarsest
+from orchestra._preparer.model.wiring import is_heavy
 from orchestra._preparer.locate.bench import Bench, NoAnswerError, Probing, Values
 from orchestra._preparer.locate.pieces import Piece
 from orchestra._protocol.probes import Step
 from orchestra._result.outputs import Location
 
 _MOST_PRUNED = 24  # Dropping nodes one at a time costs a load each.
+_STEADY_GROWTH = 2.0  # A node that multiplies the error by more, in units of noise, amplifies it.
 _AGREES = (
     "in a new session, with no binding, the provider agrees with the CPU provider on this model. "
     "So the difference comes from the recorded outputs or the other session, from the buffers, "
@@ -44,7 +47,7 @@ def search(bench: Bench, folder: Path) -> Probing[Location]:
                 return (yield from _Search(bench, tuple(wrong)).run(folder))
     except NoAnswerError as error:
         return Location(reason=str(error))
-    return Location(reason=_AGREES)
+    return Location(reason=_AGREES, agrees=True)
 
 
 class _Search:
@@ -52,10 +55,15 @@ class _Search:
         self.bench, self.graph, self.wrong = bench, bench.graph, wrong
         self.live = self.graph.ordered(self.graph.piece(wrong).nodes)
         self.vanishes = False
+        self.rounding = ""
+        """How rounding alone accounts for the error, if it does."""
         self._tried: dict[Piece, dict[str, str]] = {}
 
     def run(self, folder: Path) -> Probing[Location]:
-        suspect = (yield from self._by_exposing()) or (yield from self._by_cutting())
+        suspect = yield from self._by_exposing()
+        if self.rounding:
+            return Location(cause="rounding", reason=self.rounding)
+        suspect = suspect or (yield from self._by_cutting())
         found = suspect and (yield from self._smallest(suspect))
         if suspect and suspect.seen and not found:  # It went wrong only because tensors were exposed.
             suspect = yield from self._by_cutting()
@@ -109,9 +117,37 @@ class _Search:
         if not diverged:
             return None
         faulty = [index for index in diverged if self._wrong_for_its_inputs(index, seen)]
+        self.rounding = self._by_rounding(actual, diverged, faulty)
+        if self.rounding:
+            return None
         first = next((index for index in faulty or diverged if self._matters(index, seen)), None)
         first = (faulty or diverged)[0] if first is None else first
         return _Suspect(first, not faulty, tuple(index for index in faulty if index != first), seen)
+
+    def _by_rounding(self, actual: Values, diverged: list[int], faulty: list[int]) -> str:
+        """Say how rounding accounts for every tensor, or nothing if some node stands out."""
+        bench, reference = self.bench, self.bench.reference
+        within = f"each of {len(actual):,} tensors is as close as rounding"
+        checks = bench.checks(actual, reference, bench.precision)
+        if all(check.verdict != "fail" for check in checks.values()):
+            return f"{within} at {bench.precision} leaves it, so the limits ask for more than that precision gives"
+        heavy = [index for index in self.live if is_heavy(self.graph.nodes[index])] or self.live
+        # A lower precision shows all through a model, and a wrong node does not.
+        if len(set(heavy) & set(faulty)) >= max(2, len(heavy) / 2):
+            for lower in ("fp16", "bf16"):
+                if coarsest(bench.precision, lower) != bench.precision and not bench.differences(actual, reference, lower):
+                    return f"{within} at {lower} leaves it, so the provider seems to compute in that"
+        if faulty:
+            return ""
+
+        def noises(names: Iterable[str]) -> float:
+            found = (checks[name] for name in names if name in checks)
+            return max(((c.rms_error or 0.0) / c.noise for c in found if c.noise), default=0.0)
+
+        first = diverged[0]
+        if 0 < noises(self.graph.writes[first]) <= _STEADY_GROWTH * noises(self.graph.reads[first]):
+            return f'each is right for its inputs, and small errors build up until "{self._name(first)}"'
+        return ""
 
     def _wrong_for_its_inputs(self, node: int, seen: Values) -> bool:
         try:
