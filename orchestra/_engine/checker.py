@@ -15,7 +15,7 @@ from orchestra._judge.standing import Standing
 from orchestra._protocol.answers import Answer, Feed, Reference
 from orchestra._protocol.preparer import FindVacuous, JudgeAnswer, SaveEvidence, WriteBolderFeeds
 from orchestra._protocol.worker import Collect, CollectWatched
-from orchestra._result.outputs import OutputCheck, VerifyResult
+from orchestra._result.outputs import OWN_REFERENCE, OutputCheck, VerifyResult
 from orchestra._result.verdicts import worst
 
 _NOT_YET = "the run ended before any output was checked"
@@ -66,11 +66,10 @@ class Checker:
         feeds = self._session.job.feeds.checked
         self._references = found = await self._references_for(feeds)
         self._standing.vacuous = await self._vacuous()
-        source = (
-            "recorded outputs" if any(each.recorded for each in found) else "the CPU provider, unoptimised"
-        )
+        source = "recorded outputs" if any(each.recorded for each in found) else OWN_REFERENCE
         with self._editing() as result:
             result.reference = f"session {self._other.name}" if self._other else source
+            result.against = self._other.name if self._other else ""
             result.precision, result.rejected = self.standard.precision, any(each.rejected for each in found)
 
     async def _vacuous(self) -> dict[str, str]:

@@ -83,7 +83,7 @@ def compare_rows(
             )
             return replace(check, verdict="fail", reason=reason)
     missing, extra = np.delete(np.arange(len(expected)), want), np.delete(np.arange(len(actual)), got)
-    if not (unmatched := missing.size + extra.size):
+    if not (missing.size or extra.size):
         return check
     counts = f"{missing.size} of the reference's {len(expected)} rows are missing, and {extra.size} are extra"
     lost, gained, twin_unmatched = np.zeros(missing.size, bool), np.zeros(extra.size, bool), 0
@@ -96,7 +96,8 @@ def compare_rows(
     few = max(missing.size, extra.size) <= _MOST_BORDERLINE * len(expected)
     if few and lost.all() and gained.all():
         return replace(check, reason=f"{counts}, each of them borderline")
-    if unmatched <= twin_unmatched or _tied_for_last(actual[extra], expected, missing):
+    unexplained = int((~lost).sum() + (~gained).sum())
+    if 2 * unexplained <= twin_unmatched or _tied_for_last(actual[extra], expected, missing):
         reason = f"{counts}, which rounding or a tie could explain, and so could a fault"
         return replace(check, verdict="inconclusive", reason=reason)
     side, row = (

@@ -6,8 +6,10 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, geometric_mean
 
+from orchestra._result.outputs import OWN_REFERENCE
 from orchestra._result.run import CaseResult, Ranking
 from orchestra._result.session import Interference, SessionResult
+from orchestra.plugin import Finding
 
 # An interval covers the noise within one process. Layout and the host's load differ between processes too.
 _PROCESS_SPREAD = math.log(1.05)
@@ -20,7 +22,8 @@ def rank(cases: Sequence[CaseResult]) -> Ranking:
     unranked = {case.id: reason for case in cases if (reason := _why_unranked(case))}
     ranked = [case for case in cases if case.id not in unranked]
     metric = _metric(ranked or cases)
-    figures = {case.id: _figure(case, metric) for case in ranked}
+    left_out = _yardsticks(cases)
+    figures = {case.id: _figure(case, metric, left_out) for case in ranked}
     ranked.sort(key=lambda case: figures[case.id][0], reverse=metric != "p50_s")
     floor = _SEARCH_SPREAD if metric == "highest_rate_per_s" else _PROCESS_SPREAD
     leader = None
@@ -58,9 +61,42 @@ def _metric(cases: Sequence[CaseResult]) -> str:
     return "p50_s" if any(pacings) else "throughput_per_s"
 
 
-def _figure(case: CaseResult, metric: str) -> tuple[float, float]:
+def _models(cases: Sequence[CaseResult], name: str) -> set[str]:
+    return {case.sessions[name].model for case in cases if name in case.sessions}
+
+
+def _yardsticks(cases: Sequence[CaseResult]) -> set[str]:
+    """Give the sessions that keep one model, for other sessions' varying models to be checked against."""
+    pairs = {(name, each.verify.against) for case in cases for name, each in case.sessions.items()}
+    return {other for name, other in pairs if len(_models(cases, name)) > 1 == len(_models(cases, other))}
+
+
+def checked_only_against_themselves(cases: Sequence[CaseResult]) -> list[Finding]:
+    """Warn where a matrix varies a model, and nothing shows that the models agree with each other."""
+    names = dict.fromkeys(
+        name
+        for case in cases
+        for name, each in case.sessions.items()
+        if each.verify.reference == OWN_REFERENCE
+    )
+    message = (
+        "each model was checked only against itself, so a pass does not say that they are equally accurate"
+    )
+    hint = "Add a session for the original, and set verify.against to it, with top1 or kl as limits."
+    return [
+        Finding(
+            code="models_not_compared", severity="warning", key=f"sessions.{name}", message=message, hint=hint
+        )
+        for name in names
+        if len(_models(cases, name)) > 1
+    ]
+
+
+def _figure(case: CaseResult, metric: str, left_out: set[str]) -> tuple[float, float]:
     """The geometric mean over the sessions, and half its interval's width as a logarithm."""
-    sessions = case.sessions.values()
+    sessions = [
+        each for name, each in case.sessions.items() if name not in left_out or metric == "highest_rate_per_s"
+    ]
     if metric == "highest_rate_per_s":
         return max(s.pacing.highest_rate_per_s or 0.0 for s in sessions if s.pacing), 0.0
     if metric == "p50_s":

@@ -238,9 +238,10 @@ class Preparer:
         from orchestra._preparer.inputs.convert import signature, write_data_set
         from orchestra._protocol import tensors
 
-        model, feed = self._model(command.source), tensors.load(command.inputs)
+        model, folder = self._model(command.source), Path(command.folder, "test_data_set_0")
         proto = model.proto or signature(model.info)
-        write_data_set(Path(command.folder, "test_data_set_0"), proto, feed, tensors.load(command.expected))
+        write_data_set(folder, proto, tensors.load(command.inputs), {})
+        write_data_set(folder, proto, {}, tensors.load(command.expected))
         write_data_set(Path(command.folder, "actual"), proto, {}, tensors.load(command.actual))
 
     @answers(asked.InferInputs)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from orchestra._result.verdicts import Judgement, OptionalJudgement
 
+OWN_REFERENCE = "the CPU provider, unoptimised"
+
 
 @dataclass(kw_only=True)
 class OutputCheck:
@@ -86,6 +88,8 @@ class VerifyResult:
     verdict: OptionalJudgement = "skipped"
     reason: str = ""
     reference: str = ""
+    against: str = ""
+    """The session that is the reference, if one is."""
     precision: str = ""
     required: bool = False
     """Whether the user asked for the check, so that an undecided one makes the run inconclusive."""

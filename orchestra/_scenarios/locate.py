@@ -45,12 +45,14 @@ async def locate(case: Case) -> None:
 
 
 async def _chart_layers(case: Case, session: Session) -> bool:
-    """Follow the error through a model that is checked against another one, and tell whether that was done."""
+    """Follow the error through a model that is checked against another one, and tell whether it could."""
     other = next((each for each in case.sessions if each.name == session.config.checks.against), None)
     if other is None or other.config.model == session.config.model:
         return False
     try:
-        layers = await case.run.preparer.call(ChartLayers(standard(session, other), session.job.feeds.checked))
+        layers = await case.run.preparer.call(
+            ChartLayers(standard(session, other), session.job.feeds.checked)
+        )
         reason = "the two models share no tensor's name"
     except StoppedError:
         raise
@@ -66,7 +68,7 @@ async def _chart_layers(case: Case, session: Session) -> bool:
         first = worst[0]
         message = (
             f'most accuracy is lost at {first.operator} "{first.node}": the signal-to-noise ratio goes from '
-            f"{decibels(first.snr_before_db)} to {decibels(first.snr_db)}, with both models on the CPU provider"
+            f"{decibels(first.snr_before_db)} to {decibels(first.snr_db)}, both on the CPU provider"
         )
     case.note(session, [Finding(code="accuracy_lost", severity="info", message=message)])
     return True

@@ -12,7 +12,7 @@ from orchestra._judge.placement import judge_placement
 from orchestra._protocol.conformance import CaseFiles, Comparison, Prepared, Ran
 from orchestra._protocol.placement import Division, Share
 from orchestra._protocol.sessions import CPU_PROVIDER
-from orchestra._result.outputs import OutputCheck, VerifyResult
+from orchestra._result.outputs import OWN_REFERENCE, OutputCheck, VerifyResult
 from orchestra._result.run import CaseResult
 from orchestra._result.verdicts import worst
 from orchestra.plugin import Finding
@@ -71,7 +71,7 @@ class SuiteCase:
         session.verify = VerifyResult(
             verdict=verdict,
             reason=next(check.reason for check in outputs.values() if check.verdict == verdict),
-            reference="recorded outputs" if recorded else "the CPU provider, unoptimised",
+            reference="recorded outputs" if recorded else OWN_REFERENCE,
             precision=self.comparison.precision,
             synthetic_inputs=False,
             checks=len(self.comparison.answers),

@@ -14,6 +14,7 @@ from orchestra._config.matrix import Matrix, case_id
 from orchestra._engine.chooser import describe
 from orchestra._engine.run import Run
 from orchestra._engine.settings import Storage
+from orchestra._judge.ranking import checked_only_against_themselves
 from orchestra.plugin import Finding
 
 
@@ -49,6 +50,7 @@ async def each_case(run: Run, config: Config, run_case: Callable[[Variant], Awai
             if run.stopping:
                 break
     finally:
+        run.note(checked_only_against_themselves([case.result for case in run.state.cases.values()]))
         if started < total:
             message = f"{total - started} of the {total} cases did not run"
             run.note([Finding(code="cases_left", severity="warning", message=message)])

@@ -82,9 +82,28 @@ def write_data_set(
     for role, declared, values in sides:
         for index, entry in enumerate(declared):
             if entry.name in values:
-                message = _to_message(values[entry.name], entry.type)
-                message.name = entry.name
-                (folder / f"{role}_{index}.pb").write_bytes(message.SerializeToString())
+                with (folder / f"{role}_{index}.pb").open("wb") as file:
+                    file.writelines(_serialised(values[entry.name], entry))
+
+
+def _serialised(value: Value, entry: onnx.ValueInfoProto) -> list[bytes | memoryview]:
+    """Give a tensor of numbers as a head and its own bytes, since protobuf would copy them three times."""
+    if (
+        not isinstance(value, np.ndarray)
+        or value.dtype.kind not in "fiu"
+        or entry.type.HasField("optional_type")
+    ):
+        message = _to_message(value, entry.type)
+        message.name = entry.name
+        return [message.SerializeToString()]
+    number = ELEMENT_TYPES[type_name(value.dtype)].number
+    head = onnx.TensorProto(
+        name=entry.name, dims=value.shape, data_type=number, raw_data=b""
+    ).SerializeToString()
+    # `raw_data` comes last and ends with its length, a varint. That is borrowed from a field of one number.
+    length = onnx.ModelProto(ir_version=value.nbytes).SerializeToString()[1:]
+    little = value.astype(value.dtype.newbyteorder("<"), order="C", copy=False)
+    return [head[:-1], length, little.reshape(-1).view(np.uint8).data]
 
 
 def empty_message(declared: onnx.TypeProto) -> Message:

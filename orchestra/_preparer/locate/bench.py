@@ -16,25 +16,25 @@ import onnx
 
 from orchestra._base.findings import refusal
 from orchestra._config.schema import SessionConfig
-from orchestra._judge.outputs import Yardsticks, compare
 from orchestra._judge.checks import coarsest
-from orchestra._preparer.reference.examiner import Examiner
-from orchestra._preparer.reference.rounding import EXACT, rounding
-from orchestra._preparer.reference.study import Studies, Study
-from orchestra._result.outputs import OutputCheck
+from orchestra._judge.outputs import Yardsticks, compare
 from orchestra._preparer.inputs.convert import to_numpy, write_data_set
 from orchestra._preparer.inputs.plan import plan_inputs
 from orchestra._preparer.inputs.values import expected_outputs, make_feed
 from orchestra._preparer.locate.pieces import Graph, Piece, save
 from orchestra._preparer.model.graph import Model, fed_inputs, parse_type, read_model
 from orchestra._preparer.plan import translate
+from orchestra._preparer.reference.examiner import Examiner
 from orchestra._preparer.reference.outputs import reference_session
+from orchestra._preparer.reference.rounding import EXACT, rounding
+from orchestra._preparer.reference.study import Studies, Study
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Reference, Standard, Tolerance
 from orchestra._protocol.probes import Probe
 from orchestra._protocol.sessions import SessionJob
 from orchestra._protocol.tensors import Packed, Value
 from orchestra._providers.provider import load_provider
+from orchestra._result.outputs import OutputCheck
 from orchestra._runtime.values import error_text, run_unbound
 from orchestra.plugin import Plan, Precision
 
@@ -72,15 +72,21 @@ class Bench:
         self._config = config
         self._job = job
         self.precision = standard.precision
-        self._standard = replace(standard, tolerances={n: _each_answer(t) for n, t in standard.tolerances.items()})
+        self._standard = replace(
+            standard, tolerances={n: _each_answer(t) for n, t in standard.tolerances.items()}
+        )
         self._examiner = Examiner(self._standard, model, model, on_progress)
-        self._study_at: Callable[[Precision], Study] = lambda arithmetic: Study(precision=self.precision, rounding=EXACT)
+        self._study_at: Callable[[Precision], Study] = lambda arithmetic: Study(
+            precision=self.precision, rounding=EXACT
+        )
         self._scratch = scratch
         self._on_progress = on_progress
         self._types: dict[str, onnx.TypeProto] = {}
         self._numbers = itertools.count()
 
-    def checks(self, actual: Values, expected: Values, rounding_at: Precision | None = None) -> dict[str, OutputCheck]:
+    def checks(
+        self, actual: Values, expected: Values, rounding_at: Precision | None = None
+    ) -> dict[str, OutputCheck]:
         """Judge each tensor as the session would. With `rounding_at`, go only by that precision's noise."""
         study = self._study_at(coarsest(self._standard.arithmetic, rounding_at or "fp32"))
         return {
@@ -95,7 +101,9 @@ class Bench:
             if name not in self.unstable
         }
 
-    def differences(self, actual: Values, expected: Values, rounding_at: Precision | None = None) -> dict[str, str]:
+    def differences(
+        self, actual: Values, expected: Values, rounding_at: Precision | None = None
+    ) -> dict[str, str]:
         """What is wrong with each tensor that is out of tolerance."""
         return _reasons(self.checks(actual, expected, rounding_at))
 
@@ -120,7 +128,9 @@ class Bench:
 
         def study(arithmetic: Precision) -> Study:
             precision, bits = coarsest(self.precision, arithmetic), rounding(arithmetic, self._model)
-            return studies.study(inputs, precision, bits, exact=lambda: {n: to_numpy(v) for n, v in first.items()})
+            return studies.study(
+                inputs, precision, bits, exact=lambda: {n: to_numpy(v) for n, v in first.items()}
+            )
 
         self._study_at = functools.cache(study)
 

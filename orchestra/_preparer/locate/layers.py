@@ -32,7 +32,11 @@ _FOLDED = ("Relu", "Clip")
 
 
 def chart_layers(
-    model: Model, original: Model, feeds: Sequence[Feed], custom_ops: str | None, on_progress: Callable[[], object]
+    model: Model,
+    original: Model,
+    feeds: Sequence[Feed],
+    custom_ops: str | None,
+    on_progress: Callable[[], object],
 ) -> list[Layer]:
     """Run both models on the CPU provider, and give the signal-to-noise ratio after each layer."""
     if model.proto is None or original.proto is None or model.info.contexts or original.info.contexts:
@@ -52,7 +56,9 @@ def chart_layers(
             for name, partner in pairs.items():
                 got, want = actual[partner], expected[name]
                 if _are_floats(got, want) and got.shape == want.shape and want.size > 1:
-                    shown = meanings.shown(Tensor(name=name, role="output", dtype="float", shape=None), want.shape, inputs)
+                    shown = meanings.shown(
+                        Tensor(name=name, role="output", dtype="float", shape=None), want.shape, inputs
+                    )
                     powers.setdefault(name, []).append(_powers(got, want, shown))
     except Exception as error:  # The runtime's exceptions share no narrower base.
         raise refusal("no_layers", f"the CPU provider cannot show the layers: {error_text(error)}") from None
@@ -105,7 +111,9 @@ def _exposing(
     proto: onnx.ModelProto, model: Model, names: Iterable[str], custom_ops: str | None
 ) -> Callable[[dict[str, tensors.Value]], Arrays]:
     given = {value.name for value in proto.graph.output}
-    more = onnx.GraphProto(output=[onnx.ValueInfoProto(name=n) for n in dict.fromkeys(names) if n not in given])
+    more = onnx.GraphProto(
+        output=[onnx.ValueInfoProto(name=n) for n in dict.fromkeys(names) if n not in given]
+    )
     # Messages that follow each other are merged, which spares a copy of the weights.
     data = proto.SerializeToString() + onnx.ModelProto(graph=more).SerializeToString()
     session = reference_session(data, custom_ops, Path(model.info.path).parent)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestra._judge.checks import coarsest
-from orchestra._preparer.model.wiring import is_heavy
 from orchestra._preparer.locate.bench import Bench, NoAnswerError, Probing, Values
 from orchestra._preparer.locate.pieces import Piece
+from orchestra._preparer.model.wiring import is_heavy
 from orchestra._protocol.probes import Step
 from orchestra._result.outputs import Location
 
@@ -130,12 +130,14 @@ class _Search:
         within = f"each of {len(actual):,} tensors is as close as rounding"
         checks = bench.checks(actual, reference, bench.precision)
         if all(check.verdict != "fail" for check in checks.values()):
-            return f"{within} at {bench.precision} leaves it, so the limits ask for more than that precision gives"
+            return f"{within} at {bench.precision} leaves it, so the limits are too tight for it"
         heavy = [index for index in self.live if is_heavy(self.graph.nodes[index])] or self.live
         # A lower precision shows all through a model, and a wrong node does not.
         if len(set(heavy) & set(faulty)) >= max(2, len(heavy) / 2):
             for lower in ("fp16", "bf16"):
-                if coarsest(bench.precision, lower) != bench.precision and not bench.differences(actual, reference, lower):
+                if coarsest(bench.precision, lower) != bench.precision and not bench.differences(
+                    actual, reference, lower
+                ):
                     return f"{within} at {lower} leaves it, so the provider seems to compute in that"
         if faulty:
             return ""

@@ -175,7 +175,7 @@ class Question:
             got, want, tolerance, self._standard.precision, recorded=recorded, yardsticks=yardsticks
         )
         if yardsticks.shown is not None:
-            check.judged_as = "the positions that the mask shows"
+            check.judged_as = "unmasked positions"
         return check
 
     def _by_noise(

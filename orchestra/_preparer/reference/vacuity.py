@@ -61,6 +61,8 @@ def _digests(path: str, names: Collection[str]) -> dict[str, str]:
             return hashlib.sha256(repr(value).encode()).hexdigest()
         if not value.size:
             return _EMPTY
+        if value.dtype.kind == "f":
+            value += 0.0  # This makes one of the two zeros.
         data = (
             repr(value.tolist()).encode()
             if value.dtype.kind == "O"

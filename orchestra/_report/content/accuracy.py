@@ -11,6 +11,7 @@ from orchestra._result.run import Result
 
 AGREEMENT = ["top-1", "KL", "SNR"]
 
+_NOTABLE_SHARE = 0.01
 _MOST_OUTPUTS = 4
 _MOST_LAYERS_IN_BRIEF = 8
 _DB_A_BAR = 2
@@ -64,7 +65,14 @@ def _layer_table(label: str, found: list[Layer], brief: bool) -> Table:
     shown = [*worst_layers(found, _MOST_LAYERS_IN_BRIEF - 2), found[0], found[-1]]
     abridged = brief and len(found) > _MOST_LAYERS_IN_BRIEF
     rows = [
-        [str(number), layer.node, layer.operator, decibels(layer.snr_before_db), decibels(layer.snr_db), _bar(layer)]
+        [
+            str(number),
+            layer.node,
+            layer.operator,
+            decibels(layer.snr_before_db),
+            decibels(layer.snr_db),
+            _bar(layer),
+        ]
         for number, layer in enumerate(found, 1)
         if not abridged or layer in shown
     ]
@@ -77,10 +85,10 @@ def _bar(layer: Layer) -> str:
     return "#" * max(0, min(_LONGEST_BAR, round(layer.snr_db / _DB_A_BAR)))
 
 
-def ruled_out(verify: VerifyResult) -> str:
-    """Say what size of error a pass excludes, where the limits were measured."""
+def ruled_out(verify: VerifyResult) -> list[str]:
+    """Say what size of error could have passed, where the measured limits are wide enough to matter."""
     checks = verify.outputs.values()
     shares = [check.rms_limit / check.signal for check in checks if check.rms_limit and check.signal]
-    if verify.verdict != "pass" or not shares:
-        return ""
-    return f"an error over {100 * max(shares):.2g}% of the signal would fail"
+    if verify.verdict != "pass" or max(shares, default=0) < _NOTABLE_SHARE:
+        return []
+    return [f"an error of under {max(shares):.0%} of the signal could pass"]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import PureWindowsPath
 
 from orchestra._report.content import (
+    accuracy,
     conformance,
     findings,
     judgements,
@@ -104,7 +105,13 @@ def _brief(result: Result, leading: list[CaseResult]) -> tuple[list[Block], list
     focused = replace(result, cases=leading)
     summary = [*studies.matrix(result).blocks] or overview(leading)
     summary += [*steps.summary(leading), *studies.interference(focused).blocks]
-    return summary, [studies.profile(focused, brief=True), studies.compared(result)]
+    if not shipping.matrix_cases(result):  # Its own table has these figures.
+        summary += accuracy.agreement(focused, brief=True).blocks
+    return summary, [
+        accuracy.layers(result, brief=True),
+        studies.profile(focused, brief=True),
+        studies.compared(result),
+    ]
 
 
 def _details(result: Result, leading: list[CaseResult]) -> list[Section]:
@@ -114,6 +121,8 @@ def _details(result: Result, leading: list[CaseResult]) -> list[Section]:
         studies.compared(result),
         placement(result),
         sections.accuracy(result),
+        accuracy.agreement(result),
+        accuracy.layers(result),
         measurements.latency(result, leading),
         steps.details(result.cases, leading),
         measurements.rates(result),
@@ -158,4 +167,6 @@ def _judgements(result: Result, with_passes: Sequence[CaseResult]) -> Remarks:
 
 
 def _conclusions(result: Result, suite: bool, cases: list[CaseResult]) -> Notes:
-    return Notes(conformance.totals(result) if suite else studies.conclusions(replace(result, cases=cases)))
+    if suite:
+        return Notes(conformance.totals(result))
+    return Notes(studies.conclusions(replace(result, cases=cases)) + shipping.closest_sentences(result))

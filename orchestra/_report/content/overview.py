@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from orchestra._report.content import phrases
+from orchestra._report.content.accuracy import ruled_out
 from orchestra._report.content.labels import prefixed
 from orchestra._report.document import Block, Cell, Notes, Table, Verdict
 from orchestra._result.run import CaseResult
@@ -55,7 +56,7 @@ def conditions(cases: Sequence[CaseResult]) -> list[str]:
         for name, session in case.sessions.items():
             for found in (
                 phrases.session_notes(session),
-                phrases.coverage_notes(session),
+                phrases.coverage_notes(session) + ruled_out(session.verify),
                 phrases.load_notes(session),
             ):
                 if found:

@@ -59,7 +59,8 @@ def accuracy(result: Result) -> Section:
         verify = session.verify
         for name, check in verify.outputs.items():
             errors = [_number(check.max_abs_error), _number(check.max_rel_error), _number(check.cosine, 7)]
-            rows.append([label, name, Verdict(check.verdict), *errors, _tolerance(check)])
+            scales = [_number(each) for each in (check.rms_error, check.noise, check.signal)]
+            rows.append([label, name, Verdict(check.verdict), *errors, *scales, _tolerance(check)])
         notes += [prefixed(label, line) for line in _reasons(verify)]
         if verify.checks:
             inputs = "synthetic" if verify.synthetic_inputs else "your"
@@ -69,7 +70,8 @@ def accuracy(result: Result) -> Section:
     for method, labels in methods.items():
         everyone = len(labels) == len(list(sessions(result))) > 1
         notes.append(prefixed("every session" if everyone else "; ".join(labels), method))
-    header = ["session", "output", "verdict", "abs. error", "rel. error", "cosine", "tolerance"]
+    header = ["session", "output", "verdict", "abs. error", "rel. error", "cosine"]
+    header += ["rms error", "noise", "signal", "tolerance"]
     return section("Accuracy", Table(header, rows), Notes(notes))
 
 
@@ -93,10 +95,13 @@ def _number(value: float | None, digits: int = 2) -> str:
 
 def _tolerance(check: OutputCheck) -> str:
     limits = {"rtol": check.rtol, "atol": check.atol, "cosine": check.min_cosine}
+    limits |= {"rms": check.rms_limit, "top-1": check.min_top1, "KL": check.max_kl}
     found = [
-        f"{name} {_number(limit, 6 if name == 'cosine' else 2)}" for name, limit in limits.items() if limit
+        f"{name} {_number(limit, 6 if name in ('cosine', 'top-1') else 2)}"
+        for name, limit in limits.items()
+        if limit
     ]
-    return ", ".join(found) or phrases.NONE
+    return ", ".join([*found, f"as {check.judged_as}"] if check.judged_as else found) or phrases.NONE
 
 
 def about(result: Result) -> Section:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from orchestra._config.matrix import spelt
-from orchestra._report.content import phrases
+from orchestra._judge.layers import decibels
+from orchestra._report.content import accuracy, phrases
 from orchestra._report.document import Cell, Notes, Table, Verdict
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import Profile, SessionResult
@@ -38,13 +39,14 @@ def matrix_table(result: Result) -> Table:
     cases = matrix_cases(result)
     keys = list(dict.fromkeys(key for case in cases for key in case.settings))
     unranked = result.ranking.unranked if result.ranking else {}
-    header = ["rank", *keys, "session", "ran on", "outputs", "p50", "p99", "requests/s", "holds/s", "verdict"]
+    header = ["rank", *keys, "session", "ran on", "outputs", *accuracy.AGREEMENT]
+    header += ["p50", "p99", "requests/s", "holds/s", "verdict"]
     rows: list[list[Cell]] = []
     for case in cases:
         lead = [_rank(result, case), *(spelt(case.settings.get(key, "")) for key in keys)]
         reason = unranked.get(case.id, "") if case.verdict == "pass" else ""
         verdict: Cell = f"{case.verdict}, {reason}" if reason else Verdict(case.verdict)
-        for cells in [_cells(*item) for item in case.sessions.items()] or [[phrases.NONE] * 7]:
+        for cells in [_cells(*item) for item in case.sessions.items()] or [[phrases.NONE] * 10]:
             rows.append([*lead, *cells, verdict])
             lead, verdict = [""] * len(lead), ""
     fixed = range(1, 1 + len(keys))
@@ -75,6 +77,7 @@ def _cells(name: str, session: SessionResult) -> list[str]:
         name,
         phrases.ran_on(session),
         phrases.outputs(session.verify),
+        *accuracy.agreement_cells(list(session.verify.outputs.values())),
         phrases.latency(session, "p50"),
         phrases.latency(session, "p99"),
         phrases.rate(session.throughput_per_s),
@@ -96,6 +99,19 @@ def ranking_sentences(result: Result) -> list[str]:
     if files := [name for name in (ranking.config, ranking.python) if name]:
         sentences.append(f"Its settings are in {' and '.join(files)}.")
     return sentences
+
+
+def closest_sentences(result: Result) -> list[str]:
+    """Order the cases of a matrix by how close each comes to the session that it is checked against."""
+    closeness: dict[str, float] = {}
+    for case in matrix_cases(result):
+        checks = (check for each in case.sessions.values() for check in each.verify.outputs.values())
+        if figures := [check.snr_db for check in checks if check.snr_db is not None]:
+            closeness[case.id] = min(figures)
+    if len(set(closeness.values())) < 2:
+        return []
+    order = [f"{case} ({decibels(closeness[case])})" for case in sorted(closeness, key=closeness.__getitem__)]
+    return [f"Closest to the reference first: {phrases.listed(order[::-1], '; ')}."]
 
 
 def interference_table(case: CaseResult) -> Table:
