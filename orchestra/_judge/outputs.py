@@ -185,13 +185,14 @@ def _by_noise(actual: NDArray[Any], expected: NDArray[Any], noise: Noise, known:
     error, own_noise, score = found.rms(found.errors), found.rms(found.units), found.rms(found.scores)
     # The first figure is swayed by the many small elements, and the second by the few large ones.
     noises = max(score, error / own_noise) if found.live else 0.0
-    share = score / signal.score if signal.score else 0.0
+    share = max(score / signal.score, error / signal.rms) if signal.score and signal.rms else 0.0
     if found.live:
         check.noise, check.signal = own_noise, signal.rms if signal.between_inputs else None
-        check.rms_limit = own_noise * min(MOST_NOISES, _MOST_SIGNAL * signal.score or math.inf)
+        check.rms_limit = min(MOST_NOISES * own_noise, _MOST_SIGNAL * signal.rms or math.inf)
     basis = f"the {'noise' if noise.measured else 'noise assumed'} at {noise.precision}"
     basis = basis.replace("at quantised", "for a quantised model")
-    of_signal = f"{share:.0%} of its {'signal' if signal.between_inputs else 'spread'}"
+    of_signal = f"{share:.0%} of" if share < 10 else _times(share)
+    of_signal += " its signal" if signal.between_inputs else " its spread"
     size = f"it is off by {error:.3g} (root mean square), {_times(noises)} {basis}"
     if share >= 0.01:
         size += f" and {of_signal}"
@@ -247,7 +248,7 @@ def _signal(expected: NDArray[Any], noise: Noise, lying: Layout, known: Yardstic
     moved = (others - want) / math.sqrt(2)
     if between := rms(moved[usable]):
         return _Signal(between, rms((moved / units)[usable]), True, own)
-    return _Signal(score=own, own_score=own)
+    return _Signal(rms(want - want.mean()), own, False, own)
 
 
 def _times(ratio: float) -> str:

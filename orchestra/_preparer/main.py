@@ -21,9 +21,8 @@ from orchestra._protocol.sessions import (
 )
 from orchestra._providers.presence import host_findings
 from orchestra._providers.provider import load_provider, named
-from orchestra._result.outputs import OutputCheck
-from orchestra._result.steps import Continuation
 from orchestra._result.outputs import Layer, OutputCheck
+from orchestra._result.steps import Continuation
 from orchestra.plugin import Finding, ModelInfo, Plan
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from orchestra._judge.choices import Slack, along, compare_choices, compare_steps
 from orchestra._judge.logits import agreement
-from orchestra._judge.noise import Noise, is_whole, layout, live_sample
+from orchestra._judge.noise import Noise, is_whole, layout, live_sample, sample, wide
 from orchestra._judge.outputs import MOST_NOISES, Yardsticks, compare, element_limit
 from orchestra._judge.tolerances import given_limits
 from orchestra._preparer.inputs.convert import from_numpy
@@ -190,13 +190,14 @@ class Question:
             return check
         at = f"rounding at {study.precision}".replace("at quantised", "alone")
         if got.shape != want.shape:
-            if name in study.reshaped:
+            if name in study.reshaped and want.size / 2 <= got.size <= 2 * want.size:
                 return OutputCheck(
                     verdict="inconclusive", reason=f"{check.reason}, but {at} changes its shape too"
                 )
         elif (
             check.noise is None
             and is_whole(want.dtype)
+            and (check.max_abs_error or np.inf) <= max(1.0, np.ptp(wide(sample(want))))
             and 0 < np.mean(got != want) <= MOST_NOISES * study.flipped.get(name, 0.0)
         ):
             reason = f"{check.reason}; but {at} changes about as many, so that may be no fault"

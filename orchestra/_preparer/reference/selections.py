@@ -60,7 +60,9 @@ def judge_selection(
     check = detections.compare_rows(got[0], expected, limits, lambda: tables(study.rounding, coarser), units)
     # A count of the rows, or the like, stands or falls with them.
     counts = [
-        n for n, (actual, _) in answers.items() if is_numeric(actual) and actual.flat[:1] == len(got[0])
+        n
+        for n, (actual, _) in answers.items()
+        if is_numeric(actual) and actual.reshape(-1)[:1].tolist() == [len(got[0])]
     ]
     return {name: replace(check) for name in (*axes, *(counts if len(got[0]) != len(expected) else ()))}
 
