@@ -101,7 +101,7 @@ def _twin_runs_kept(folder):
     run = Twin.run
 
     def kept(twin, inputs, *settings):
-        names = [output.name for output in twin._session.get_outputs()]
+        names = [output.name for output in twin.session.get_outputs()]
         key = repr((_twin_source(), tensors.digest(inputs), names, settings))
         path = folder / f"twin-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
         if not path.exists():
