@@ -1,0 +1,155 @@
+"""Generation beside onnxruntime-genai, on SmolLM2-135M in int4 and one thread.
+
+PYTHONPATH=tests python benchmarks/generation.py speed|loop|memory [ROUNDS]
+
+`speed` alternates whole runs. `loop` alternates single generations in one process, on the thread's CPU time,
+which a busy host disturbs far less.
+"""
+
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import time
+
+import numpy as np
+import psutil
+
+from harness import ORCHESTRA, WORK, interleave, orchestra_session, ratio, run_json
+from rig import exports
+
+NEW_TOKENS = 64
+GENERATIONS = 4
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+TEXT = (
+    "The lighthouse keeper climbed the stairs each evening, lit the great lamp, and wrote down every ship "
+    "that passed. One night, during the worst storm of the"
+)
+
+
+def prompt_of(folder):
+    import tokenizers
+
+    return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).compile().encode(TEXT).ids
+
+
+def genai_generation(folder, clock):
+    """Give a function that generates once. Making the generator, and so its cache, is left untimed."""
+    import onnxruntime_genai as genai
+
+    config, prompt = genai.Config(str(folder)), np.array(prompt_of(folder), np.int32)
+    config.overlay(json.dumps({"model": {"decoder": {"session_options": {"intra_op_num_threads": 1}}}}))
+    model = genai.Model(config)
+
+    def generate():
+        options, length = genai.GeneratorParams(model), len(prompt) + NEW_TOKENS
+        options.set_search_options(max_length=length, min_length=length, do_sample=False)
+        generator = genai.Generator(model, options)
+        times = [clock()]
+        generator.append_tokens(prompt)
+        for _ in range(NEW_TOKENS):
+            generator.generate_next_token()
+            times.append(clock())
+        return figures(times, generator.get_sequence(0)[len(prompt) :].tolist())
+
+    return generate
+
+
+def our_generation(folder, clock):
+    import onnxruntime as ort
+
+    from orchestra._config.schema import SessionConfig
+    from orchestra._preparer.model.graph import read_model
+    from orchestra._preparer.model.sources import fetch
+    from orchestra._preparer.programs.plan import draft_program
+    from orchestra._protocol.programs import TOKENS
+    from orchestra._runtime.programs import Stage, Stepper, zeros
+
+    config = SessionConfig(model=str(folder), generate={"prompt": TEXT, "new_tokens": NEW_TOKENS})
+    draft, options = draft_program(lambda source: read_model(fetch(source)), config, {}), ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    stage = Stage(session=ort.InferenceSession(fetch(config.model), options), run_options=ort.RunOptions())
+    shared = {source.name: zeros(source) for source in draft.program.states.values()}
+    stepper, feed = Stepper(draft.program, {"": stage}, shared), draft.make_feed(0, 0)
+
+    def generate():
+        times, tokens = [clock()], []
+        for step in stepper.steps(feed):
+            times.append(clock())
+            tokens.append(step[TOKENS])
+        return figures(times, np.concatenate(tokens).tolist())
+
+    return generate
+
+
+def figures(times, tokens):
+    return {"first_s": times[1] - times[0], "per_s": NEW_TOKENS / (times[-1] - times[0]), "tokens": tokens}
+
+
+def genai_run(folder):
+    generate = genai_generation(folder, time.perf_counter)
+    found = [generate() for _ in range(1 + GENERATIONS)][1:]
+    first_s = statistics.mean(each["first_s"] for each in found)
+    return found[0] | {"first_s": first_s, "per_s": statistics.harmonic_mean(each["per_s"] for each in found)}
+
+
+def flags(requests):
+    generate = f"generate={{prompt={json.dumps(TEXT)}, new_tokens={NEW_TOKENS}}}"
+    return "--set", generate, "--requests", requests, "--set", "run.warmup=0"
+
+
+def our_run(folder):
+    generation = orchestra_session(folder, *flags(GENERATIONS))["generation"]
+    tokens = generation["continuations"][0]["tokens"]
+    return {
+        "first_s": generation["first_token_s"]["mean"],
+        "per_s": generation["tokens_per_s"],
+        "tokens": tokens,
+    }
+
+
+def report(found):
+    ours, theirs = found.values()
+    for key, title in (("per_s", "tokens a second"), ("first_s", "seconds to the first token")):
+        sides = [[each[key] for each in side] for side in (ours, theirs)]
+        print(f"{title}: {ratio(*sides)}:", " against ".join(f"{statistics.median(s):.4g}" for s in sides))
+    print("the same tokens:", all(each["tokens"] == theirs[0]["tokens"] for each in ours))
+
+
+def peak_memory(requests):
+    """Give the most that the core and its children held in a run of the built-in decoder."""
+    command = [*ORCHESTRA, "run", "builtin:decoder", "--set", "generate=true", "--set", "threads=1"]
+    process = psutil.Popen([*command, "--requests", str(requests)], cwd=WORK, **QUIET)
+    peak = 0
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(each.memory_info().rss for each in family))
+        time.sleep(0.05)
+    assert process.returncode == 0
+    return peak / 2**20
+
+
+def main(mode, rounds=8):
+    folder = exports.genai_export()
+    if mode == "genai":
+        print(json.dumps(genai_run(folder)))
+    elif mode == "speed":
+        theirs = [sys.executable, __file__, "genai"]
+        report(interleave({"ours": lambda: our_run(folder), "genai": lambda: run_json(theirs)}, int(rounds)))
+    elif mode == "loop":
+        sides = {make: make(folder, time.thread_time) for make in (our_generation, genai_generation)}
+        interleave(sides, 1)
+        report(interleave(sides, int(rounds)))
+    else:
+        for requests in (200, 2000):
+            print(f"builtin:decoder, {requests} generations, all processes: {peak_memory(requests):.1f} MB")
+        for requests in (3, 30):
+            result = run_json([*ORCHESTRA, "run", folder, "--json", "--set", "threads=1", *flags(requests)])
+            held = result["cases"][0]["memory"]["peak_rss_bytes"] / 2**20
+            print(f"SmolLM2, {requests} generations, the worker: {held:.1f} MB")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
