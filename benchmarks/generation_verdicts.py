@@ -56,7 +56,10 @@ def verify(sessions):
         for name, keys in sessions.items()
     }
     (WORK / "config.toml").write_text(tomli_w.dumps({"sessions": tables}), encoding="utf-8")
-    (case,) = run_json([*ORCHESTRA, "verify", "config.toml", "--json"])["cases"]
+    result = run_json([*ORCHESTRA, "verify", "config.toml", "--json"])
+    if not result["cases"]:
+        raise RuntimeError(result["findings"])
+    (case,) = result["cases"]
     shutil.rmtree(WORK / "orchestra-runs", ignore_errors=True)
     return case
 

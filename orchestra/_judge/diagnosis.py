@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from statistics import median
 
 from orchestra._base.units import format_duration
 from orchestra._judge.leaks import judge_leaks
+from orchestra._result.metrics import BY_NAME
 from orchestra._result.run import CaseResult
+from orchestra._result.session import SessionResult
 from orchestra._result.soak import Diagnosis, Point, SoakResult
 from orchestra._result.verdicts import Judgement
 from orchestra.plugin import Finding
@@ -24,6 +27,8 @@ def diagnose(case: CaseResult, soak: SoakResult) -> None:
         if diagnosis.grew and len(case.sessions) == 1:
             diagnosis.sessions = list(case.sessions)
         key = f"sessions.{diagnosis.sessions[0]}" if len(diagnosis.sessions) == 1 else ""
+        if diagnosis.verdict == "fail" and diagnosis.per_request and len(diagnosis.sessions) == 1:
+            diagnosis.message += _for_each_step(diagnosis, case.sessions[diagnosis.sessions[0]])
         leak = Finding(code=f"{name}_leak", key=key, message=diagnosis.message)
         if diagnosis.verdict != "skipped":
             case._note([leak] if diagnosis.verdict == "fail" else [], diagnosis.verdict)
@@ -44,6 +49,14 @@ def diagnose(case: CaseResult, soak: SoakResult) -> None:
         case._note(
             [Finding(code="drift", severity="warning", key=f"sessions.{name}", message=text, hint=hint)]
         )
+
+
+def _for_each_step(leak: Diagnosis, session: SessionResult) -> str:
+    steps, metric = session.generation or session.stream, BY_NAME[leak.measure]
+    if steps is None or metric.unit != "bytes":
+        return ""
+    each = metric.format(math.ceil((leak.per_request or 0.0) / steps.steps))
+    return f". That is {each} a {'token' if session.generation else 'step'}"
 
 
 def _drift(series: Sequence[Point], session: str) -> tuple[float | None, str]:

@@ -13,6 +13,7 @@ from orchestra._protocol.answers import Feed, Feeds, Reference, Standard
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
 from orchestra._protocol.contract import Examined
+from orchestra._protocol.placement import Division
 from orchestra._protocol.probes import Step
 from orchestra._protocol.sessions import (
     Described,
@@ -128,6 +129,12 @@ class Preparer:
 
         model, shapes = self._model(command.config["model"]), command.translation.input_shapes
         try_sent(model, _session(command.config), shapes, command.feeds, command.session, self._channel)
+
+    @answers(asked.DivideWork)
+    def divide_work(self, command: asked.DivideWork) -> Division:
+        from orchestra._preparer.placement.division import divide
+
+        return divide(self._model(command.source), command.shapes, command.assignment, command.provider)
 
     @answers(asked.Seal)
     def seal(self, command: asked.Seal) -> None:

@@ -49,6 +49,12 @@ def plain_run(session: Any, names: list[str], feed: dict[str, Any], run_options:
     return partial((_private(session, "_sess") or session).run, names, feed, run_options)
 
 
+def array_binder(binding: Any) -> Callable[[str, Any], None]:
+    """Give a function that binds an array as an input. Its caller must keep the array alive."""
+    bind: Callable[[str, Any], None] | None = getattr(_private(binding, "_iobinding"), "bind_input", None)
+    return bind or binding.bind_cpu_input
+
+
 def output_binder(binding: Any, name: str, device_type: str, device_id: int) -> Call:
     compiled = _private(binding, "_iobinding")
     device = _private(ort.OrtDevice.make(device_type, device_id), "_get_c_device")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -41,6 +42,7 @@ class _BoundCall:
     def __init__(self, call: Call, stage: Stage, on_host: set[str], shared: Mapping[str, Any]) -> None:
         self._binding = binding = stage.session.io_binding()
         self._stage = stage
+        self._bind_array = fastpath.array_binder(binding)
         self._run = fastpath.bound_run(
             stage.session, binding, stage.run_options, has_entries=stage.has_run_entries
         )
@@ -67,7 +69,7 @@ class _BoundCall:
             if bound.get(name) is not value:
                 bound[name] = value
                 if isinstance(value, np.ndarray):
-                    binding.bind_cpu_input(name, value)
+                    self._bind_array(name, value)
                 else:
                     binding.bind_ortvalue_input(name, value)
         if stage.reads_host_memory:
@@ -154,7 +156,6 @@ class Stepper:
         if self._encoder:
             self.carried |= self._encoder({name: feed[source.name] for name, source in self._encoder.inputs})
         tokens, past = feed[PROMPT], 0
-        rows = np.arange(len(tokens))
         for step in range(program.steps):
             width = program.width or tokens.shape[1]
             for start in range(0, tokens.shape[1], width):
@@ -162,7 +163,11 @@ class Stepper:
             logits = self.carried[answer].numpy()
             logits = logits[:, -1] if logits.ndim == 3 else logits
             chosen = logits.argmax(-1)
-            yield {answer: logits, TOKENS: chosen, SCORES: logits[rows, chosen]}
+            yield {
+                answer: logits,
+                TOKENS: chosen,
+                SCORES: np.array([*map(np.ndarray.item, logits, chosen.tolist())]),
+            }
             tokens = (chosen if forced is None else forced[step])[:, None]
 
     def _decode(self, feed: Mapping[str, Any], tokens: NDArray[Any], past: int) -> int:
@@ -207,10 +212,16 @@ def _positions(program: Program, source: Source, tokens: NDArray[Any], past: int
     return row[0] if len(source.shape) == 1 else row.repeat(len(tokens), axis=0)
 
 
+@functools.cache
+def _ones(size: int) -> NDArray[Any]:
+    """A model's call leaves the CPU's caches cold, and making a mask anew then takes 20 µs."""
+    return np.ones(size, np.int64)
+
+
 def _mask(program: Program, source: Source, tokens: NDArray[Any], past: int) -> NDArray[Any]:
     batch, new = tokens.shape
     if program.padding is None:
-        return np.ones((batch, past + new), np.int64)
+        return _ones(1 << (batch * (past + new)).bit_length())[: batch * (past + new)].reshape(batch, -1)
     if program.padding == "right":
         mask = np.zeros((batch, program.capacity), np.int64)
         mask[:, : past + new] = 1

@@ -28,6 +28,7 @@ def test_the_example_counts_its_tokens_checks_them_and_charts_them(project):
     assert [each["parts_at"] for each in generation["continuations"]] == [None, None]
     project.orchestra("report", "out", "--out", "page.html").expect(0)
     assert "step time against cache length" in (project.folder / "page.html").read_text(encoding="utf-8")
+    assert '"next_token_p99_s"' in project.orchestra("report", "out", "--format", "csv").stdout
 
 
 def test_planted_faults_fail_and_name_their_first_step(project):

@@ -68,6 +68,15 @@ def fetch(source: str) -> Path:
     return _gather(fetched, cache_dir().absolute() / "hub" / address.repository / commit) / address.name
 
 
+def fetch_beside(source: str, path: Path, name: str) -> Path | None:
+    """Fetch a file from the folder and commit of the model at `path`, or else from its repository's top."""
+    address = _parse(source)
+    for candidate in dict.fromkeys([posixpath.join(posixpath.dirname(address.name), name), name]):
+        with contextlib.suppress(RefusedError):
+            return _download(address.repository, candidate, address.commit(path))
+    return None
+
+
 def _gather(fetched: Mapping[str, Path], folder: Path) -> Path:
     """Put real files in one folder, since runtimes refuse weights that the Hub's symbolic links lead to."""
     for name, source in fetched.items():

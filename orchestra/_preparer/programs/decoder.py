@@ -13,7 +13,6 @@ from orchestra._preparer.inputs.flow import Flow, is_integer
 from orchestra._preparer.inputs.reading import read
 from orchestra._preparer.model.genai import read_genai_config
 from orchestra._preparer.model.graph import Model
-from orchestra._preparer.programs import beside
 from orchestra._preparer.programs.pairing import Pair, differing_axes, find_pairs
 from orchestra._protocol.programs import Role, Source
 from orchestra._protocol.tensors import ELEMENT_TYPES
@@ -199,9 +198,9 @@ class Decoder:
             shape.append(size)
         return tuple(shape)
 
-    def context(self) -> tuple[int, str] | None:
-        """Give the most tokens that a sequence may have, and what sets that limit."""
-        limits = [beside.context_length(self.model), self._table_rows()]
+    def context(self, stated: tuple[int, str] | None) -> tuple[int, str] | None:
+        """Give the most tokens that a sequence may have, and what sets that limit, of `stated` and ours."""
+        limits = [stated, self._table_rows()]
         if self.genai and self.genai.context_length:
             limits.append((self.genai.context_length, "context_length in genai_config.json"))
         if (

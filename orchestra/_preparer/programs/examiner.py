@@ -15,7 +15,8 @@ from orchestra._base.findings import RefusedError
 from orchestra._judge.steps import judge_tokens
 from orchestra._preparer.inputs.convert import to_numpy
 from orchestra._preparer.model.graph import Model
-from orchestra._preparer.programs import beside, reference
+from orchestra._preparer.programs import reference
+from orchestra._preparer.programs.beside import Beside
 from orchestra._preparer.programs.question import Noises, Question
 from orchestra._protocol import tensors, traces
 from orchestra._protocol.answers import Reference
@@ -55,7 +56,7 @@ class TraceExaminer:
         found = Continuation(tokens=own, reference_tokens=other, parts_at=next(parted, None))
         if asked.words_from:
             with contextlib.suppress(RefusedError):  # Only a prompt in words needs a tokenizer.
-                decode = beside.tokenizer(self._read(asked.words_from)).decode
+                decode = Beside(asked.words_from, self._read(asked.words_from)).tokenizer().decode
                 return replace(found, text=decode(own), reference_text=decode(other))
         return found
 

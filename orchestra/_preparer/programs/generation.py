@@ -16,7 +16,8 @@ from orchestra._config.schema import SessionConfig
 from orchestra._preparer.inputs import stored
 from orchestra._preparer.inputs.convert import from_numpy, numpy_type
 from orchestra._preparer.model.graph import Model
-from orchestra._preparer.programs import beside, calls
+from orchestra._preparer.programs import calls
+from orchestra._preparer.programs.beside import Beside
 from orchestra._preparer.programs.decoder import Decoder, unfit
 from orchestra._preparer.programs.drafts import Draft, Shapes, assumed
 from orchestra._preparer.programs.encoder import PART, Encoder, dimension_names, hidden_input
@@ -42,6 +43,7 @@ class _Planner:
         self._findings: list[Finding] = []
         sizes = {name: size if isinstance(size, int) else size[0] for name, size in config.dims.items()}
         self._decoder = decoder = Decoder(read(config.model), sizes, bounds)
+        self._beside = Beside(config.model, decoder.model)
         if not decoder.pairs:
             hint = (
                 "Export it with its past, as optimum's tasks that end in -with-past do. "
@@ -64,10 +66,12 @@ class _Planner:
     def _other_model(self, key: str, stem: str, *, needed: bool) -> Model | None:
         if source := getattr(self._asked, key):
             return self._read_under(key, source)
-        if not needed or (path := beside.sibling(self._decoder.model, stem)) is None:
+        if not needed or (source := self._beside.sibling(stem)) is None:
             return None
-        self._findings.append(assumed(f"generate.{key}", f"{key} = {path.name} (it lies beside the model)"))
-        return self._read_under(key, str(path))
+        self._findings.append(
+            assumed(f"generate.{key}", f"{key} = {Path(source).name} (it lies beside the model)")
+        )
+        return self._read_under(key, source)
 
     def _read_under(self, key: str, source: str) -> Model:
         try:
@@ -108,7 +112,7 @@ class _Planner:
         prompt, encoder = self._asked.prompt, self._encoder
         after_sound = encoder is not None and not encoder.reads_text
         if isinstance(prompt, str):
-            words = beside.tokenizer(self._decoder.model)
+            words = self._beside.tokenizer()
             prompt = words.encode(prompt, add_special_tokens=not after_sound).ids
             if not prompt:
                 raise refusal("bad_prompt", "the tokenizer makes no token of it", key="generate.prompt")
@@ -120,7 +124,7 @@ class _Planner:
         return prompt
 
     def _start_tokens(self) -> list[int]:
-        found = beside.start_tokens(self._decoder.model)
+        found = self._beside.start_tokens()
         why = "from config.json" if found else "no config.json beside the model gives decoder_start_token_id"
         self._findings.append(
             assumed("generate", f"the decoder starts from the tokens {found or [0]} ({why})")
@@ -129,7 +133,8 @@ class _Planner:
 
     def _lengths(self, prompt: list[int] | None, start: list[int] | None) -> tuple[list[int], int]:
         """Give the length of each prompt, and the number of new tokens. `start` follows a text encoder."""
-        asked, (limit, cause) = self._asked, self._decoder.context() or (None, "")
+        asked = self._asked
+        limit, cause = self._decoder.context(self._beside.context_length()) or (None, "")
         usual = _USUAL_PROMPT_TOKENS if limit is None else max(1, min(_USUAL_PROMPT_TOKENS, limit // 4))
         lengths = [len(prompt)] if prompt else list(dict.fromkeys(asked.prompt_tokens or [usual]))
         longest = len(start) if start else max(lengths)

@@ -34,7 +34,10 @@ def render(result: Result) -> str:
     rows = [row for case in result.cases or [CaseResult()] for row in _rows(result, case)]
     settings = dict.fromkeys(f"matrix.{key}" for case in result.cases for key in case.settings)
     in_lab = ["machine"] if any(case.machine for case in result.cases) else []
-    columns = [*_COLUMNS, *in_lab, *settings]
+    of_steps = dict.fromkeys(
+        key for case in result.cases for s in case.sessions.values() for key in _steps(s)
+    )
+    columns = [*_COLUMNS, *in_lab, *of_steps, *settings]
     text = io.StringIO()
     # Unquoted, a name could start a cell of its own where the spreadsheet also splits at semicolons.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
@@ -62,7 +65,7 @@ def _rows(result: Result, case: CaseResult) -> Iterator[Cells]:
     for name, session in case.sessions.items():
         identity = common | {"session": name} | _identity(session)
         memory = {"peak_rss_bytes": case.memory.peak_rss_bytes or None}
-        yield identity | _figures(session) | memory | _compared(result, case, name)
+        yield identity | _figures(session) | _steps(session) | memory | _compared(result, case, name)
         for shape in session.by_shape:
             yield identity | {"shape": shape.label} | _latency(shape.latency_s, shape.requests)
 
@@ -117,6 +120,20 @@ def _figures(session: SessionResult) -> Cells:
         "first_request_s": session.first_request_s,
         "slowdown_in_company": session.interference and session.interference.slowdown,
     }
+
+
+def _steps(session: SessionResult) -> Cells:
+    """Give the columns that only a generation or a stream has."""
+    if generation := session.generation:
+        times = {"first_token": generation.first_token_s, "next_token": generation.next_token_s}
+        rate: Cells = {"tokens_per_s": generation.tokens_per_s}
+    elif stream := session.stream:
+        times, rate = {"step": stream.step_s}, {"steps_per_s": stream.steps_per_s}
+    else:
+        return {}
+    return {
+        f"{name}_{p}_s": (found or {}).get(p) for name, found in times.items() for p in ("p50", "p99")
+    } | rate
 
 
 def _latency(figures: dict[str, float] | None, requests: int) -> Cells:
