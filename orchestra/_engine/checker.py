@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from orchestra._base.findings import under
+from orchestra._base.units import format_duration
 from orchestra._engine import references
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session, dump
@@ -17,6 +19,7 @@ from orchestra._protocol.preparer import FindVacuous, JudgeAnswer, SaveEvidence,
 from orchestra._protocol.worker import Collect, CollectWatched
 from orchestra._result.outputs import OWN_REFERENCE, OutputCheck, VerifyResult
 from orchestra._result.verdicts import worst
+from orchestra.plugin import Finding
 
 _NOT_YET = "the run ended before any output was checked"
 
@@ -133,6 +136,11 @@ class Checker:
         with self._editing() as result:
             result.checked += sum(watched.checked for watched in found)
             result.checked_in_window += sum(each.checked for each in found if each.purpose == "timed")
+        if stall_s := max((watched.stall_s for watched in found), default=0.0):
+            message = f"a lane stood still for {format_duration(stall_s)} in a check of its outputs"
+            hint = "No latency shows that. A copy to or from the device may have stalled."
+            stalled = Finding(code="check_stalled", severity="warning", message=message, hint=hint)
+            self._run.note(under(self._session.key, [stalled]), case=self._case)
 
     async def _judge_each(self, answers: Iterable[tuple[Answer, str]]) -> None:
         paths = set()

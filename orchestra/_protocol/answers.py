@@ -56,6 +56,8 @@ class Watched:
     purpose: Purpose
     checked: int
     answers: tuple[Answer, ...]
+    stall_s: float = 0.0
+    """How long a lane stood still in a check between two timed requests, if one did."""
 
 
 @dataclass(frozen=True, kw_only=True)

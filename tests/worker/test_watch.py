@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import time
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 from hypothesis import given, settings
@@ -78,3 +80,12 @@ def test_no_answer_counts_as_checked_once_one_has_been_dropped():
         record(0.0)
     assert sieve.full
     assert sampler.checked == len(sieve.kept()) < 100
+
+
+def test_a_stall_in_reaching_the_outputs_is_noted():
+    waits_s = iter([0, 0, 0, 0, 1.1])
+    slot = Mock(poison=lambda: time.sleep(next(waits_s, 0)), outputs=lambda: {"y": FIRST})
+    sampler = Sampler(0, [(slot.request, float)], [slot], [Yardstick(0, {"y": FIRST}, ("y",))], [0], set())
+    for _, record in itertools.islice(sampler.turns(Sieve(), math.inf), 10):
+        record(0.0)
+    assert sampler.stall_s >= 1.1

@@ -20,6 +20,7 @@ from orchestra._worker.watch.sieve import Sieve, Yardstick
 
 _UNSEEN_S = 0.5e-6  # What a check costs outside its own clock readings.
 _BATCH_S = 25e-6
+_STALL_S, _STALL_COSTS = 1.0, 10
 _LEAST_ODDS = 1e-4
 _FEWEST, _REMEMBERED = 3, 16  # Batches that the odds rest on.
 
@@ -35,6 +36,8 @@ class Sampler:
         poisoned: set[Slot],
     ) -> None:
         self.checked = 0
+        self.stall_s = 0.0
+        """The longest that a check stood still, which no latency shows."""
         self._lane = lane
         self._poisoned = poisoned
         self._sieve = Sieve()
@@ -66,6 +69,10 @@ class Sampler:
             self.checked += not self._sieve.full
             record(latency_s)
             self._spent_s += perf_counter() - started
+            if self._spent_s > _STALL_S and self._spent_s > _STALL_COSTS * max(
+                self._costs_s, default=math.inf
+            ):
+                self.stall_s = max(self.stall_s, self._spent_s)
 
         return slot, poison, ((request, record_and_check),)
 

@@ -31,6 +31,7 @@ class Watcher:
         self._unjudged = [Kept(0, yardstick.feed, yardstick.outputs) for yardstick in yardsticks]
         self._sieves: defaultdict[Purpose, Sieve] = defaultdict(Sieve)
         self._checked: Counter[Purpose] = Counter()
+        self._stall_s = 0.0
         self._samplers = []
         for index, lane in enumerate(session.lanes):
             # Times that are recorded for the check's own inputs only show that the lane is alive.
@@ -52,7 +53,9 @@ class Watcher:
         finally:
             for lane, sampler in zip(self._lanes, self._samplers, strict=True):
                 self._checked[purpose] += sampler.checked
-                lane.watched_turns, sampler.checked = None, 0
+                if purpose == "timed":
+                    self._stall_s = max(self._stall_s, sampler.stall_s)
+                lane.watched_turns, sampler.checked, sampler.stall_s = None, 0, 0.0
 
     def collect(self, folder: Path) -> list[Watched]:
         """Write out what has been kept since the last time."""
@@ -64,7 +67,8 @@ class Watcher:
                 )
                 for kept in (*self._unjudged, *sieve.kept())
             )
-            found.append(Watched(purpose=purpose, checked=self._checked.pop(purpose, 0), answers=answers))
-            self._unjudged = []
+            checked = self._checked.pop(purpose, 0)
+            found.append(Watched(purpose=purpose, checked=checked, answers=answers, stall_s=self._stall_s))
+            self._unjudged, self._stall_s = [], 0.0
         self._sieves.clear()
         return found
