@@ -41,7 +41,7 @@ async def unless_guessed(run: Run, session: Session) -> AsyncIterator[None]:
     try:
         yield
     except FindingsError as error:
-        if error.verdict == "fail":
+        if error.verdict == "fail" and not session.job.program:
             job = session.job
             with contextlib.suppress(CrashedError):
                 await run.preparer.call(

@@ -24,7 +24,7 @@ def data_folders(command: Command) -> list[str]:
     found: list[Path] = []
     if not (command["I"] or _sends_no_input(command)):
         with contextlib.suppress(OSError):
-            files = Path(command.model).absolute().parent.glob("*/input*.pb")
+            files = Path(command.model).absolute().parent.glob("*/input*[0-9].pb")
             found = list({file.parent for file in files})
     return sorted(map(str, found), key=lambda path: re.sub(r"[0-9]+", lambda n: n[0].zfill(20), path))
 

@@ -31,30 +31,9 @@ from orchestra._runtime.values import error_text, run_unbound
 _SEARCH_S = 20.0
 _MOST_TRIES = 500
 _MOST_ELEMENTS = 1 << 24
-_COMMON_SIZES = (
-    256,
-    512,
-    48,
-    32,
-    64,
-    1,
-    224,
-    128,
-    320,
-    640,
-    1024,
-    80,
-    96,
-    16,
-    384,
-    16000,
-    3,
-    2,
-    4,
-    8,
-    28,
-    299,
-)
+_MOST_TOKENS = 2048
+"""Attention's memory grows with the square of a length, so no longer one is tried."""
+_COMMON_SIZES = (256, 512, 48, 32, 64, 1, 224, 128, 320, 640, 1024, 80, 96, 16, 384, 16000, 3, 2, 4, 8, 28)
 _MOST_KEYS_NAMED = 4
 
 Change = dict[Dimension, int]
@@ -162,7 +141,8 @@ def _planned(planner: Planner, sizes: Mapping[str, int]) -> InputPlan | None:
         plan = planner.plan(sizes, only_first=True)
     except RefusedError:
         return None
-    return plan if plan.feeds[0].elements <= _MOST_ELEMENTS else None
+    too_long = plan.guessed_values and max(sizes.values()) > _MOST_TOKENS
+    return None if too_long or plan.feeds[0].elements > _MOST_ELEMENTS else plan
 
 
 def _changes(guessed: Mapping[Dimension, int], base: Change, error: str) -> Iterator[Change]:
@@ -199,4 +179,5 @@ def _no_guess_fits(plan: InputPlan, error: str, tries: int) -> RefusedError:
     others = f", and {tries:,} other sizes" if tries else ""
     message = f"the reference rejects the inputs that Orchestra guessed{others}: {error}"
     hint = f"Set {' or '.join([*guesses, *values])}, or give real inputs as data."
+    hint += " Any sizes and values that the config gives were kept, and may also be the cause."
     return refusal("guess_rejected", message, key=next(iter([*settings, *values])), hint=hint)
