@@ -14,10 +14,15 @@ from orchestra._cli import common
 @click.argument("source", metavar="CONFIG|MODEL")
 @click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="Where to write.")
 @click.option("--embed", is_flag=True, help="Keep the compiled code inside the model's file.")
+@click.option(
+    "--unchecked", is_flag=True, help="Do not load the result, so that the device need not be here."
+)
 @common.config_options
 @common.strict_option
 @common.json_option
-def command(source: str, out: Path, embed: bool, strict: bool, as_json: bool, **flags: Any) -> int:
+def command(
+    source: str, out: Path, embed: bool, unchecked: bool, strict: bool, as_json: bool, **flags: Any
+) -> int:
     """Write DIR/SESSION_ctx.onnx for each session, once it has loaded and verified."""
     from orchestra._commands.compile import compile_to
 
@@ -27,5 +32,5 @@ def command(source: str, out: Path, embed: bool, strict: bool, as_json: bool, **
         for name, session in config.sessions.items()
     }
     config = replace(config, sessions=sessions)
-    result, shown = common.carry_out(partial(compile_to, out=out), config, strict=strict)
+    result, shown = common.carry_out(partial(compile_to, out=out, unchecked=unchecked), config, strict=strict)
     return common.show(result, as_json=as_json, shown=shown)

@@ -9,10 +9,11 @@ from orchestra._commands.unused import timing_keys
 from orchestra._engine import compiled, loading
 from orchestra._engine.case import Case
 from orchestra._engine.run import Run
+from orchestra._engine.session import blamed
 from orchestra._result.run import Result
 
 
-async def compile_to(request: Request, *, out: Path) -> Result:
+async def compile_to(request: Request, *, out: Path, unchecked: bool = False) -> Result:
     config = request.config
 
     async def body(run: Run) -> None:
@@ -21,11 +22,16 @@ async def compile_to(request: Request, *, out: Path) -> Result:
         compiled.check_targets(out, config.sessions)
         request.store(run, None)
         async with Case(run, config) as case:
-            await case.choose(timed=False)
+            await case.choose(timed=False, cross_compile=unchecked)
             compiled.check_targets(out, (session.name for session in case.models))
             await loading.make_inputs(case)
             run.open_folder()
-            await loading.prepare(case)
+            if unchecked:
+                for session in case.sessions:
+                    with blamed(session):
+                        await compiled.compile_unchecked(case, session)
+            else:
+                await loading.prepare(case)
             if all(session.result.verify.verdict != "fail" for session in case.sessions):
                 for session in case.models:
                     compiled.export(case, session, out)

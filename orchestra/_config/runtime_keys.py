@@ -68,17 +68,24 @@ _SESSION_KEYS = {
         use_ort_model_bytes_directly use_ort_model_bytes_for_initializers x64quantprecision
         disable_qdq_constant_folding enable_dq_matmulnbits_fusion inter_op.spin_backoff_max
         inter_op.spin_duration_us intra_op.spin_backoff_max intra_op.spin_duration_us
-        qdq_matmulnbits_block_size
+        qdq_matmulnbits_block_size use_memory_mapped_ort_model enable_saved_runtime_optimizations
+        layer_assignment_settings name_based_layer_assignment max_shape_override compile_only log_id
     """,
     "optimization": """
         disable_specified_optimizers enable_cast_chain_elimination enable_gelu_approximation
         enable_memory_probe_recompute_config memory_optimizer_config minimal_build_optimizations
+        constant_folding_max_output_size_in_bytes
     """,
     "ep": """
         context_embed_mode context_enable context_file_path context_model_external_initializers_file_name
         context_node_name_prefix dynamic.workload_type share_ep_contexts stop_share_ep_contexts
+        nnapi.partitioning_stop_ops dynamic.qnn_htp_performance_mode enable_weightless
+        enable_weightless_ep_context_nodes context_source_model_path
     """,
-    "mlas": "enable_gemm_fastmath_arm64_bfloat16 use_lut_gemm disable_kleidiai",
+    "mlas": """
+        enable_gemm_fastmath_arm64_bfloat16 use_lut_gemm disable_kleidiai kleidiai.conv_igemm_max_work
+        nchwc_pointwise_conv_max_input_channel_batch
+    """,
 }
 _KNOWN = {
     "session_config": [f"{group}.{name}" for group, names in _SESSION_KEYS.items() for name in names.split()],

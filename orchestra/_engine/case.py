@@ -129,9 +129,11 @@ class Case:
         self._folders.append(Path(tempfile.mkdtemp(dir=self.run.scratch)))
         return self._folders[-1]
 
-    async def choose(self, *, timed: bool, must_verify: bool = False) -> None:
+    async def choose(self, *, timed: bool, must_verify: bool = False, cross_compile: bool = False) -> None:
         """Plan the sessions and open their workers. Only a `timed` case has thresholds and a rate."""
-        self.sessions = await chooser.choose(self.run, self.config, self.new_worker)
+        self.sessions = await chooser.choose(
+            self.run, self.config, self.new_worker, cross_compile=cross_compile
+        )
         for session in self.sessions:
             add_parts(session)
             config, result = session.config, session.result

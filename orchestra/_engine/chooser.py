@@ -52,15 +52,18 @@ async def describe(run: Run, provider: str, preparer: Child | None = None) -> De
     return run.described[provider]
 
 
-async def choose(run: Run, config: Config, new_worker: NewWorker) -> list[Session]:
-    return await _Chooser(run, config, new_worker).choose()
+async def choose(
+    run: Run, config: Config, new_worker: NewWorker, *, cross_compile: bool = False
+) -> list[Session]:
+    return await _Chooser(run, config, new_worker, cross_compile).choose()
 
 
 class _Chooser:
-    def __init__(self, run: Run, config: Config, new_worker: NewWorker) -> None:
+    def __init__(self, run: Run, config: Config, new_worker: NewWorker, cross_compile: bool) -> None:
         self._run = run
         self._config = config
         self._new_worker = new_worker
+        self._cross_compile = cross_compile
 
     async def choose(self) -> list[Session]:
         """Use fresh workers in each round, so that a provider that was passed over leaves no trace."""
@@ -88,7 +91,16 @@ class _Chooser:
             for index, option in enumerate(candidates(session)):
                 try:
                     described = await describe(self._run, option.provider)
-                    found.append(make_candidate(name, option, described, config.base_dir, self._run.secrets))
+                    found.append(
+                        make_candidate(
+                            name,
+                            option,
+                            described,
+                            config.base_dir,
+                            self._run.secrets,
+                            cross_compile=self._cross_compile,
+                        )
+                    )
                 except CrashedError as error:
                     found.append(error)
                 except RefusedError as error:
@@ -164,7 +176,8 @@ class _Chooser:
             stream=planned.stream,
         )
         record_strings(result, job)
-        findings = [*_announcement(choice.absences, result), *simulation_findings(result), *planned.findings]
+        findings = [*_announcement(choice.absences, result), *simulation_findings(result)]
+        findings += [*opened.findings, *planned.findings]
         return Session(choice.name, candidate, opened, planned, worker, job, result, findings)
 
     def _pass_over(self, choice: _Choice, findings: tuple[Finding, ...]) -> list[Finding]:

@@ -49,6 +49,20 @@ async def use_compiled(case: Case, session: Session) -> None:
         record_strings(result, session.job)
 
 
+async def compile_unchecked(case: Case, session: Session) -> None:
+    """Compile without loading the result. Only its placement can be judged."""
+    await use_compiled(case, session)
+    await placement.judge_unloaded(case, session)
+    with case.editing(session) as result:
+        result.verify.verdict = "inconclusive" if result.verify.required else "skipped"
+        result.verify.reason = "the compiled model was not loaded"
+    message = (
+        "the compiled model is unchecked: it has not been loaded, and its outputs have not been verified"
+    )
+    hint = "On the device, verify it against a session of the original."
+    case.note(session, [Finding(code="unchecked", severity="warning", message=message, hint=hint)])
+
+
 def _cache_key(session: Session, *, embed: bool) -> str:
     plan = session.job.plan
     chain = plan.translation.chain
@@ -83,7 +97,7 @@ async def _compile(case: Case, session: Session, path: Path, embed: bool) -> flo
         seconds = await worker.call(Compile(job, str(path), embed))
     await worker.call(Close())
     await worker.kill()
-    await preparer.call(Seal(str(path), job.plan.translation, planned.precision))
+    await preparer.call(Seal(str(path), job.plan.model, job.plan.translation, planned.precision))
     return seconds
 
 

@@ -14,7 +14,7 @@ from orchestra._judge.placement import judge_placement
 from orchestra._link.child import Child
 from orchestra._link.transcript import transcript
 from orchestra._protocol.placement import Assignment, Division, Share, is_compiled
-from orchestra._protocol.preparer import DivideWork
+from orchestra._protocol.preparer import DivideWork, ListCompiledNodes
 from orchestra._protocol.sessions import SessionJob
 from orchestra._protocol.worker import Explain, Load, Open, ReadTrace
 from orchestra._result.placement import LeftNode
@@ -72,8 +72,10 @@ async def after_requests(case: Case, session: Session, log: list[LogLine]) -> No
         _conclude(case, session, explanation.findings)
 
 
-async def judge_unloaded(case: Case, session: Session, assignment: Assignment) -> None:
+async def judge_unloaded(case: Case, session: Session) -> None:
     """Judge a compiled model by the nodes that are left in it."""
+    command = ListCompiledNodes(session.job.plan.model.path, _provider(session))
+    assignment = await case.run.preparer.call(command)
     await _judge(case, session, assignment, Explanation(), ())
 
 

@@ -36,7 +36,13 @@ class Candidate:
 
 
 def make_candidate(
-    name: str, config: SessionConfig, described: Described, base_dir: str, secrets: Secrets
+    name: str,
+    config: SessionConfig,
+    described: Described,
+    base_dir: str,
+    secrets: Secrets,
+    *,
+    cross_compile: bool = False,
 ) -> Candidate:
     info = described.info
     findings: list[Finding] = []
@@ -73,6 +79,7 @@ def make_candidate(
         raise RefusedError(*findings)
     settings = Settings(
         name=name,
+        cross_compile=cross_compile,
         provider=config.provider,
         device=device,
         options=options,
@@ -82,6 +89,7 @@ def make_candidate(
         threads=config.threads,
         dims={key: tuple(size) if isinstance(size, list) else (size,) for key, size in config.dims.items()},
         fixed_dims={key: size for key, size in config.dims.items() if isinstance(size, int)},
+        forbids_cpu=config.cpu_nodes == "forbid",
         memory=config.memory,
         concurrency=config.concurrency,
         library=config.library,

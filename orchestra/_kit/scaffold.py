@@ -70,6 +70,7 @@ def _render(name: str) -> dict[str, str]:
         "name": name,
         "distribution": _distribution(name),
         "package": "_".join(["orchestra", *words]),
+        "stem": "_".join(words),
         "title": "".join(map(str.capitalize, words)),
         "variable": "_".join([*words, "ep_library"]).upper(),
         "requirement": f"{DISTRIBUTION}>={metadata.version(DISTRIBUTION).partition('+')[0]}",

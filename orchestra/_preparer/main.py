@@ -13,7 +13,7 @@ from orchestra._protocol.answers import Feed, Feeds, Reference, Standard
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
 from orchestra._protocol.contract import Examined
-from orchestra._protocol.placement import Division
+from orchestra._protocol.placement import Assignment, Division
 from orchestra._protocol.probes import Step
 from orchestra._protocol.sessions import (
     Described,
@@ -140,7 +140,13 @@ class Preparer:
     def seal(self, command: asked.Seal) -> None:
         from orchestra._preparer.model.contexts import write_seal
 
-        write_seal(Path(command.path), command.translation, command.precision)
+        write_seal(Path(command.path), command.original, command.translation, command.precision)
+
+    @answers(asked.ListCompiledNodes)
+    def compiled_nodes(self, command: asked.ListCompiledNodes) -> Assignment:
+        from orchestra._preparer.model.contexts import compiled_nodes
+
+        return compiled_nodes(self._model(command.path), command.provider)
 
     @answers(asked.PlanCompiled)
     def plan_compiled(self, command: asked.PlanCompiled) -> Plan:

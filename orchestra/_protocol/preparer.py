@@ -21,7 +21,7 @@ from orchestra._protocol.sessions import (
     Signature,
 )
 from orchestra._result.outputs import Layer, OutputCheck
-from orchestra.plugin import Finding, Plan, Precision, Translation
+from orchestra.plugin import Finding, ModelInfo, Plan, Precision, Translation
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,15 @@ class Seal(Command[None]):
     """Note in a compiled model what it was compiled for."""
 
     path: str
+    original: ModelInfo
     translation: Translation
     precision: Precision
+
+
+@dataclass(frozen=True)
+class ListCompiledNodes(Command[Assignment]):
+    path: str
+    provider: str
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ class Opened:
     host: Host
     absence: Finding | None = None
     counts_nodes: bool = True
+    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ The hooks themselves are in `orchestra.hookspecs`.
 import pluggy
 
 from orchestra.plugin._assignment import CPU_PROVIDER, Explanation, LogLine, Node, Reason
-from orchestra.plugin._helpers import library_stamp, nearest
+from orchestra.plugin._helpers import cache_in_use, library_stamp, nearest
 from orchestra.plugin._host import Device, Host, ProviderSetup
 from orchestra.plugin._memory import Allocation, Buffer, Placement
 from orchestra.plugin._memory import Memory as Memory
@@ -48,6 +48,7 @@ __all__ = [
     "Settings",
     "Tensor",
     "Translation",
+    "cache_in_use",
     "hookimpl",
     "library_stamp",
     "nearest",

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
+
+from orchestra.plugin._provider import Finding
 
 
 def nearest(name: str, valid: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -19,3 +22,12 @@ def library_stamp(path: Path) -> str:
     """Give text that changes whenever a library is rebuilt, to stand for its version in `facts`."""
     built = path.stat()
     return f"{path.name} ({built.st_size} bytes, modified {built.st_mtime_ns})"
+
+
+def cache_in_use(key: str, folder: str | Path) -> list[Finding]:
+    """Give a note if a provider's own cache holds files, which may stand in for the compile being tested."""
+    if not any(files for _, _, files in os.walk(folder)):
+        return []
+    message = f"the cache in {folder} already holds files, so earlier work may be reused"
+    hint = "Empty it to test a fresh compile, or to time a first load."
+    return [Finding(code="cache_in_use", severity="info", key=key, message=message, hint=hint)]

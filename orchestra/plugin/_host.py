@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -40,6 +41,11 @@ class Host:
     """This plugin's `orchestra_open_provider` found these."""
     assumed: bool = False
     """Plan as if the provider and device were here, whatever the other fields say."""
+
+    def is_older_than(self, major: int, minor: int) -> bool:
+        """Say whether the runtime is known to be older than a release. An assumed host's never is."""
+        match = re.match(r"([0-9]+)\.([0-9]+)", self.runtime_version)
+        return match is not None and not self.assumed and (int(match[1]), int(match[2])) < (major, minor)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -89,6 +89,8 @@ class Settings:
     """Each dimension that the config names takes these values."""
     fixed_dims: Mapping[str, int] = field(default_factory=dict)
     """These of `dims` are fixed in the session."""
+    forbids_cpu: bool = False
+    """The config says `cpu_nodes = "forbid"`."""
     memory: Memory = "host"
     concurrency: int = 1
     library: str | None = None

@@ -10,7 +10,6 @@ from typing import Any
 from orchestra.plugin import Allocation, Buffer, Finding, Host, Placement, Settings, Tensor
 from orchestra_cuda import devices
 from orchestra_cuda.options import RUNTIME_NAME
-from orchestra_cuda.rules import is_older
 
 # ONNX's element types, in the order of their numbers.
 _ELEMENT_TYPES = """undefined float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32
@@ -26,7 +25,7 @@ def check(name: str, settings: Settings, host: Host) -> Iterator[Finding]:
         message = f"{settings.library} advertises no {settings.memory} memory"
         hint = f"It has: {', '.join(('host', *device.memory))}."
         yield Finding(code="memory_unavailable", key="memory", message=message, hint=hint)
-    elif settings.memory == "pinned" and is_older(host, (1, 24)):
+    elif settings.memory == "pinned" and host.is_older_than(1, 24):
         message = f"ONNX Runtime {host.runtime_version} cannot allocate pinned memory from Python"
         hint = 'Use 1.24 or later, or memory = "device".'
         yield Finding(code="memory_unavailable", key="memory", message=message, hint=hint)

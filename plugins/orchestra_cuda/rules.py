@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -28,11 +27,6 @@ _AFTER_1_30 = ("min_num_runs_before_cuda_graph_capture", "external_data_loader_"
 _CONTROL_FLOW = ("If", "Loop", "Scan")
 
 
-def is_older(host: Host, release: tuple[int, int]) -> bool:
-    match = re.match(r"([0-9]+)\.([0-9]+)", host.runtime_version)
-    return match is not None and not host.assumed and (int(match[1]), int(match[2])) < release
-
-
 def check_needs(
     needs: Mapping[str, Sequence[str]],
     given: Mapping[str, Any],
@@ -55,7 +49,7 @@ def check_options(options: Mapping[str, Any], host: Host, prefix: str = "") -> I
     """Check the CUDA provider's options, which the config spells with `prefix`."""
     yield from check_needs(_NEEDS, options, options, prefix)
     for name in options:
-        if name.startswith(_AFTER_1_30) and is_older(host, (1, 31)):
+        if name.startswith(_AFTER_1_30) and host.is_older_than(1, 31):
             yield Finding(
                 code="unsupported_option",
                 key=f"options.{prefix}{name}",

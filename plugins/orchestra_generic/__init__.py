@@ -26,12 +26,15 @@ from orchestra.plugin import (
     hookimpl,
     library_stamp,
 )
+from orchestra_generic.naming import file_stem, own_name
+
+_NAME = "registered as"
 
 OPTIONS = (
     Option(
         name="name",
         type="string",
-        default="the library's file name",
+        default="the name that the library calls itself, or else its file's",
         help="The name to register the library under. Some providers take it as their own. "
         "With no library, the name of a provider that is built into the runtime.",
     ),
@@ -41,6 +44,12 @@ OPTIONS = (
         default="fp32",
         choices=("fp32", "tf32", "fp16", "bf16", "quantised"),
         help="What the provider computes in. It sets the default tolerances, and is not passed on.",
+    ),
+    Option(
+        name="simulated",
+        type="bool",
+        default="false, but for QNN on a CPU",
+        help="The device is a simulator, so its timings are not a device's.",
     ),
     Option(
         name="read_back",
@@ -70,8 +79,8 @@ def orchestra_open_provider(settings: Settings) -> Iterator[ProviderSetup]:
     elif not os.path.isfile(path := Path(settings.library)):  # noqa: PTH113 - never raises
         yield ProviderSetup(absent=f"there is no library at {path}")
     else:
-        facts = {"library": library_stamp(path)}
-        yield ProviderSetup(libraries={_registered_name(settings): str(path)}, facts=facts)
+        name = settings.options.get("name") or own_name(str(path)) or file_stem(str(path))
+        yield ProviderSetup(libraries={name: str(path)}, facts={"library": library_stamp(path), _NAME: name})
 
 
 @hookimpl
@@ -103,17 +112,21 @@ def orchestra_validate(settings: Settings, host: Host) -> list[Finding]:
 def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host) -> Translation:
     if not settings.library:
         return Translation(
-            chain=(ChainEntry(name=_registered_name(settings), route="providers"),),
+            chain=(ChainEntry(name=_registered_name(settings, host), route="providers"),),
             precision=settings.options.get("precision", "fp32"),
+            simulated=settings.options.get("simulated", False),
             compile=CompileRoute(method="session"),
             context_sources=tuple(node.source for node in model.contexts),
         )
     device = _chosen(settings, host)
     named_by = device or next(iter(_listed(settings, host)), None)
-    name = named_by.provider if named_by else _registered_name(settings)
+    name = named_by.provider if named_by else _registered_name(settings, host)
+    # Nothing marks Qualcomm's simulator, but that it is listed as the CPU of an x86-64 machine.
+    known = device and (name, device.type, host.machine) == ("QNNExecutionProvider", "CPU", "x86_64")
     return Translation(
         chain=(ChainEntry(name=name, devices=(device,) if device else ()),),
         precision=settings.options.get("precision", "fp32"),
+        simulated=settings.options.get("simulated", bool(known)),
         compile=CompileRoute(),
         # Only the library knows which sources it loads. It fails to load any other.
         context_sources=tuple(node.source for node in model.contexts),
@@ -127,7 +140,7 @@ def orchestra_plan_allocation(settings: Settings, tensors: tuple[Tensor, ...]) -
 
 
 def _check_built_in(settings: Settings, host: Host) -> list[Finding]:
-    name = _registered_name(settings)
+    name = _registered_name(settings, host)
     if name not in host.providers and not host.assumed:
         message = f"{host.runtime_package} {host.runtime_version} is built without {name}"
         hint = f"It has: {', '.join(host.providers)}. Install a build that has it, or name its library."
@@ -165,13 +178,13 @@ def _unlimited(settings: Settings, device: Device) -> list[Finding]:
     return [Finding(code="threads_not_passed", severity="warning", key="threads", message=message, hint=hint)]
 
 
-def _registered_name(settings: Settings) -> str:
-    stem = Path(settings.library or "generic").name.partition(".")[0]
-    return str(settings.options.get("name") or re.sub(r"\W", "_", stem))
+def _registered_name(settings: Settings, host: Host) -> str:
+    name = settings.options.get("name") or host.facts.get(_NAME)
+    return str(name or file_stem(settings.library or "generic"))
 
 
 def _listed(settings: Settings, host: Host) -> list[Device]:
-    return [device for device in host.devices if device.registration == _registered_name(settings)]
+    return [device for device in host.devices if device.registration == _registered_name(settings, host)]
 
 
 def _chosen(settings: Settings, host: Host) -> Device | None:

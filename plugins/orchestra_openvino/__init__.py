@@ -9,9 +9,12 @@ from orchestra.plugin import (
     Allocation,
     ChainEntry,
     CompileRoute,
+    Explanation,
     Finding,
     Host,
+    LogLine,
     ModelInfo,
+    Plan,
     ProviderInfo,
     ProviderSetup,
     Settings,
@@ -19,7 +22,16 @@ from orchestra.plugin import (
     Translation,
     hookimpl,
 )
-from orchestra_openvino import code_page, devices, installation, precision, properties, reshape, rules
+from orchestra_openvino import (
+    code_page,
+    devices,
+    fallback,
+    installation,
+    precision,
+    properties,
+    reshape,
+    rules,
+)
 from orchestra_openvino.options import OPTIONS, PASSED_ON, RUNTIME_NAME, as_text
 
 
@@ -35,17 +47,18 @@ def orchestra_describe_provider() -> ProviderInfo:
 
 @hookimpl
 @contextmanager
-def orchestra_open_provider() -> Iterator[ProviderSetup]:
-    yield installation.find()
+def orchestra_open_provider(settings: Settings) -> Iterator[ProviderSetup]:
+    yield installation.find(virtual=settings.cross_compile and "npu_platform" in settings.options)
 
 
 @hookimpl
 def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list[Finding]:
     if findings := devices.check_name(settings.device):
         return findings
-    target = devices.resolve(settings.device, host)
+    target = devices.resolve(settings, host)
     config, findings = properties.gather(settings, target)
-    return [
+    findings = [
+        *devices.check_platform(settings, target, host),
         *devices.check_presence(target, host),
         *findings,
         *code_page.check(model, host),
@@ -54,15 +67,19 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
         *rules.check_flavour(settings, target),
         *rules.check_raw_options(settings, target),
         *rules.check_cache(settings, config),
-        *rules.check_memory(settings, target),
+        *rules.check_memory(settings, target, host),
         *rules.check_compilation(settings, model, target),
     ]
+    if any(finding.severity == "error" for finding in findings):
+        return findings
+    return [*findings, *fallback.check(target, config), *rules.check_shapes(settings, model, target)]
 
 
 @hookimpl
 def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host) -> Translation:
-    target = devices.resolve(settings.device, host)
+    target = devices.resolve(settings, host)
     config = precision.with_default(target, properties.gather(settings, target)[0])
+    config = fallback.with_auto_kept_in_place(target, config)
     shapes = reshape.parse(settings.options.get("reshape_input", {}))
     options = {"device_type": target.text} if target.built_in else {}
     options |= properties.provider_options(settings, target, config)
@@ -72,12 +89,19 @@ def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host
         options["reshape_input"] = text
     return Translation(
         chain=(ChainEntry(name=target.provider, options=options, devices=target.listed),),
+        session_config=fallback.session_config(settings, target),
         input_shapes=shapes,
         precision=precision.implied(target, config),
         keeps_state=rules.stateful_key(settings),
         compile=None if target.mode else CompileRoute(),
         context_sources=(RUNTIME_NAME,),
     )
+
+
+@hookimpl
+def orchestra_explain_placement(plan: Plan, log: tuple[LogLine, ...]) -> Explanation:
+    target = devices.resolve(plan.settings, plan.host)
+    return fallback.explain(target, properties.gather(plan.settings, target)[0], log)
 
 
 @hookimpl

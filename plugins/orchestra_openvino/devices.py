@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from orchestra.plugin import ABSENT, Device, Finding, Host
+from orchestra.plugin import ABSENT, Device, Finding, Host, Settings
 from orchestra_openvino.installation import GET_BUILT_IN, is_built_in
 from orchestra_openvino.options import RUNTIME_NAME
 
@@ -73,15 +73,34 @@ def check_name(text: str) -> list[Finding]:
     ]
 
 
-def resolve(text: str, host: Host) -> Target:
-    mode, members = _split(text)
+def resolve(settings: Settings, host: Host) -> Target:
+    mode, members = _split(settings.device)
     if not members:
         found = [name for kind in _DEFAULT_CANDIDATES for name in _present(host) if _kind(name) == kind]
         members = tuple(found) or ("CPU",)
     provider = f"{RUNTIME_NAME}.AUTO" if mode else RUNTIME_NAME
-    by_name = {_numbered(_name(device)): device for device in host.devices if device.provider == provider}
+    platform = settings.options.get("npu_platform")
+    by_name = {
+        _numbered(_name(device)): device
+        for device in host.devices
+        if device.provider == provider and _virtual_platform(device) == platform
+    }
     listed = tuple(by_name[name] for name in map(_numbered, members) if name in by_name)
     return Target(built_in=is_built_in(host), mode=mode, members=members, listed=listed)
+
+
+def check_platform(settings: Settings, target: Target, host: Host) -> list[Finding]:
+    if "npu_platform" not in settings.options:
+        return []
+    if not settings.cross_compile or target.text != "NPU":
+        message = "it names an NPU that is not here, which can only be compiled for"
+        hint = 'Use device = "NPU" with orchestra compile --unchecked, or remove it.'
+    elif target.listed or target.built_in:
+        return []
+    else:
+        message = f"OpenVINO cannot compile for the platform {settings.options['npu_platform']}"
+        hint = f"It has: {', '.join(sorted(filter(None, map(_virtual_platform, host.devices)))) or 'none'}."
+    return [Finding(code="bad_option", key="options.npu_platform", message=message, hint=hint)]
 
 
 def check_presence(target: Target, host: Host) -> list[Finding]:
@@ -115,6 +134,8 @@ def _absence(member: str, host: Host) -> Finding:
             hint = "Install OpenVINO's package again, and look in the log for a library that did not load."
         elif kind in map(_kind, present):
             hint = "Name one of those."
+        elif (kind, host.system) == ("NPU", "Linux") and not is_built_in(host) and host.is_older_than(1, 28):
+            hint = f"On Linux, ONNX Runtime finds NPUs only from 1.28 on, and this is {host.runtime_version}."
         else:
             driver = _DRIVERS.get((kind, host.system), f"Intel's {kind} driver")
             hint = f"It needs an Intel {kind}, with {driver}. Or name a stand-in with if_missing."
@@ -133,6 +154,10 @@ def _present(host: Host) -> list[str]:
     if is_built_in(host):
         return [name for name in host.facts.get("devices", "").split(",") if name]
     return [_name(device) for device in host.devices if device.provider == RUNTIME_NAME]
+
+
+def _virtual_platform(device: Device) -> str | None:
+    return device.metadata.get("npu_platform") if device.metadata.get("is_virtual") == "1" else None
 
 
 def _name(device: Device) -> str:

@@ -39,12 +39,12 @@ def is_built_in(host: Host) -> bool:
 
 
 @functools.cache
-def find() -> ProviderSetup:
+def find(*, virtual: bool = False) -> ProviderSetup:
     runtime = _package_folder("onnxruntime")
     if runtime and any((runtime / "capi" / name).exists() for name in _BUILT_IN_LIBRARIES):
         return _built_in()
     if importlib.util.find_spec(_PLUGIN_MODULE):
-        return _plugin()
+        return _plugin(virtual)
     if (platform.system(), platform.machine()) not in _PLATFORMS:
         return ProviderSetup(
             absent=f"OpenVINO's provider is not published for {platform.system()} on {platform.machine()}",
@@ -56,7 +56,7 @@ def find() -> ProviderSetup:
     )
 
 
-def _plugin() -> ProviderSetup:
+def _plugin(virtual: bool) -> ProviderSetup:
     facts = {"flavour": "plugin", **_versions("onnxruntime-ep-openvino")}
     try:
         library = importlib.import_module(_PLUGIN_MODULE).get_library_path()
@@ -66,7 +66,9 @@ def _plugin() -> ProviderSetup:
             absent=f"the package onnxruntime-ep-openvino is damaged: {error}",
             hint="Install it again: pip install --force-reinstall onnxruntime-ep-openvino",
         )
-    return ProviderSetup(libraries={RUNTIME_NAME: library}, facts=facts)
+    # Under a name that ends so, the library also lists NPUs that are not here.
+    name = f"{RUNTIME_NAME}.virtual" if virtual else RUNTIME_NAME
+    return ProviderSetup(libraries={name: library}, facts=facts)
 
 
 def _built_in() -> ProviderSetup:

@@ -61,12 +61,17 @@ OPTIONS = (
     Option(
         name="disable_dynamic_shapes",
         type="bool",
-        help="Compile again for each shape. Built-in flavour only.",
+        help="No effect: the built-in flavour decides it from the device.",
     ),
     Option(name="layout", type="string", help='Tensor layouts, as in "x[NCHW]". Built-in flavour only.'),
     Option(name="device_luid", type="string", help="Pick an adapter by its LUID. Built-in flavour only."),
     Option(name="hint_enable_gqa", type="bool", help="Take GroupQueryAttention nodes. Plugin flavour only."),
     Option(name="dump_subgraphs", type="bool", help="Write out each subgraph. Plugin flavour only."),
+    Option(
+        name="npu_platform",
+        type="string",
+        help='For `compile --unchecked`: an NPU that is not here, such as "4000". Plugin flavour only.',
+    ),
     Option(name="device_type", type="any", help="Refused: use the session's `device`."),
     Option(name="device_id", type="any", help="Refused: use the session's `device`."),
     Option(name="device_memory_name", type="any", help="Refused: use the session's `memory`."),
@@ -74,8 +79,8 @@ OPTIONS = (
 )
 
 BUILT_IN_ONLY = ("disable_dynamic_shapes", "layout", "device_luid")
-PLUGIN_ONLY = ("hint_enable_gqa", "dump_subgraphs")
-PASSED_ON = ("enable_causallm", *BUILT_IN_ONLY, *PLUGIN_ONLY)
+PLUGIN_ONLY = ("hint_enable_gqa", "dump_subgraphs", "npu_platform")
+PASSED_ON = ("enable_causallm", "hint_enable_gqa", "dump_subgraphs", *BUILT_IN_ONLY)
 
 # The built-in flavour takes these by name. The plugin flavour ignores the name and wants the property.
 PROPERTIES = {

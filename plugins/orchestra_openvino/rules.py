@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestra.plugin import Finding, ModelInfo, Settings
+from orchestra.plugin import Finding, Host, ModelInfo, Settings, cache_in_use
 from orchestra_openvino.devices import Target
 from orchestra_openvino.installation import GET_BUILT_IN, GET_PLUGIN
 from orchestra_openvino.load_config import Config
@@ -73,11 +73,27 @@ def check_cache(settings: Settings, config: Config) -> Iterator[Finding]:
         elif nearest != folder and not os.access(nearest, os.W_OK):
             message, hint = f"cannot make a folder in {nearest}", "Name a folder that you may write to."
         else:
+            yield from cache_in_use(key, folder)
             continue
         yield Finding(code="bad_option", key=key, message=message, hint=hint)
 
 
-def check_memory(settings: Settings, target: Target) -> Iterator[Finding]:
+def check_shapes(settings: Settings, model: ModelInfo, target: Target) -> Iterator[Finding]:
+    if "NPU" not in target.kinds or model.contexts or "reshape_input" in settings.options:
+        return
+    sizes = (size for tensor in model.inputs for size in tensor.shape or () if not isinstance(size, int))
+    if free := list(dict.fromkeys(str(size or "?") for size in sizes if size not in settings.fixed_dims)):
+        outcome = "is compiled again for each shape" if target.built_in else "may fail to load"
+        yield Finding(
+            code="dynamic_shape",
+            severity="warning",
+            key="dims",
+            message=f"the NPU needs bounds, and nothing fixes {', '.join(free)}, so the model {outcome}",
+            hint="Give each one size in dims, or a range in options.reshape_input.",
+        )
+
+
+def check_memory(settings: Settings, target: Target, host: Host) -> Iterator[Finding]:
     memory = settings.memory
     if memory == "host":
         return
@@ -91,6 +107,10 @@ def check_memory(settings: Settings, target: Target) -> Iterator[Finding]:
             message=f"the built-in flavour cannot allocate {memory} memory on {target.text} from Python",
             hint=f'Use memory = "host". For pinned memory, {GET_PLUGIN}.',
         )
+    elif memory == "pinned" and not target.mode and host.is_older_than(1, 24):
+        message = f"ONNX Runtime {host.runtime_version} cannot allocate pinned memory from Python"
+        hint = 'Use 1.24 or later, or memory = "host".'
+        yield Finding(code="unsupported_memory", key="memory", message=message, hint=hint)
     elif memory not in (offered := _memory_offered(target)):
         yield Finding(
             code="unsupported_memory",
@@ -131,6 +151,9 @@ def _unusable(name: str, key: str, target: Target) -> Finding | None:
         message, hint = f"OpenVINO's plugin flavour has no {name}", f"Remove it, or {GET_BUILT_IN}."
     elif name in PLUGIN_ONLY and target.built_in:
         message, hint = f"OpenVINO's built-in flavour has no {name}", f"Remove it, or {GET_PLUGIN}."
+    elif name == "disable_dynamic_shapes":
+        message = f"{name} has no effect: the provider decides it from the device"
+        return Finding(code="ignored_option", severity="warning", key=key, message=message, hint="Remove it.")
     else:
         return None
     return Finding(code="unsupported_option", key=key, message=message, hint=hint)

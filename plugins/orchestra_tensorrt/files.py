@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from orchestra.plugin import Finding, ModelInfo, Settings
+from orchestra.plugin import Finding, ModelInfo, Settings, cache_in_use
 
 CACHE = "trt_engine_cache_path"
 TABLE = "trt_int8_calibration_table_name"
@@ -84,7 +84,21 @@ def check(settings: Settings, model: ModelInfo) -> Iterator[Finding]:
         folder = Path(options.get(name, "."))
         if blocker := next(filter(os.path.isfile, (folder, *folder.parents)), None):
             yield _error(name, f"{blocker} is a file, not a folder", "Name another folder.")
+    if settings.purpose == "run":
+        yield from _check_caches(settings)
     yield from _check_context(settings, model)
+
+
+def _check_caches(settings: Settings) -> Iterator[Finding]:
+    options = settings.options
+    timings = _TIMINGS if _TIMINGS in options else CACHE
+    switches = (("trt_engine_cache_enable", CACHE), ("trt_timing_cache_enable", timings))
+    for name in dict.fromkeys(name for switch, name in switches if options.get(switch)):
+        if name in options:
+            yield from cache_in_use(f"options.{name}", options[name])
+        elif any(Path().glob("TensorrtExecutionProvider_*")):
+            message = "the cache is the working folder, which holds earlier work that may be reused"
+            yield Finding(code="cache_in_use", severity="info", key=f"options.{name}", message=message)
 
 
 def _check_context(settings: Settings, model: ModelInfo) -> Iterator[Finding]:

@@ -31,7 +31,10 @@ OPTIONS = (
     *COMMON,
     flag("trt_fp16_enable", "Allow FP16 kernels."),
     flag("trt_bf16_enable", "Allow BF16 kernels, on Ampere and later."),
-    flag("trt_layer_norm_fp32_fallback", "Keep layer normalisation in FP32 under FP16 or BF16."),
+    flag(
+        "trt_layer_norm_fp32_fallback",
+        "Under FP16 or BF16, keep in FP32 a power that feeds a reduction, but no LayerNormalization node.",
+    ),
     flag("trt_int8_enable", "Allow INT8 kernels. Needs Q/DQ nodes in the model, or a calibration table."),
     Option(
         name="trt_int8_calibration_table_name",

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from orchestra.plugin import (
     Allocation,
     ChainEntry,
     CompileRoute,
+    Explanation,
     Finding,
     Host,
     ModelInfo,
+    Plan,
     ProviderInfo,
     ProviderSetup,
+    SessionResources,
     Settings,
     Tensor,
     Translation,
     hookimpl,
 )
-from orchestra_vitisai import files, installation, options, rules
+from orchestra_vitisai import assignment, files, installation, options, rules
 
 
 @hookimpl
@@ -37,7 +40,8 @@ def orchestra_describe_provider() -> ProviderInfo:
 @hookimpl
 @contextmanager
 def orchestra_open_provider(settings: Settings) -> Iterator[ProviderSetup]:
-    yield installation.find(settings.library)
+    environment = {assignment.VARIABLE: assignment.report_name()}
+    yield replace(installation.find(settings.library), environment=environment)
 
 
 @hookimpl
@@ -56,6 +60,7 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
         *rules.check_target(given, model, host),
         *rules.check_model(settings, given, model),
         *rules.check_memory(settings, host),
+        *installation.check_activated(host),
     ]
 
 
@@ -74,6 +79,16 @@ def orchestra_translate_options(settings: Settings, host: Host) -> Translation:
         precision="bf16",  # The NPU has no fp32. A quantised model widens the tolerances by itself.
         compile=CompileRoute(method="session"),
     )
+
+
+@hookimpl
+def orchestra_open_session(plan: Plan) -> AbstractContextManager[SessionResources]:
+    return assignment.open_cache(plan)
+
+
+@hookimpl
+def orchestra_explain_placement(plan: Plan, resources: SessionResources) -> Explanation | None:
+    return assignment.explain(plan, resources) if isinstance(resources, assignment.Resources) else None
 
 
 @hookimpl

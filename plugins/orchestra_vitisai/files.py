@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from orchestra.plugin import Finding
+from orchestra.plugin import Finding, cache_in_use
 from orchestra_vitisai.options import Given
 
 _COMPILER_CHOICES = {
@@ -37,6 +37,7 @@ def check(options: Mapping[str, Given]) -> Iterator[Finding]:
             yield from _check_config(given, content, options)
     if "cache_dir" in options:
         yield from _check_folder(options["cache_dir"])
+        yield from cache_in_use(options["cache_dir"].key, options["cache_dir"].text)
 
 
 def _check_config(given: Given, content: bytes, options: Mapping[str, Given]) -> Iterator[Finding]:

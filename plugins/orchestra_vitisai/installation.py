@@ -35,7 +35,7 @@ def find(library: str | None) -> ProviderSetup:
             absent=f"AMD's Ryzen AI software is not published for {platform.system()}",
             hint='It needs Windows or Linux. Here, use provider = "cpu".',
         )
-    return ProviderSetup(facts={"backend": _backend(), **_hardware()})
+    return ProviderSetup(facts={"backend": _backend(), **_conda(), **_hardware()})
 
 
 def listed_device(host: Host) -> Device | None:
@@ -64,6 +64,20 @@ def check_presence(settings: Settings, host: Host) -> list[Finding]:
         hint = "Activate Ryzen AI's environment before starting Orchestra, or install it again."
         return [_absent("provider", message, hint)]
     return _check_hardware(host)
+
+
+def check_activated(host: Host) -> list[Finding]:
+    if "conda" not in host.facts:
+        return []
+    message = "the conda environment is not activated, so AMD's BF16 compiler may not be found"
+    hint = "Activate it, and then start Orchestra by its full path."
+    return [Finding(code="not_activated", severity="warning", key="python", message=message, hint=hint)]
+
+
+def _conda() -> dict[str, str]:
+    prefix = Path(sys.prefix)
+    activated = Path(os.environ.get("CONDA_PREFIX", os.devnull)).resolve() == prefix.resolve()
+    return {"conda": "not activated"} if (prefix / "conda-meta").is_dir() and not activated else {}
 
 
 def _check_hardware(host: Host) -> list[Finding]:

@@ -40,8 +40,8 @@ OPTIONS = (
     Option(
         name=IN_MEMORY,
         type="bool",
-        default="true, unless `cache_dir` or `cache_key` is set",
-        help="Keep the cache in memory, so that nothing reaches the disk.",
+        default="false, unless `encryption_key` is set and no cache is named",
+        help="Keep an INT8 model's cache in memory. A BF16 model's goes to the disk either way.",
     ),
     Option(
         name="opt_level",
@@ -61,7 +61,7 @@ OPTIONS = (
         name="log_level",
         type="string",
         choices=("info", "warning", "error", "fatal"),
-        help="The least severe message to log. Deprecated in Ryzen AI 1.8.",
+        help="The least severe message to log. Deprecated since Ryzen AI 1.7.",
     ),
     Option(name="ai_analyzer_visualization", type="bool", default="false", help="Graphs for AI Analyzer."),
     Option(name="ai_analyzer_profiling", type="bool", default="false", help="Timings for AI Analyzer."),

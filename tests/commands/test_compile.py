@@ -4,6 +4,13 @@ from pathlib import Path
 import onnx
 import pytest
 
+from orchestra._base.findings import FindingsError
+from orchestra._preparer.model.contexts import check_context, write_seal
+from orchestra._preparer.model.graph import read_model
+from orchestra.plugin import ChainEntry, Translation
+from support import RELU, write_model
+
+ON_A_GPU = Translation(chain=(ChainEntry(name="TensorrtExecutionProvider"),))
 MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 
 
@@ -115,3 +122,16 @@ class TestOpenVino:
             )
             session = project.run(model="e.onnx", provider="openvino", compile=True).expect(0).session
             assert not session["compile"]["cached"]
+
+
+def test_a_context_that_names_no_source_is_left_to_the_provider(tmp_path):
+    graph = '(float[4] x) => (float[4] y) { y = com.microsoft.EPContext <ep_cache_context="z"> (x) }'
+    findings = check_context(read_model(write_model(tmp_path / "m.onnx", graph)), ON_A_GPU)
+    assert [finding.code for finding in findings] == ["context_unsealed"]
+
+
+def test_a_compiled_piece_of_a_model_is_refused(tmp_path):
+    graph = '(float[4] x) => (float[4] inner) { inner = com.microsoft.EPContext <ep_cache_context="z"> (x) }'
+    original = read_model(write_model(tmp_path / "m.onnx", RELU)).info
+    with pytest.raises(FindingsError, match=r"only a piece of the model: it has \(x\) -> \(inner\)"):
+        write_seal(write_model(tmp_path / "piece.onnx", graph), original, ON_A_GPU, "fp32")

@@ -103,10 +103,15 @@ def test_sessions_of_one_case_each_get_their_own_interpreter(project, old_python
     assert [result["requests"] for result in results.values()] == [20] * 3
 
 
-def test_two_owners_of_the_runtime_are_refused_with_the_remedy(project, old_python, openvino_python):
+def test_two_owners_of_the_runtime_are_refused_unless_one_is_whole(project, old_python, openvino_python):
     site = empty_environment(project.folder / "both")
-    borrow(site, old_python, "numpy*", "onnxruntime*")
+    borrow(site, old_python, "numpy*", "onnxruntime-*")
     borrow(site, openvino_python, "onnxruntime_openvino-*")
+    source = next(old_python.parents[1].glob("lib/*/site-packages/onnxruntime"))
+    shutil.copytree(source, site / "onnxruntime")
+    assert "its files are those of onnxruntime " in project.run(python="both").expect(0).said("two_runtimes")
+
+    (site / "onnxruntime/LICENSE").write_text("another distribution's", encoding="utf-8")
     said = project.run(python="both").expect(2).said("two_runtimes")
     assert "pip uninstall onnxruntime onnxruntime-openvino" in said
     assert project.orchestra("providers", "--python", "both/bin/python").expect(2)

@@ -14,9 +14,28 @@ import pytest
 from orchestra._base.findings import RefusedError
 from orchestra._kit.scaffold import write_scaffold
 from orchestra.testing import check_plugin
-from support import ROOT
+from support import ROOT, SQUARE
 
 DOCS = ROOT / "docs" / "plugins"
+LATE_WARNING = """
+@hookimpl
+def orchestra_describe_provider():
+    return ProviderInfo(runtime_name="Acme", takes_library=True)
+
+@hookimpl
+def orchestra_open_provider(settings):
+    return contextlib.nullcontext(ProviderSetup(libraries={"Acme": settings.library}))
+
+@hookimpl
+def orchestra_open_session():
+    line = b"2026-01-01 00:00:00.0 [W:onnxruntime:Default, a.cc:1 Run] moved to the CPU\\n"
+    return contextlib.nullcontext(SessionResources(wait=lambda: os.write(2, line)))
+
+@hookimpl
+def orchestra_explain_placement(log):
+    warnings = [line.text for line in log if line.level == "warning"]
+    return Explanation(findings=tuple(Finding(code="moved", message=text) for text in warnings[:1]))
+"""
 
 
 @pytest.mark.parametrize(
@@ -61,6 +80,34 @@ def test_the_scaffold_drives_a_real_library(tmp_path, install, test_provider_lib
     source = (folder / "src" / "orchestra_acme" / "__init__.py").read_text(encoding="utf-8")
     install(source.replace("from __future__ import annotations", ""), describe=False)
     assert "verified: a product" in check_plugin("acme", overrides={"library": str(test_provider_library)})
+
+
+@pytest.mark.slow
+def test_the_scaffold_finds_its_library_in_a_wheel_and_names_its_simulator(
+    project, tmp_path, install, test_provider_library
+):
+    folder, _ = write_scaffold("acme", tmp_path)
+    source = (folder / "src" / "orchestra_acme" / "__init__.py").read_text(encoding="utf-8")
+    install(source.replace("from __future__ import annotations", ""), describe=False)
+    (package := tmp_path / "site" / "onnxruntime_ep_acme").mkdir()
+    (package / "libonnxruntime_providers_acme.so").symlink_to(test_provider_library)
+    assert project.run(SQUARE, provider="acme", device="SIMULATOR").expect(0).session["simulated"]
+
+
+def test_a_plugin_from_the_first_scaffold_still_passes(install):
+    source = (ROOT / "tests/compatibility/plugins/scaffold-1.py.txt").read_text(encoding="utf-8")
+    install(source.replace("from __future__ import annotations", ""), describe=False)
+    assert "PASS  acme" in check_plugin("acme")
+
+
+@pytest.mark.slow
+def test_a_plugin_hears_a_warning_that_comes_only_with_the_first_requests(
+    project, install, test_provider_library
+):
+    install(LATE_WARNING, describe=False)
+    outcome = project.run(SQUARE, provider="acme", library=str(test_provider_library)).expect(1)
+    assert "moved to the CPU" in outcome.said("moved")
+    assert outcome.session["latency_s"] is None
 
 
 @pytest.fixture

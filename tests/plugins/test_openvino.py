@@ -84,7 +84,7 @@ def test_plugin_flavour_picks_the_listed_device(device, chosen):
 
 
 def test_bare_auto_is_spelt_out_for_the_built_in():
-    assert translate(BUILT_IN, device="AUTO").chain[0].options == {"device_type": "AUTO:GPU.0,GPU.1,CPU"}
+    assert translate(BUILT_IN, device="AUTO").chain[0].options["device_type"] == "AUTO:GPU.0,GPU.1,CPU"
 
 
 @pytest.mark.parametrize(
@@ -246,3 +246,23 @@ def test_pinned_memory_is_planned_where_the_flavour_has_it(host, memory):
     tensors = (Tensor(name="y", role="output", dtype="float", shape=(5, 4)),)
     allocation = openvino.orchestra_plan_allocation(Settings(memory="pinned"), tensors, host)
     assert (allocation.outputs["y"].memory, allocation.outputs["y"].preallocate) == (memory, True)
+
+
+def test_an_old_runtime_is_named_as_the_cause():
+    (finding,) = validate(replace(plugin_host("CPU"), runtime_version="1.26.0"), device="NPU")
+    assert "only from 1.28 on, and this is 1.26.0" in finding.hint
+    (finding,) = validate(replace(plugin_host("CPU"), runtime_version="1.23.0"), memory="pinned")
+    assert "ONNX Runtime 1.23.0 cannot" in finding.message
+
+
+def test_an_option_that_the_provider_overwrites_gets_a_warning():
+    (finding,) = validate(BUILT_IN, options={"disable_dynamic_shapes": True})
+    assert (finding.code, finding.severity) == ("ignored_option", "warning")
+
+
+def test_a_cache_gets_a_note_once_it_holds_files(tmp_path):
+    assert validate(PLUGIN, options={"cache_dir": str(tmp_path)}) == []
+    (tmp_path / "1.blob").touch()
+    assert [finding.code for finding in validate(PLUGIN, options={"cache_dir": str(tmp_path)})] == [
+        "cache_in_use"
+    ]

@@ -169,3 +169,16 @@ def test_example_is_planned_on_any_machine(project):
     options = planned.session["chain"][0]["options"]
     assert options["enable_cache_file_io_in_mem"] == "0"
     assert options["ort_session_config.session.intra_op.allow_spinning"] == "0"
+
+
+def test_a_conda_environment_that_is_not_activated_gets_a_warning(tmp_path, monkeypatch):
+    (tmp_path / "conda-meta").mkdir()
+    monkeypatch.setattr("sys.prefix", str(tmp_path))
+    monkeypatch.setattr("platform.system", lambda: "Linux")
+    for activated, findings in (
+        (tmp_path / "base", [("warning", "not_activated", "python")]),
+        (tmp_path, []),
+    ):
+        monkeypatch.setenv("CONDA_PREFIX", str(activated))
+        facts = {name: text for name, text in installation.find(None).facts.items() if name == "conda"}
+        assert found(host=ryzen(**facts)) == findings

@@ -18,7 +18,8 @@ WAYS = {
 
 
 @pytest.fixture
-def vitisai(test_provider_library):
+def vitisai(test_provider_library, monkeypatch):
+    monkeypatch.setenv("TEST_EP_REPORT", '{"nodeStat": [{"opType": "Mul", "device": "NPU"}]}')
     return {"provider": "vitisai", "library": str(test_provider_library)}
 
 
@@ -78,7 +79,7 @@ def test_session_entries_arrive_prefixed_in_a_compile_that_then_finds_no_context
 def test_key_arrives_is_written_nowhere_and_the_stored_config_runs_again(
     project, vitisai, echo, monkeypatch, way, in_stand_in
 ):
-    session = vitisai | WAYS[way]
+    session = vitisai | WAYS[way] | {"cpu_nodes": "allow"}  # An encrypted model is lent no disk cache.
     if in_stand_in:
         session = {"provider": "generic", "library": "absent.so", "if_missing": [session]}
     config = project.config(run={"requests": 5}, sessions={"s": {"model": project.model(SQUARE), **session}})
@@ -92,7 +93,7 @@ def test_key_arrives_is_written_nowhere_and_the_stored_config_runs_again(
 
 
 def test_two_keys_are_stored_under_two_names_and_asked_for_by_name(project, vitisai):
-    stand_in = vitisai | {"options": {"encryption_key": OTHER_KEY}}
+    stand_in = vitisai | {"options": {"encryption_key": OTHER_KEY, "cache_dir": "cache"}}
     session = {"provider": "vitisai", "library": "absent.so", "if_missing": [stand_in], **WAYS["option"]}
     assert_hidden(project.run(SQUARE, flags=("--out", "run"), **session).expect(0), project.folder / "run")
     stored = (project.folder / "run/config.toml").read_text(encoding="utf-8")

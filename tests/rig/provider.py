@@ -9,6 +9,7 @@ ignored. Requests are counted for each session, and `X_after = N` spares the fir
 | Switch | Effect |
 |---|---|
 | `echo_file` | Append every session config entry, as `key=value` |
+| `report` | Write this text as VitisAI's assignment report, if its disk cache is on |
 | `trace_file` | Append the events below, for the whole process |
 | `leak_bytes`, `leak_session_bytes` | Leak resident memory for each request, or session |
 | `leak_every`, `leak_until` | Leak `leak_bytes` only on every Nth request, or only on the first N |

@@ -19,7 +19,16 @@ from orchestra._protocol.contract import Examined, Trial
 from orchestra._providers.options import check_options
 from orchestra._providers.provider import PlacementError, Provider, load_provider
 from orchestra._providers.shapes import resolve
-from orchestra.plugin import ABSENT, Finding, Plan, SessionFacts
+from orchestra.plugin import (
+    ABSENT,
+    CPU_PROVIDER,
+    Finding,
+    LogLine,
+    Node,
+    Plan,
+    SessionFacts,
+    SessionResources,
+)
 
 T = TypeVar("T")
 
@@ -82,6 +91,13 @@ class _Examiner:
             facts = SessionFacts(providers=tuple(options), options=options, nodes=nodes)
             case = label if nodes else f"{label}, nodes unknown"
             self._ask("orchestra_validate_session", case, provider.validate_session, plan, facts)
+        owners = (*options, CPU_PROVIDER)
+        placed = tuple(
+            Node(name=name, operator="Mul", provider=each) for each in owners for name in ("", "a")
+        )
+        log, hook = (LogLine(level="warning", text="a warning"),), "orchestra_explain_placement"
+        if not provider.implements("orchestra_open_session"):  # Otherwise it may need what that holds.
+            self._ask(hook, label, provider.explain_placement, plan, placed, log, SessionResources())
         return findings, translation, allocation
 
     def check_options(self, cases: list[Scenario], outcomes: list[object]) -> None:

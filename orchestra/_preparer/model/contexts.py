@@ -18,7 +18,9 @@ from orchestra._base.codec import decode, encode
 from orchestra._base.digests import file_digest
 from orchestra._base.findings import FindingsError, refusal
 from orchestra._preparer.model.graph import Model, read_model
-from orchestra.plugin import Finding, Precision, Translation
+from orchestra._preparer.model.walk import all_nodes
+from orchestra._protocol.placement import Assignment
+from orchestra.plugin import CPU_PROVIDER, Finding, ModelInfo, Node, Precision, Translation
 
 _SEAL_KEY = "orchestra.seal"
 
@@ -31,16 +33,46 @@ class Seal:
     input_shapes: dict[str, tuple[tuple[int, int], ...]] = field(default_factory=dict)
 
 
-def write_seal(path: Path, translation: Translation, precision: Precision) -> None:
+def write_seal(path: Path, original: ModelInfo, translation: Translation, precision: Precision) -> None:
     model = read_model(path) if path.is_file() else None
     if model is None or model.proto is None or not model.info.contexts:
         message = f"nothing was compiled: {translation.chain[0].name} wrote no EPContext node"
         raise FindingsError(Finding(code="nothing_compiled", message=message))
+    if _names(model.info) != _names(original):
+        message = (
+            f"{translation.chain[0].name} wrote only a piece of the model: it has {_names(model.info)}, "
+            f"and the original has {_names(original)}"
+        )
+        hint = "The provider split the model. Use its own cache instead, or a model that it takes whole."
+        raise FindingsError(Finding(code="compiled_in_part", message=message, hint=hint))
     seal = Seal(_nodes_digest(model.proto), _binary_digests(model), precision, dict(translation.input_shapes))
     # Protocol buffers merge when joined, so the provider's own bytes stay as they are.
     entry = onnx.StringStringEntryProto(key=_SEAL_KEY, value=json.dumps(encode(seal)))
     with path.open("ab") as file:
         file.write(onnx.ModelProto(metadata_props=[entry]).SerializeToString())
+
+
+def _names(model: ModelInfo) -> str:
+    inputs, outputs = (
+        ", ".join(sorted(t.name for t in tensors)) for tensors in (model.inputs, model.outputs)
+    )
+    return f"({inputs}) -> ({outputs})"
+
+
+def compiled_nodes(model: Model, provider: str) -> Assignment:
+    """Give the assignment of a compiled model that cannot be loaded: what is not compiled is the CPU's."""
+    nodes = all_nodes(model.proto) if model.proto else []
+    return tuple(
+        (
+            Node(
+                name=n.name,
+                operator=n.op_type,
+                provider=provider if n.op_type == "EPContext" else CPU_PROVIDER,
+            ),
+        )
+        for n in nodes
+        if n.op_type != "Constant"
+    )
 
 
 def read_seal(model: Model) -> Seal | None:
@@ -63,7 +95,7 @@ def check_context(model: Model, translation: Translation) -> list[Finding]:
 
     loadable = {_plain(name) for name in (*translation.context_sources, *(e.name for e in translation.chain))}
     for node in model.info.contexts:
-        if _plain(node.source) not in loadable:
+        if node.source and _plain(node.source) not in loadable:  # With none, only the provider can tell.
             message = f"it was compiled for {node.source}, and {translation.chain[0].name} cannot load that"
             return problem("context_for_another", message, "Use that provider, or the original model.")
         if node.binary and not Path(node.binary).is_file():

@@ -195,11 +195,13 @@ def _add_suite(root: ElementTree.Element, each: _Suite, started: str) -> None:
         element = _element(
             parent, "testcase", classname=test.group, name=test.name, time=f"{test.time_s:.3f}"
         )
+        # Some readers show only an element's text, so the message is repeated there.
+        said = test.details if test.message in test.details else f"{test.message}\n{test.details}".strip()
         if test.tag:
             kind = {"type": test.kind or test.verdict} if test.tag in _FAILED else {}
-            _element(element, test.tag, message=test.message, **kind).text = _safe(test.details)
-        elif text := "\n".join(filter(None, [test.message, test.details])):
-            _element(element, "system-out").text = _safe(text)
+            _element(element, test.tag, message=test.message, **kind).text = _safe(said)
+        elif said:
+            _element(element, "system-out").text = _safe(said)
 
 
 def _element(parent: ElementTree.Element | None, tag: str, /, **attributes: str) -> ElementTree.Element:

@@ -21,7 +21,7 @@ _REGISTRATIONS: dict[int, str] = {}
 
 
 def open_providers(stack: contextlib.ExitStack, requests: tuple[OpenRequest, ...]) -> list[Opened]:
-    package = _runtime_package()
+    package, findings = _runtime_package()
     setups = [load_provider(request.plugin).open_provider(stack, request.settings) for request in requests]
     names = [request.settings.name for request in requests]
     present = {name: setup for name, setup in zip(names, setups, strict=True) if not setup.absent}
@@ -65,6 +65,7 @@ def open_providers(stack: contextlib.ExitStack, requests: tuple[OpenRequest, ...
             host=replace(host, facts=setup.facts),
             absence=_absence(setup, failures),
             counts_nodes=can_count_nodes(),
+            findings=findings,
         )
         for setup in setups
     ]
@@ -103,27 +104,51 @@ def _agreed(setups: dict[str, ProviderSetup], table: str) -> dict[str, str]:
     return {key: value for key, (_, value) in merged.items()}
 
 
-def _runtime_package() -> str:
+def _runtime_package() -> tuple[str, tuple[Finding, ...]]:
     """The distribution that owns `onnxruntime`. Two of them overwrite each other's files."""
-    names = next(filter(None, map(_runtime_owners, sys.path)), ["onnxruntime"])
-    if len(names) > 1:
-        raise refusal(
-            "two_runtimes",
-            f"{' and '.join(names)} both own `onnxruntime` in {sys.prefix}, and overwrite each other's files",
-            hint=f"Remove them all (pip uninstall {' '.join(names)}) and install one again.\n"
-            'Keep a vendor\'s build in an environment of its own, and name it with python = "...".',
-        )
-    return names[0]
+    records = next(filter(None, map(_runtime_owners, sys.path)), {})
+    if len(records) <= 1:
+        return next(iter(records), "onnxruntime"), ()
+    names = sorted(records)
+    both = f"{' and '.join(names)} both own `onnxruntime` in {sys.prefix}"
+    # Some vendors' installers put their build over the stock one, which leaves theirs whole.
+    if len(whole := [name for name in names if _is_intact(records[name])]) == 1:
+        message, hint = f"{both}; its files are those of {whole[0]}", "Removing either would break the other."
+        return whole[0], (Finding(code="two_runtimes", severity="warning", message=message, hint=hint),)
+    raise refusal(
+        "two_runtimes",
+        f"{both}, and overwrite each other's files",
+        hint=f"Remove them all (pip uninstall {' '.join(names)}) and install one again.\n"
+        'Keep a vendor\'s build in an environment of its own, and name it with python = "...".',
+    )
 
 
-def _runtime_owners(folder: str) -> list[str]:
+def _is_intact(record: Path) -> bool:
+    """Say whether every file of the package is as this distribution installed it."""
+    import base64
+    import csv
+    import hashlib
+
+    try:
+        for name, digest, _ in csv.reader(record.read_text(encoding="utf-8").splitlines()):
+            if name.startswith("onnxruntime/") and digest:
+                algorithm, _, expected = digest.partition("=")
+                found = hashlib.new(algorithm, (record.parents[1] / name).read_bytes()).digest()
+                if base64.urlsafe_b64encode(found).decode().rstrip("=") != expected:
+                    return False
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def _runtime_owners(folder: str) -> dict[str, Path]:
     """Read the installers' lists of files directly, since `importlib.metadata` is slow to import and use."""
-    names = set()
+    records = {}
     for record in Path(folder).glob("*.dist-info/RECORD"):
         with contextlib.suppress(OSError):
             if b"\nonnxruntime/__init__.py," in b"\n" + record.read_bytes():
-                names.add(record.parent.name.partition("-")[0].replace("_", "-"))
-    return sorted(names)
+                records[record.parent.name.partition("-")[0].replace("_", "-")] = record
+    return records
 
 
 def _device(ort: Any, index: int, registration: str) -> Device:

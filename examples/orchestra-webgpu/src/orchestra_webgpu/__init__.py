@@ -62,7 +62,8 @@ def orchestra_validate(settings: Settings, host: Host) -> Iterator[Finding]:
 
 @hookimpl
 def orchestra_translate_options(settings: Settings, host: Host) -> Translation:
-    return Translation(chain=(_entry(settings, host),))
+    # The only CPU that WebGPU lists is a software adapter, which stands in for a GPU.
+    return Translation(chain=(_entry(settings, host),), simulated=settings.device == "CPU")
 
 
 @hookimpl

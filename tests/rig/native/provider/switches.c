@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "provider.h"
 
@@ -58,6 +59,23 @@ static OrtStatus *echo(const OrtKeyValuePairs *entries, const char *path) {
   return NULL;
 }
 
+// Writes `report` where VitisAI writes its own, if the disk cache is on.
+static void write_report(const Reader *reader) {
+  const char *report = read_text(reader, "report"), *cache = read_text(reader, "cache_dir");
+  const char *in_memory = read_text(reader, "enable_cache_file_io_in_mem"), *key = read_text(reader, "cache_key");
+  const char *name = getenv("XLNX_ONNX_EP_REPORT_FILE");
+  if (!report || !cache || !name || !in_memory || strcmp(in_memory, "0")) return;
+  char path[4096];
+  mkdir(cache, 0777);
+  int length = snprintf(path, sizeof path / 2, "%s/%s", cache, key ? key : "model");
+  mkdir(path, 0777);
+  snprintf(path + length, sizeof path / 2, "/%s", name);
+  FILE *file = fopen(path, "w");
+  if (!file) return;
+  fputs(report, file);
+  fclose(file);
+}
+
 OrtStatus *read_switches(const OrtSessionOptions *options, const char *provider, Switches *switches) {
   OrtKeyValuePairs *entries;
   TRY(ort->GetSessionOptionsConfigEntries(options, &entries));
@@ -95,6 +113,7 @@ OrtStatus *read_switches(const OrtSessionOptions *options, const char *provider,
   READ(after_s, 0);
 #undef READ
 
+  write_report(&reader);
   trace_to(read_text(&reader, "trace_file"));
   const char *echo_path = read_text(&reader, "echo_file");
   OrtStatus *status = echo_path ? echo(entries, echo_path) : NULL;

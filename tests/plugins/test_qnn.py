@@ -1,0 +1,72 @@
+from dataclasses import replace
+
+import pytest
+
+import orchestra_qnn as qnn
+from orchestra.plugin import ABSENT, Device, Host, ModelInfo, Settings
+
+NAME = "QNNExecutionProvider"
+DESKTOP = Host(devices=(Device(provider=NAME, type="CPU"),))
+SNAPDRAGON = Host(
+    system="Windows",
+    machine="ARM64",
+    devices=tuple(Device(provider=NAME, type=kind) for kind in ("CPU", "GPU", "NPU")),
+)
+
+
+def refusals(host, **settings):
+    findings = qnn.orchestra_validate(Settings(**settings), ModelInfo(), host)
+    return [(finding.code, finding.key) for finding in findings if finding.severity == "error"]
+
+
+@pytest.mark.parametrize(
+    ("host", "device", "options", "listed", "strings", "precision"),
+    [
+        (SNAPDRAGON, "NPU", {"vtcm_mb": 8}, "NPU", {"backend_type": "htp", "vtcm_mb": "8"}, "fp16"),
+        (
+            SNAPDRAGON,
+            "NPU",
+            {"htp_bf16_enable": True},
+            "NPU",
+            {"backend_type": "htp", "htp_bf16_enable": "1"},
+            "bf16",
+        ),
+        (SNAPDRAGON, "GPU", {}, "GPU", {"backend_type": "gpu"}, "fp32"),
+        (DESKTOP, "SIMULATOR", {}, "CPU", {"backend_type": "htp", "soc_model": "SM8650"}, "fp16"),
+    ],
+)
+def test_each_device_gets_its_backend(host, device, options, listed, strings, precision):
+    assert refusals(host, device=device, options=options) == []
+    translation = qnn.orchestra_translate_options(Settings(device=device, options=options), host)
+    (entry,) = translation.chain
+    assert (entry.devices[0].type, entry.options, translation.precision) == (listed, strings, precision)
+    assert translation.simulated == (device == "SIMULATOR")
+
+
+def test_the_listed_cpu_is_never_taken_for_an_npu_nor_a_snapdragons_for_the_simulator():
+    assert refusals(DESKTOP, device="NPU") == [(ABSENT, "device")]
+    assert refusals(replace(SNAPDRAGON, system="Linux", machine="aarch64"), device="SIMULATOR") == [
+        (ABSENT, "device")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "key"),
+    [
+        ({"memory": "pinned"}, "memory"),
+        ({"device": "NPU.1"}, "device"),
+        ({"options": {"backend_type": "cpu"}}, "options.backend_type"),
+        ({"raw_options": {"backend_path": "QnnCpu.dll"}}, "raw_options.backend_path"),
+        (
+            {"session_config": {"ep.qnnexecutionprovider.soc_model": "60"}},
+            "session_config.ep.qnnexecutionprovider.soc_model",
+        ),
+        ({"options": {"soc_model": "60,88"}}, "options.soc_model"),
+        ({"options": {"soc_model": True}}, "options.soc_model"),
+        ({"cross_compile": True}, "options.soc_model"),
+        ({"device": "GPU", "options": {"vtcm_mb": 8}}, "options.vtcm_mb"),
+        ({"options": {"profiling_level": "basic"}}, "options.profiling_level"),
+    ],
+)
+def test_what_the_provider_would_pass_over_is_refused(settings, key):
+    assert [found for _, found in refusals(SNAPDRAGON, **{"device": "NPU", **settings})] == [key]
