@@ -1,0 +1,27 @@
+"""Every file that is read for a model, so that the model can be sent to another machine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from orchestra._preparer.model import encoder, genai
+from orchestra._preparer.model.graph import Model
+from orchestra._preparer.programs import beside
+
+
+def files_of(model: Model, read: Callable[[str], Model], *, generates: bool) -> list[Path]:
+    """The model's own file comes first."""
+    path = Path(model.info.path)
+    found = [*model.files, *(Path(node.binary) for node in model.info.contexts if node.binary)]
+    found.append(path.with_name(genai.FILE_NAME))
+    if path.name.startswith("decoder"):
+        found.append(path.with_name(encoder.FILE_NAME))
+    if generates:
+        found += filter(None, (beside.find(model, name) for name in ("config.json", beside.TOKENIZER)))
+        stems = ["encoder_model"]
+        if path.name.startswith("decoder_with_past"):  # A merged decoder takes its own first step.
+            stems.append("decoder_model")
+        for sibling in filter(None, (beside.sibling(model, stem) for stem in stems)):
+            found += read(str(sibling)).files
+    return [file for file in dict.fromkeys(found) if file.is_file()]
