@@ -89,9 +89,8 @@ def large(lab, megabytes=2200):
         log = map(json.loads, Path(result["folder"], "log.jsonl").read_bytes().splitlines())
         sent = sum(line["bytes"] for line in log if line["event"] == "sending files")
         memory = ", ".join(f"{name} {size / 1e6:.0f} MB" for name, size in peaks.items())
-        print(
-            f"{attempt}: {result['verdict']} in {time.perf_counter() - began:.0f} s, {sent:,} bytes sent; {memory}"
-        )
+        wall_s = time.perf_counter() - began
+        print(f"{attempt}: {result['verdict']} in {wall_s:.0f} s, {sent:,} bytes sent; {memory}")
 
 
 def _watch(client, peaks):

@@ -2,8 +2,8 @@
 
 PYTHONPATH=tests python benchmarks/lab_kills.py machine|scheduler|client|ctrl-c [MOMENTS]
 
-No finished case may be lost, and no process left. A case has finished once the client's journal or a machine's
-says so. What only a machine has must come back with `--resume`.
+No finished case may be lost, and no process left. A case has finished once the client's journal or a
+machine's says so. What only a machine has must come back with `--resume`.
 """
 
 import os
@@ -21,7 +21,7 @@ from rig.lab import MARK, Lab, journal, wait_until
 
 MACHINES = ("a", "b")
 CASES = 3
-PATIENCE_S = 4
+PATIENCE_S = 6
 
 
 def finished_in(folder):
@@ -67,9 +67,7 @@ def trial(lab, victim, config, folder, within_s):
     cases = orchestra.read_result(folder).cases if journal(folder) else []
     kept = {c.id for c in cases if c.verdict in ("pass", "inconclusive") and c.sessions["s"].requests}
     told = sum(any(finding.code == "machine_lost" for finding in case.findings) for case in cases)
-    print(
-        f"  status {status}, {len(finished)} finished, {len(kept)} kept, {told} with a death, {stopped_s:.1f} s"
-    )
+    print(f"  status {status}: {len(finished)} finished, {len(kept)} kept, {told} hit, {stopped_s:.1f} s")
     return len(finished), len(finished - kept), stopped_s
 
 

@@ -34,6 +34,7 @@ from orchestra._lab.messages import Job, Side
 from orchestra._lab.packing import Parcel, Sources
 from orchestra._protocol import events
 from orchestra._result.run import CaseResult, Result
+from orchestra._store.folder import EVENTS, POSTINGS, RESULT
 from orchestra.plugin import Finding
 
 _BATCHES_FOR_EACH_MACHINE = 3  # Enough that a quick machine can take more, and few enough to start cheaply.
@@ -150,7 +151,25 @@ async def each_case(
             finally:
                 ranking.conclude(run, config, configs, dispatch.postings, len(pairs))
 
-    return await request.begin(command).conduct(body)
+    out_was_there = bool(out and out.exists())
+    result = await request.begin(command).conduct(body)
+    if result.folder and result.verdict == "refused" and not any(map(_was_loaded, result.cases)):
+        _discard(Path(result.folder), keep_empty=out_was_there)
+        result.folder = None
+    return result
+
+
+def _was_loaded(case: CaseResult) -> bool:
+    return case.verdict != "refused" or any(session.load_s for session in case.sessions.values())
+
+
+def _discard(folder: Path, *, keep_empty: bool) -> None:
+    """A refused run leaves nothing, though in a lab its folder is made before any machine can refuse it."""
+    with contextlib.suppress(OSError):
+        for name in ("config.toml", "log.jsonl", EVENTS, POSTINGS, RESULT):
+            (folder / name).unlink(missing_ok=True)
+        if not keep_empty:
+            folder.rmdir()
 
 
 def _refuse(

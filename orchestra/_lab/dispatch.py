@@ -166,7 +166,9 @@ class Dispatch:
                     f"{machine.name}: case {order.job.part.number} of {self._total}: {order.job.part.id}"
                 )
             self.postings.append(merger.posting)
-            if order.job.lasting:  # Or a client that died now would leave a soak that nobody could reach.
+            if (
+                order.job.command == "run"
+            ):  # Or a client that died now would leave work that nobody could collect.
                 self.run.open_folder()
             self.save()
             await self.see_through(machine, merger, ticket, order)
@@ -214,10 +216,7 @@ class Dispatch:
                 run.note([Finding(code="soak_left", severity="warning", message=message, hint=_COLLECT_HINT)])
                 return News(running=True)
             news: News = await machine.call(remote.news, posting.job, merger.offset, run.stopping)
-            was_open = bool(run.folder.path)
             merger.take_lines(news.lines)
-            if run.folder.path and not was_open:
-                self.save()
             self._show(machine, merger, news)
             if not news.running:
                 if news.outcome and with_outcome:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -26,7 +27,7 @@ _PROBE = "a/b"
 _MODEL_SUFFIXES = (".onnx", ".ort")
 _REFERS_TO_A_FILE = (b"\x0a\x08location", b"ep_cache_context")
 """One of these is in any model with external weights or compiled code."""
-_ALWAYS_BESIDE = "genai_config.json"
+_DATA_DEPTH = 2  # A folder of data sets, each a folder of files.
 _BLOCK_BYTES = 2**20
 
 
@@ -52,19 +53,23 @@ class Sources:
         """Give the model's own file, and then the others that it needs."""
         if (key := (source, generates)) not in self._models:
             if generates or await anyio.to_thread.run_sync(_needs_parsing, source, abandon_on_cancel=True):
-                found = [*map(Path, await self.run.preparer.call(ListFiles(source, generates)))]
+                self._models[key] = [*map(Path, await self.run.preparer.call(ListFiles(source, generates)))]
             else:
-                found = [Path(source)]
-            self._models[key] = [*found, *filter(Path.is_file, [found[0].with_name(_ALWAYS_BESIDE)])]
+                self._models[key] = [Path(source)]
         return self._models[key]
 
 
 def _needs_parsing(source: str) -> bool:
-    """Spare a model that holds its own weights a parse, which would take as much memory as it has bytes."""
-    if not os.path.isfile(source):  # noqa: PTH113 - never raises
-        return True
+    """Spare a model that stands alone a parse, which would take as much memory as it has bytes."""
+    path = Path(source)
     try:
-        with Path(source).open("rb") as file:
+        if (
+            not path.is_file()
+            or path.name.startswith("decoder")
+            or path.with_name("genai_config.json").exists()
+        ):
+            return True
+        with path.open("rb") as file:
             end = b""
             while block := file.read(_BLOCK_BYTES):
                 if any(mark in block or mark in end + block[:32] for mark in _REFERS_TO_A_FILE):
@@ -126,7 +131,7 @@ class Parcel:
                 files = await self._sources.of_model(text, generates=bool(session.get("generate")))
                 packed[keys] = self._add(text, files)
             else:
-                packed[keys] = self._add(text, [Path(text), *_within(Path(text))])
+                packed[keys] = self._add(text, [Path(text), *_within(Path(text), _DATA_DEPTH)])
         session.update(_changed(session, packed.get))
 
     def _is_file_option(self, key: str, path: str) -> bool:
@@ -148,13 +153,15 @@ class Parcel:
         return names[0]
 
 
-def _within(folder: Path) -> Iterator[Path]:
+def _within(folder: Path, depth: float = math.inf) -> Iterator[Path]:
     """Give everything under a folder but what is hidden, which no reader of data looks at."""
     for name, folders, files in os.walk(folder, followlinks=True):
         here = Path(name)
         loops = {each for each in folders if here.resolve().is_relative_to((here / each).resolve())}
         folders[:] = [each for each in folders if each not in loops and not each.startswith(".")]
         yield from (here / each for each in (*folders, *files) if not each.startswith("."))
+        if len(here.relative_to(folder).parts) + 1 >= depth:
+            folders.clear()
 
 
 def _texts(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:

@@ -87,8 +87,10 @@ class Preparer:
 
     @answers(asked.ListFiles)
     def list_files(self, command: asked.ListFiles) -> list[str]:
+        from orchestra._preparer.programs.companions import files_of
+
         model = self._read_model(command.source)
-        return [*map(str, model.files), *(node.binary for node in model.info.contexts if node.binary)]
+        return [*map(str, files_of(model, self._read_model, generates=command.generates))]
 
     @answers(asked.ReadSignature)
     def signature(self, command: asked.ReadSignature) -> Signature:

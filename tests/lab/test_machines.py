@@ -110,6 +110,17 @@ def test_weights_and_data_travel_once(lab, client):
     assert sent_bytes(first) > weights.nbytes and sent_bytes(second) == 0
 
 
+def test_a_language_model_takes_the_files_that_are_read_beside_it(lab, client):
+    from orchestra._preparer.model import builtin
+
+    (client.folder / "export/onnx").mkdir(parents=True)
+    onnx.save(builtin.MODELS["decoder"](), client.folder / "export/onnx/model.onnx")
+    (client.folder / "export/config.json").write_text('{"max_position_embeddings": 12}', "utf-8")
+    session = {"model": "export/onnx/model.onnx", "generate": {"prompt_tokens": 8, "new_tokens": 8}}
+    outcome = in_lab(lab, client, "run", client.config(run=FEW, sessions={"s": session})).expect(2)
+    assert "max_position_embeddings in config.json" in outcome.stderr
+
+
 def test_evidence_comes_back_and_a_secret_stays_on_its_machine(lab, client):
     options = {"corrupt_after": "0", "key": {"env": "KEY"}}
     session = {"model": client.model(SQUARE), "provider": "generic", "raw_options": options}
@@ -157,7 +168,7 @@ def test_what_cannot_run_is_refused_and_leaves_no_folder(lab, client, session, f
     config = client.config(sessions={"s": {"model": client.model(), **session}})
     outcome = in_lab(lab, client, "run", config, *flags).expect(2)
     assert words.format(client=client.folder) in outcome.said(code), outcome.findings
-    assert not (client.folder / "orchestra-runs").exists()
+    assert outcome.result["folder"] is None and not list(client.folder.glob("orchestra-runs/*"))
 
 
 def test_a_machine_serves_one_client_at_a_time_and_ctrl_c_frees_it(lab, client):

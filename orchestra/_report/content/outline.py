@@ -63,7 +63,9 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
         summary, parts = [*overview(leading), *steps.summary(leading)], _details(result, leading)
     parts.append(section("Notes", notes))
     if not brief:
-        parts.append(machines.hosts(result))
+        parts.append(hosts := machines.hosts(result))
+        if hosts.blocks:  # Nothing ran on the client.
+            result = replace(result, host={})
         parts += (
             [sections.about(result)] if suite or planned else [sections.given(result), sections.about(result)]
         )
