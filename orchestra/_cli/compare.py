@@ -63,13 +63,14 @@ def command(a: str, b: str, as_json: bool, **options: Any) -> int:
     """Is B slower than A? Each is a config, a model or a run folder."""
     from orchestra._commands.compare.rounds import Request, compare
     from orchestra._commands.compare.sides import Stored, read_stored
+    from orchestra._config.tables import is_export
 
     if options["round_s"] and options["round_requests"]:
         raise click.UsageError("give --duration or --requests, not both")
     flags = {name: options.pop(name) for name in ("provider", "device", "dim", "sets")}
     first, second = (
         read_stored(source)
-        if Path(source).is_dir() or source.endswith(".json")
+        if (Path(source).is_dir() and not is_export(source)) or source.endswith(".json")
         else common.load(source, {"duration": None, "requests": None, **flags})
         for source in (a, b)
     )

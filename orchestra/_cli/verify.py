@@ -57,7 +57,9 @@ def command(
 
 
 def _is_folder(path: str) -> bool:
-    return os.path.isdir(path)  # noqa: PTH112 - never raises
+    from orchestra._config.tables import is_export
+
+    return os.path.isdir(path) and not is_export(path)  # noqa: PTH112 - never raises
 
 
 def _load(source: str, flags: dict[str, Any]) -> Config:

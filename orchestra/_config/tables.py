@@ -21,9 +21,21 @@ WRITTEN_FILES = ("optimized_model_filepath", "profile_file_prefix")
 
 
 def names_model(text: str) -> bool:
-    """Tell a model, which may be an exporter's folder, from a config."""
-    exported = any(os.path.isfile(Path(text, name)) for name in ("genai_config.json", "config.json"))  # noqa: PTH113
-    return exported or text.lower().startswith(MODEL_SCHEMES) or text.lower().endswith((".onnx", ".ort"))
+    """Tell a model from a config."""
+    return (
+        text.lower().startswith(MODEL_SCHEMES) or text.lower().endswith((".onnx", ".ort")) or is_export(text)
+    )
+
+
+def is_export(path: str) -> bool:
+    """Tell an exporter's folder from any other, such as a test case's or a run's."""
+    try:
+        names = {child.name for child in Path(path).iterdir()}
+    except (OSError, ValueError):
+        return False
+    by_optimum = "config.json" in names and any(name.endswith(".onnx") for name in names)
+    is_test = any(name.startswith("test_data_set") for name in names)
+    return (by_optimum or "genai_config.json" in names) and not is_test
 
 
 def plain(value: Any, depth: int = 0) -> Any:

@@ -73,7 +73,9 @@ def test_a_stream_gives_figures_and_errors_for_its_steps(project):
 
 def test_a_plain_run_offers_generate_and_init_writes_it(project):
     decoders.grouped(project.folder / "built")
-    assert "generate = true" in project.orchestra("plan", "built", "--json").expect(0).said("could_generate")
+    assert "generate = true" in project.orchestra("verify", "built", "--json").expect(0).said(
+        "could_generate"
+    )
     written = tomllib.loads(project.orchestra("init", "built").expect(0).stdout)
     assert written["sessions"]["model"]["generate"] == {"prompt_tokens": 32, "new_tokens": 128}
 

@@ -21,9 +21,10 @@ from orchestra._preparer.programs.generation import Bounds, draft_generation
 from orchestra._preparer.programs.stream import draft_stream
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Feeds
-from orchestra._protocol.programs import part_session
+from orchestra._protocol.programs import Program, part_session
 from orchestra._protocol.sessions import Opened, OpenRequest, Planned
 from orchestra._providers.provider import load_provider
+from orchestra._result.session import TensorResult
 from orchestra.plugin import Finding, Memory, Plan
 
 Reader = Callable[[str], Model]
@@ -74,6 +75,9 @@ def plan_program(read: Reader, config: SessionConfig, request: OpenRequest, open
         ),
         model_files=tuple(file for each in every for file in each.model_files),
         precision=coarsest(*(each.precision for each in every)),
+        tensors={
+            name: _as_bound(name, each, draft.program, memory) for name, each in planned.tensors.items()
+        },
         program=replace(draft.program, state_memory=memory),
         parts=parts,
         generation=draft.generation,
@@ -99,6 +103,15 @@ def _state_memory(config: SessionConfig, request: OpenRequest, plan: Plan) -> tu
     )
     note = Finding(code="memory_unused", severity="info", key="memory", message=message)
     return memory, [] if config.memory == "host" else [note]
+
+
+def _as_bound(name: str, tensor: TensorResult, program: Program, memory: Memory) -> TensorResult:
+    """Only a shared cache has a buffer of its own."""
+    state = next((s for own, s in program.states.items() if name in (own, s.name)), None)
+    stays = state is not None and state.update != "appended"
+    return replace(
+        tensor, memory=memory if stays else "host", preallocated=bool(state and state.update == "shared")
+    )
 
 
 def _unjudged_outputs(draft: Draft, config: SessionConfig) -> list[Finding]:
