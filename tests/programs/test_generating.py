@@ -1,5 +1,7 @@
 """Generations and streams through the real command."""
 
+import re
+
 import numpy as np
 import pytest
 import tomllib
@@ -120,7 +122,7 @@ def test_a_matrix_a_profile_and_a_comparison_take_an_encoder_along(project):
 
 @pytest.mark.slow
 def test_a_provider_that_goes_wrong_in_the_window_is_caught_by_its_tokens(project, faulty):
-    keys = faulty(corrupt_after=200, corrupt_value=3) | {"cpu_nodes": "allow"}
+    keys = faulty(corrupt_after=200, corrupt_value="nan") | {"cpu_nodes": "allow"}
     outcome = project.run(**DECODER, generate=SHORT, run={"requests": 60, "warmup": 0}, **keys).expect(1)
     assert "in the timed window: first at step" in outcome.said("output_differs")
     assert outcome.session["tensors"]["present.0.key"]["memory"] == "device"
@@ -129,10 +131,10 @@ def test_a_provider_that_goes_wrong_in_the_window_is_caught_by_its_tokens(projec
 @pytest.mark.slow
 def test_a_soak_finds_a_leak_for_each_token(project, faulty):
     session = DECODER | faulty(leak_bytes=4096) | {"generate": SHORT, "cpu_nodes": "allow"}
-    config = project.config(run={"duration": "6s"}, soak={"interval": "0.2s"}, sessions={"s": session})
+    config = project.config(run={"duration": "12s"}, soak={"interval": "0.05s"}, sessions={"s": session})
     outcome = project.orchestra("run", config, "--json").expect(1)
     assert outcome.session["generation"]["new_tokens"] == 6 * outcome.session["requests"]
-    assert "a token" in project.orchestra("report", outcome.result["folder"]).stdout
+    assert re.search(r"That is [34].* KB a token", outcome.said("memory_leak"))
 
 
 @pytest.mark.slow

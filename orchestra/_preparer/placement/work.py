@@ -146,9 +146,17 @@ class _Sizes:
             return positions * math.prod(weight[1:])
         if family(operator) == "MatMul":
             return written * self._depth(node)
+        if operator == "GroupQueryAttention":
+            return self._attention(node)
         if operator in _RECURRENT or operator == "Einsum" or "Attention" in operator or "MoE" in operator:
             return self._with_weights(node)
         return max(read, written)
+
+    def _attention(self, node: onnx.NodeProto) -> float:
+        """Each element of the queries meets every position twice: its key, and then its value."""
+        *_, past, head = self._shapes.get(node.input[3]) or (0, _GUESSED_DEPTH)
+        queries = self._largest(node.output[:1])
+        return float(2 * queries * (past + queries / (attribute(node, "num_heads") * head)))
 
     def _with_weights(self, node: onnx.NodeProto) -> float:
         """Every row of the first input meets every element of the largest other one."""
@@ -179,6 +187,14 @@ class _Sizes:
             return float(first * second[0] / channels / math.prod(attribute(node, "strides", [])))
         if node.op_type == "Gather" and (table := self._shapes.get(node.input[0])):
             return self._largest(node.input[1:]) * math.prod(table[1:])
+        if node.op_type == "GatherBlockQuantized" and (table := self._shapes.get(node.input[2])):
+            return self._largest(node.input[1:2]) * table[-1] * int(attribute(node, "block_size", 128))
+        if node.op_type == "GroupQueryAttention":  # With no keys, its first input holds all three.
+            heads, others = (
+                attribute(node, "num_heads"),
+                0 if node.input[1] else attribute(node, "kv_num_heads"),
+            )
+            return float(first * heads / (heads + 2 * others))
         return self._largest(sources)
 
     def _second(self, node: onnx.NodeProto) -> Shape:
