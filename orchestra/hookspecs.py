@@ -16,6 +16,7 @@ from orchestra.plugin import (
     Buffer,
     Explanation,
     Finding,
+    Gauge,
     Host,
     LogLine,
     ModelInfo,
@@ -90,3 +91,12 @@ def orchestra_open_buffer(
     tensor: Tensor, placement: Placement, resources: SessionResources
 ) -> AbstractContextManager[Buffer] | None:
     """In the worker: allocate a buffer whose placement has `plugin_buffer` set."""
+
+
+@_hookspec
+def orchestra_open_gauges(plan: Plan) -> AbstractContextManager[list[Gauge]] | None:
+    """Say what can be read from the session's device while it is under load.
+
+    It is called in Orchestra's own interpreter, beside the worker, so that no reading delays a request. A run
+    of a few requests ends without calling it. If it or a gauge raises, the run goes on with a warning.
+    """

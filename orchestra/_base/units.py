@@ -27,6 +27,8 @@ _BYTES_PER_UNIT = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
 }
 _TIME_SCALES = (("ns", 1e-9), ("µs", 1e-6), ("ms", 1e-3), ("s", 1), ("min", 60), ("h", 3600), ("d", 86400))
 _SIZE_SCALES = tuple((unit, 1024**power) for power, unit in enumerate(("B", "KB", "MB", "GB", "TB")))
+_PREFIXES = {prefix: Decimal(1000) ** power for power, prefix in enumerate(("µ", "m", "", "k", "M", "G"), -2)}
+_EXAMPLES = {"W": "15W", "J": "5mJ", "Hz": "1.2GHz"}
 _PART = re.compile(rf"\s*({NUMBER})\s*([a-z\u00b5\u03bc]*)\s*")
 
 
@@ -65,6 +67,15 @@ def parse_size(value: str | int) -> int:
     )
 
 
+def parse_metric(text: str, unit: str) -> float:
+    """Give the watts in "15W" or "500 mW", and likewise for any `unit`. Only the prefix's case matters."""
+    match = re.fullmatch(rf"({NUMBER})\s*([u\u03bcK{''.join(_PREFIXES)}]?)(?i:{unit})", text)
+    if not match:
+        raise ValueError(f'{text!r} is not in {unit}: write a number and a unit, as in "{_EXAMPLES[unit]}"')
+    prefix = {"u": "µ", "\u03bc": "µ", "K": "k"}.get(match[2], match[2])
+    return float(Decimal(match[1]) * _PREFIXES[prefix])
+
+
 def format_duration(seconds: float) -> str:
     """Three significant figures, in the largest unit that fits."""
     return _scaled(seconds, _TIME_SCALES) if seconds and math.isfinite(seconds) else f"{seconds:g} s"
@@ -73,6 +84,12 @@ def format_duration(seconds: float) -> str:
 def format_size(size_bytes: float) -> str:
     """Three significant figures, in powers of 1024."""
     return _scaled(size_bytes, _SIZE_SCALES)
+
+
+def format_metric(value: float, unit: str) -> str:
+    """Three significant figures, with the metric prefix that fits."""
+    scales = tuple((prefix + unit, float(size)) for prefix, size in _PREFIXES.items())
+    return _scaled(value, scales) if value else f"0 {unit}"
 
 
 def _scaled(value: float, scales: tuple[tuple[str, float], ...]) -> str:

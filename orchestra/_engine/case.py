@@ -16,6 +16,7 @@ from orchestra._base.units import format_size
 from orchestra._config.loading import Config
 from orchestra._engine import chooser, monitor
 from orchestra._engine.checker import Checker
+from orchestra._engine.gauges import Gauges
 from orchestra._engine.parts import add_parts, part_result
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session
@@ -53,6 +54,7 @@ class Case:
         self.sessions: list[Session] = []
         self.checkers: dict[str, Checker] = {}
         self.compiled: dict[str, Entry] = {}
+        self.gauges = Gauges(run, case_id)
         self._started = events.CaseStarted(
             case=case_id, settings=dict(matrix_values or {}), alone=alone, judged=judged
         )
@@ -88,6 +90,7 @@ class Case:
         if isinstance(error, CrashedError):
             self.run.open_folder()  # A crash is worth keeping, however early it came.
         else:
+            await self.gauges.close()
             for worker in self.workers:
                 await worker.dismiss()
 
@@ -207,6 +210,7 @@ class Case:
 
     async def close(self) -> None:
         """Close the sessions and providers, and wait for it, since a crash in teardown is a crash."""
+        await self.gauges.close()
         await together(partial(worker.call, Close()) for worker in self.workers)
         for worker in self.workers:
             await worker.kill()

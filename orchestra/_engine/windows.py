@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import anyio
+
 from orchestra._base.findings import CrashedError
 from orchestra._config.schema import RequestCount, RunConfig
 from orchestra._engine.case import Case
@@ -123,6 +125,7 @@ async def drive(
 
     def take(worker: Child, tick: Tick) -> None:
         share = 1 / len(groups)  # Workers tick side by side, so their times must not add up.
+        tick = replace(tick, gauges=case.gauges.take())
         on_tick(replace(tick, elapsed_s=tick.elapsed_s * share, suspended_s=tick.suspended_s * share))
         # Python threads keep running through a native hang, so ticks alone prove nothing.
         for name, session in tick.sessions.items():
@@ -137,4 +140,12 @@ async def drive(
             await worker.kill()
             raise
 
-    await together(partial(run, *group) for group in groups.items())
+    async def run_all() -> None:
+        await together(partial(run, *group) for group in groups.items())
+        ended.set()
+
+    async def watch() -> None:
+        await case.gauges.watch(case.sessions, window, ended)
+
+    ended = anyio.Event()
+    await together([run_all, watch])

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from orchestra._base.findings import errors, under
 from orchestra._base.units import format_duration
-from orchestra._judge import limits
+from orchestra._judge import gauges, limits
 from orchestra._judge.diagnosis import diagnose
 from orchestra._judge.gil import gil_findings
 from orchestra._judge.simulation import on_a_simulator
 from orchestra._judge.thresholds import parse_threshold
 from orchestra._judge.verification import verification, withhold_passes
+from orchestra._result.gauges import GaugeResult
 from orchestra._result.run import CaseResult
 from orchestra._result.session import SessionResult
 from orchestra._result.verdicts import worst
@@ -25,8 +28,10 @@ def conclude(case: CaseResult) -> None:
         message = f"the run was suspended for {format_duration(case.suspended_s)}, which no figure counts"
         case._note([Finding(code="suspended", severity="warning", message=message)])
     for name, session in case.sessions.items():
+        session.energy_per_request_j = gauges.energy_per_request_j(case, name)
         findings, verdict = verification(session.verify)
-        findings += judge_load(session, case.memory.peak_rss_bytes) + _overload(session) + _loop_cost(session)
+        findings += judge_load(session, case.memory.peak_rss_bytes, gauges.of_session(case, name))
+        findings += _overload(session) + _loop_cost(session) + gauges.gauge_findings(case, name)
         findings += withhold_passes(session) + gil_findings(session, case)
         verdicts = [verdict, *(judged.verdict for judged in session.thresholds)]
         if errors(findings):
@@ -34,10 +39,12 @@ def conclude(case: CaseResult) -> None:
         case._note(under(f"sessions.{name}", findings), worst(verdicts))
 
 
-def judge_load(session: SessionResult, peak_rss_bytes: int) -> list[Finding]:
+def judge_load(
+    session: SessionResult, peak_rss_bytes: int, read: Mapping[str, GaugeResult] | None = None
+) -> list[Finding]:
     """Fill in the session's thresholds, and give the findings on its failed and dropped requests."""
     thresholds = [parse_threshold(text) for text in session.require]
-    session.thresholds = [limits.judge(threshold, session, peak_rss_bytes) for threshold in thresholds]
+    session.thresholds = [limits.judge(threshold, session, peak_rss_bytes, read) for threshold in thresholds]
     if session.simulated:
         session.thresholds = list(map(on_a_simulator, thresholds, session.thresholds))
     allowed = limits.allows(thresholds, "errors", "error_rate")

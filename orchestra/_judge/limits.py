@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from orchestra._judge.thresholds import Threshold
+from orchestra._result.gauges import GaugeResult
 from orchestra._result.metrics import REQUIRABLE, Figures
 from orchestra._result.session import SessionResult, ThresholdResult
 from orchestra._result.verdicts import Judgement
@@ -16,16 +17,24 @@ _NOT_OF_SHAPES = ("load", "first_request", "requests")
 _MOST_NAMED = 4
 
 
-def judge(threshold: Threshold, session: SessionResult, peak_rss_bytes: int) -> ThresholdResult:
+def judge(
+    threshold: Threshold,
+    session: SessionResult,
+    peak_rss_bytes: int,
+    gauges: Mapping[str, GaugeResult] | None = None,
+) -> ThresholdResult:
     histogram = Histogram.from_json(session.histogram) if session.histogram else Histogram()
     histogram = timing(session, threshold.timing) if threshold.timing else histogram
-    value = _value(threshold, session, histogram, peak_rss_bytes)
+    value = _value(
+        threshold, histogram, Figures(session=session, peak_rss_bytes=peak_rss_bytes, gauges=gauges or {})
+    )
 
     def result(verdict: Judgement, message: str) -> ThresholdResult:
         return ThresholdResult(require=threshold.text, verdict=verdict, value=value, message=message)
 
     if value is None:
-        return result("inconclusive", f"{threshold.text}: {threshold.metric} was not measured")
+        why = ": the device has no such gauge here, or the load was too brief" if threshold.of_device else ""
+        return result("inconclusive", f"{threshold.text}: {threshold.metric} was not measured{why}")
     if threshold.percentile is not None and (
         more := _samples_short(threshold, threshold.percentile, histogram)
     ):
@@ -98,13 +107,11 @@ def _listed(names: Sequence[str]) -> str:
     return "; ".join(names[:_MOST_NAMED]) + more
 
 
-def _value(
-    threshold: Threshold, session: SessionResult, histogram: Histogram, peak_rss_bytes: int
-) -> float | None:
+def _value(threshold: Threshold, histogram: Histogram, figures: Figures) -> float | None:
     if threshold.percentile is not None:
         return histogram.percentile(threshold.percentile) if histogram.count else None
     read = REQUIRABLE[threshold.metric].read
-    return read(Figures(session=session, peak_rss_bytes=peak_rss_bytes)) if read else None
+    return read(figures) if read else None
 
 
 def _samples_short(threshold: Threshold, percentile: float, histogram: Histogram) -> int:

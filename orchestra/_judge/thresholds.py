@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 
 from orchestra._base import units
 from orchestra._base.findings import nearest
@@ -43,12 +44,22 @@ def _parse_share(text: str) -> float:
     return float(Decimal(match[1]) / 100)
 
 
+def _parse_temperature(text: str) -> float:
+    if not (match := re.fullmatch(rf"({units.NUMBER})\s*[°º]?\s*[cC℃]", text)):
+        raise ValueError(f'{text!r} is not a temperature: write degrees Celsius, as in "80C"')
+    return float(match[1])
+
+
 _PARSERS: dict[Unit, Callable[[str], float]] = {
     "s": _parse_time,
     "per_s": parse_rate,
     "count": _parse_count,
     "share": _parse_share,
     "bytes": units.parse_size,
+    "W": partial(units.parse_metric, unit="W"),
+    "J": partial(units.parse_metric, unit="J"),
+    "°C": _parse_temperature,
+    "Hz": partial(units.parse_metric, unit="Hz"),
 }
 _OPERATORS: dict[str, Callable[[float, float], bool]] = {
     "<": operator.lt,
@@ -67,7 +78,7 @@ class Threshold:
     metric: str
     operator: str
     limit: float
-    """In seconds, requests a second, bytes, a count, or a share from 0 to 1."""
+    """In its `unit`. A share is from 0 to 1."""
 
     @property
     def percentile(self) -> float | None:
@@ -83,6 +94,10 @@ class Threshold:
     @property
     def unit(self) -> Unit:
         return _row(self.metric).unit
+
+    @property
+    def of_device(self) -> bool:
+        return _row(self.metric).of_device
 
     def holds(self, value: float) -> bool:
         return not math.isnan(value) and _OPERATORS[self.operator](value, self.limit)
@@ -102,7 +117,7 @@ def parse_threshold(text: str) -> Threshold:
     metric = match[1].lower()
     if metric not in REQUIRABLE and _percentile(metric) is None:
         names = ["p50", "p90", "p99", "p99.9", *(f"{name}.p99" for name in STEP_TIMINGS), *REQUIRABLE]
-        close = nearest(metric, names)
+        close = f"{metric}.mean" if f"{metric}.mean" in names else nearest(metric, names)
         guess = f' Did you mean "{close}"?' if close else ""
         raise ValueError(f'there is no metric named "{match[1]}"\nMetrics: {", ".join(names)}.{guess}')
     return Threshold(text.strip(), metric, sign, _PARSERS[_row(metric).unit](match[3]))

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from orchestra._protocol import gauges, traces
 from orchestra._protocol import preparer as asked
-from orchestra._protocol import traces
 from orchestra._protocol.answers import Feed, Feeds, Reference, Standard
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
@@ -28,6 +28,7 @@ from orchestra.plugin import Finding, ModelInfo, Plan
 
 if TYPE_CHECKING:
     from orchestra._config.schema import SessionConfig
+    from orchestra._preparer.gauges import Panel
     from orchestra._preparer.model.graph import Model
     from orchestra._preparer.programs.examiner import TraceExaminer
     from orchestra._preparer.reference.examiner import Examiner
@@ -50,6 +51,7 @@ class Preparer:
         self._channel = channel
         self._tried: dict[str, dict[str, int]] = {}
         self._model = functools.cache(self._read_model)
+        self._panels: dict[str, Panel] = {}
         self._examiners: dict[str, Examiner] = {}
 
     @answers(asked.Describe)
@@ -62,6 +64,21 @@ class Preparer:
         return host_findings(
             load_provider(command.request.plugin), command.request.settings, ModelInfo(), command.opened
         )
+
+    @answers(gauges.OpenGauges)
+    def open_gauges(self, command: gauges.OpenGauges) -> gauges.Readings:
+        from orchestra._preparer.gauges import Panel
+
+        self._panels[command.case] = Panel(command.sessions)
+        return self._panels[command.case].read()
+
+    @answers(gauges.ReadGauges)
+    def read_gauges(self, command: gauges.ReadGauges) -> gauges.Readings:
+        return self._panels[command.case].read()
+
+    @answers(gauges.CloseGauges)
+    def close_gauges(self, command: gauges.CloseGauges) -> None:
+        self._panels.pop(command.case).close()
 
     @answers(asked.Examine)
     def examine(self, command: asked.Examine) -> Examined:

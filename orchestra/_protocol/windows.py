@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from orchestra._result.gauges import GaugeResult
+
 Purpose = Literal["timed", "warm-up", "check"]
 """A `check` window sends the checked inputs, and checks every answer whatever that costs."""
 
@@ -68,6 +70,8 @@ class Tick:
     elapsed_s: float
     cpu_s: float
     suspended_s: float = 0.0
+    gauges: dict[str, GaugeResult] = field(default_factory=dict)
+    """The core adds what was read since the last tick."""
 
 
 @dataclass(frozen=True, kw_only=True)

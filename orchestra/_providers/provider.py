@@ -26,6 +26,7 @@ from orchestra.plugin import (
     ChainEntry,
     Explanation,
     Finding,
+    Gauge,
     Host,
     LogLine,
     ModelInfo,
@@ -122,6 +123,10 @@ class Provider:
         if buffer is None:
             raise self._fault(f'set plugin_buffer for "{tensor.name}" but gave nothing from {hook}')
         return buffer
+
+    def open_gauges(self, stack: Stack, plan: Plan) -> list[Gauge]:
+        hook = "orchestra_open_gauges"
+        return [self._expect(hook, Gauge, gauge) for gauge in self._enter(stack, hook, list, plan=plan) or []]
 
     def _misplaced(self, allocation: Allocation, tensors: tuple[Tensor, ...]) -> Iterator[str]:
         for role, placements in (("input", allocation.inputs), ("output", allocation.outputs)):

@@ -79,7 +79,7 @@ class Series:
 class Axis:
     title: str
     unit: str = ""
-    """`s`, `bytes`, `percentile` (the value is 1 over the share of requests beyond it) or none."""
+    """A metric's, `percentile` (the value is 1 over the share of requests beyond it) or none."""
     log: bool = False
 
 

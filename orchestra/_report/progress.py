@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from rich.console import Group, RenderableType
@@ -15,8 +15,10 @@ from rich.table import Table
 
 from orchestra._engine.observer import Observer
 from orchestra._report.content import phrases
+from orchestra._report.content.gauges import gauge_notes
 from orchestra._report.screen import finding_text, make_console, plain
-from orchestra._result.metrics import SAMPLED
+from orchestra._result.gauges import GaugeResult
+from orchestra._result.metrics import DEVICE_GAUGES, SAMPLED
 from orchestra._result.soak import SoakResult
 from orchestra._stats.ledger import Ledger
 from orchestra._stats.tally import Tally
@@ -64,8 +66,12 @@ class Progress(Observer):
     def progress(self, done: float, ledger: Ledger | None = None) -> None:
         lines = list(_sessions(ledger)) if ledger else []
         if ledger and (soak := ledger.case.soak) and soak.series:
-            lines += _trends(soak, self._interactive and self._console.encoding.startswith("utf"))
+            lines += _trends(
+                soak, ledger.case.gauges, self._interactive and self._console.encoding.startswith("utf")
+            )
             self._soaking = True
+        elif ledger and self._interactive:
+            lines += gauge_notes(ledger.case)
         if self._interactive:
             bar = Table.grid(padding=(0, 1))
             bar.add_row(ProgressBar(total=1, completed=done, width=30), plain(f"{done:4.0%} {self._phase}"))
@@ -111,7 +117,7 @@ def _figures(tally: Tally) -> str:
     return text
 
 
-def _trends(soak: SoakResult, drawn: bool) -> list[str]:
+def _trends(soak: SoakResult, gauges: Mapping[str, GaugeResult], drawn: bool) -> list[str]:
     """The latest of each figure, after its course over the whole soak."""
     series, last = soak.series, soak.series[-1]
     rows: list[tuple[str, list[float], str]] = [
@@ -122,6 +128,9 @@ def _trends(soak: SoakResult, drawn: bool) -> list[str]:
         if (value := metric.sample(last.usage)) is not None:
             course = [metric.sample(point.usage) or 0 for point in series]
             rows.append((metric.title, course, metric.format(value)))
+    for key, value in last.gauges.items():
+        metric, course = DEVICE_GAUGES[gauges[key].name], [p.gauges[key] for p in series if key in p.gauges]
+        rows.append((f"{gauges[key].source} {metric.title}", course, metric.format(value)))
     if not drawn:
         return [", ".join(f"{title} {text}" for title, _, text in rows)]
     return [f"{_sparkline(values):<{_TREND_WIDTH}} {title} {text}" for title, values, text in rows]

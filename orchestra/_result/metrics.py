@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
-from orchestra._base.units import format_duration, format_size
+from orchestra._base.units import format_duration, format_metric, format_size
+from orchestra._result.gauges import GaugeResult
 from orchestra._result.session import SessionResult
 from orchestra._result.soak import Usage
 
-Unit = Literal["s", "per_s", "count", "share", "bytes"]
+Unit = Literal["s", "per_s", "count", "share", "bytes", "W", "J", "°C", "Hz"]
 
 _KB, _MB = 2**10, 2**20
-_FORMATS: dict[Unit, Callable[[float], str]] = {
+FORMATS: dict[str, Callable[[float], str]] = {
     "s": format_duration,
     "per_s": lambda value: f"{value:.0f}/s" if value >= 100 else f"{value:.3g}/s",
     "count": lambda value: f"{value:.0f}",
     "share": lambda value: f"{value * 100:.3g}%",
     "bytes": format_size,
+    "W": partial(format_metric, unit="W"),
+    "J": partial(format_metric, unit="J"),
+    "°C": lambda value: f"{value:.0f} °C",
+    "Hz": partial(format_metric, unit="Hz"),
 }
 
 
@@ -28,6 +34,8 @@ class Figures:
 
     session: SessionResult
     peak_rss_bytes: int
+    gauges: Mapping[str, GaugeResult] = field(default_factory=dict)
+    """Those of the session's device, by name."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,9 +68,11 @@ class Metric:
     leak: Leak | None = None
     series: str = ""
     """Its name in Prometheus."""
+    of_device: bool = False
+    """Whether it rests on a gauge that a plugin reads under load."""
 
     def format(self, value: float) -> str:
-        return _FORMATS[self.unit](value)
+        return FORMATS[self.unit](value)
 
     def sample(self, usage: Usage) -> float | None:
         value: float | None = getattr(usage, self.name)
@@ -107,6 +117,21 @@ def _counter(name: str, title: str, among: Callable[[SessionResult], int]) -> Me
     return Metric(name, "counter", "count", title, _count(name, among), series=f"orchestra_{name}")
 
 
+def _device(name: str, unit: Unit, title: str, series: str) -> Metric:
+    return Metric(name, "gauge", unit, title, series=f"orchestra_device_{series}", of_device=True)
+
+
+def _statistic(gauge: Metric, name: str, field: str) -> Metric:
+    def read(figures: Figures) -> float | None:
+        return getattr(figures.gauges.get(gauge.name), field, None)
+
+    return Metric(f"{gauge.name}.{name}", "gauge", gauge.unit, f"{field} {gauge.title}", read, of_device=True)
+
+
+def _energy(figures: Figures) -> float | None:
+    return figures.session.energy_per_request_j
+
+
 def _usage(name: str, unit: Unit, title: str, leak: Leak) -> Metric:
     return Metric(name, "gauge", unit, title, sampled=True, leak=leak, series=f"orchestra_worker_{name}")
 
@@ -115,6 +140,18 @@ def _usage(name: str, unit: Unit, title: str, leak: Leak) -> Metric:
 _PAGES = Leak(noise=_MB, jitter=_MB // 4, hides=4 * _MB)
 PAGES_BESIDE_HEAP = Leak(noise=_MB, jitter=_MB // 4, forgiven=_MB // 2)
 """The heap's figure shows what fills its free space. Which of its pages are resident wanders a little."""
+
+DEVICE_GAUGES = {
+    metric.name: metric
+    for metric in (
+        _device("utilisation", "share", "utilisation", "utilisation_ratio"),
+        _device("power", "W", "power", "power_watts"),
+        _device("temperature", "°C", "temperature", "temperature_celsius"),
+        _device("clock", "Hz", "clock", "clock_hertz"),
+        _device("memory", "bytes", "memory in use", "memory_bytes"),
+    )
+}
+_STATISTICS = {"min": "least", "mean": "mean", "max": "greatest"}
 
 METRICS = (
     Metric("median", "timing", "s", "median latency", _latency("p50")),
@@ -132,6 +169,9 @@ METRICS = (
     Metric("drift", "gauge", "share", "drift of the median", lambda figures: figures.session.drift),
     _counter("requests", "requests that succeeded", _sent),
     Metric("peak_memory", "gauge", "bytes", "peak memory", lambda figures: figures.peak_rss_bytes or None),
+    *DEVICE_GAUGES.values(),
+    *(_statistic(gauge, *each) for gauge in DEVICE_GAUGES.values() for each in _STATISTICS.items()),
+    Metric("energy", "gauge", "J", "energy for each request", _energy, of_device=True),
     # The heap misses small Python objects, and the resident size misses small leaks, so both are judged.
     _usage("rss_bytes", "bytes", "resident memory", _PAGES),
     _usage("heap_bytes", "bytes", "native heap", Leak(noise=12 * _KB, jitter=12 * _KB, hides=4 * _KB)),

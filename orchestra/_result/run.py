@@ -9,6 +9,7 @@ from typing import Any
 from orchestra._base.codec import encode
 from orchestra._base.findings import Verdict
 from orchestra._result.comparison import Comparison
+from orchestra._result.gauges import GaugeResult
 from orchestra._result.session import (
     SessionResult,
 )
@@ -83,6 +84,8 @@ class CaseResult(_Judged):
     cpu_cores: float | None = None
     """The workers' CPU time over the timed window's length."""
     memory: MemoryResult = field(default_factory=MemoryResult)
+    gauges: dict[str, GaugeResult] = field(default_factory=dict)
+    """By name. Where several devices have a gauge, its source follows: `power (GPU.0)`."""
     soak: SoakResult | None = None
     sessions: dict[str, SessionResult] = field(default_factory=dict)
 

@@ -184,6 +184,8 @@ class SessionResult:
     """Sessions of a case with the same number ran in one process, and so shared its GIL."""
     isolation: str | None = None
     drift: float | None = None
+    energy_per_request_j: float | None = None
+    """Its device's mean power, over the requests a second of all the sessions on that device."""
     too_few_samples: list[str] = field(default_factory=list)
     histogram: dict[str, Any] | None = None
     by_shape: list[ShapeResult] = field(default_factory=list)

@@ -45,6 +45,8 @@ class Point:
     intervals: int = 1
     cycles: int = 0
     sessions: dict[str, SessionPoint] = field(default_factory=dict)
+    gauges: dict[str, float] = field(default_factory=dict)
+    """The mean under load of each of the case's gauges."""
 
 
 @dataclass(frozen=True, kw_only=True)

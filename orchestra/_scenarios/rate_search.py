@@ -108,7 +108,8 @@ async def _passes(case: Case, session: Session, rate: float) -> bool:
 
 def _limits_rate(threshold: Threshold) -> bool:
     """No lower rate could meet the others, so they are judged only at the rate found."""
-    return threshold.operator not in (">", ">=") and threshold.metric not in _NOT_OF_LOAD
+    of_load = threshold.metric not in _NOT_OF_LOAD and not threshold.of_device
+    return of_load and threshold.operator not in (">", ">=")
 
 
 def _record(case: Case, session: Session, tally: Tally) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from orchestra._protocol.windows import Tick
+from orchestra._result.gauges import merged
 from orchestra._result.run import CaseResult
 from orchestra._result.soak import Point
 from orchestra._stats import series
@@ -25,6 +26,7 @@ class Ledger:
         self.case.cpu_s += tick.cpu_s
         self.case.window_s += tick.elapsed_s
         self.case.suspended_s += tick.suspended_s
+        self.case.gauges = merged(self.case.gauges, tick.gauges)
 
     def add_point(self, point: Point) -> None:
         soak = self.case.soak
@@ -43,6 +45,7 @@ class Ledger:
         """Forget the window so far, since the next one is at another rate."""
         case = self.case
         case.cpu_s = case.window_s = 0.0
+        case.gauges = {}
         case.findings = [finding for finding in case.findings if finding.code != "host_busy"]
         self.tallies = {name: Tally() for name in self.tallies}
         for result in case.sessions.values():

@@ -37,4 +37,6 @@ def _merge(earlier: Point, later: Point) -> Point:
 
     both = earlier.sessions.keys() & later.sessions.keys()
     merged = {name: merge(earlier.sessions[name], later.sessions[name]) for name in both}
-    return replace(later, intervals=intervals, sessions=earlier.sessions | later.sessions | merged)
+    gauges = earlier.gauges | {key: mean(earlier.gauges.get(key, b), b) for key, b in later.gauges.items()}
+    sessions = earlier.sessions | later.sessions | merged
+    return replace(later, intervals=intervals, sessions=sessions, gauges=gauges)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from orchestra._protocol.windows import Tick
+from orchestra._result.gauges import merged
 from orchestra._stats.tally import Tally
 
 
@@ -26,6 +27,7 @@ class TickSum:
             elapsed_s=self.total.elapsed_s + tick.elapsed_s,
             cpu_s=self.total.cpu_s + tick.cpu_s,
             suspended_s=self.total.suspended_s + tick.suspended_s,
+            gauges=merged(self.total.gauges, tick.gauges),
         )
 
     def as_tick(self) -> Tick:

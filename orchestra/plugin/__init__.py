@@ -6,6 +6,7 @@ The hooks themselves are in `orchestra.hookspecs`.
 import pluggy
 
 from orchestra.plugin._assignment import CPU_PROVIDER, Explanation, LogLine, Node, Reason
+from orchestra.plugin._gauges import Gauge
 from orchestra.plugin._helpers import cache_in_use, library_stamp, nearest
 from orchestra.plugin._host import Device, Host, ProviderSetup
 from orchestra.plugin._memory import Allocation, Buffer, Placement
@@ -33,6 +34,7 @@ __all__ = [
     "Device",
     "Explanation",
     "Finding",
+    "Gauge",
     "Host",
     "LogLine",
     "ModelInfo",

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from orchestra.plugin import (
     Allocation,
     ChainEntry,
     Finding,
+    Gauge,
     ProviderInfo,
     Settings,
     Tensor,
@@ -56,3 +60,11 @@ def orchestra_translate_options() -> Translation:
 @hookimpl
 def orchestra_plan_allocation(tensors: tuple[Tensor, ...]) -> Allocation:
     return Allocation.uniform(tensors, "host", reads_host_memory=True)
+
+
+@hookimpl
+@contextmanager
+def orchestra_open_gauges() -> Iterator[list[Gauge]]:
+    from orchestra_cpu import gauges
+
+    yield gauges.find()

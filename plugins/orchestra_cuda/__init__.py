@@ -9,6 +9,7 @@ from orchestra.plugin import (
     Allocation,
     Buffer,
     Finding,
+    Gauge,
     Host,
     ModelInfo,
     Placement,
@@ -88,3 +89,10 @@ def orchestra_plan_allocation(settings: Settings, tensors: tuple[Tensor, ...]) -
 @hookimpl
 def orchestra_open_buffer(tensor: Tensor, placement: Placement) -> AbstractContextManager[Buffer]:
     return memory.open_pinned(tensor, placement)
+
+
+@hookimpl
+def orchestra_open_gauges(plan: Plan) -> AbstractContextManager[list[Gauge]]:
+    from orchestra_cuda import gauges
+
+    return gauges.open_gauges(devices.index(plan.settings))

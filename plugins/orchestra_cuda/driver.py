@@ -28,7 +28,7 @@ class Driver:
 
 @functools.cache
 def probe() -> Driver:
-    name = "nvcuda.dll" if platform.system() == "Windows" else "libcuda.so.1"
+    name = _library_name()
     try:
         library = ctypes.CDLL(name)
     except OSError:
@@ -52,6 +52,19 @@ def probe() -> Driver:
             hint="Check that nvidia-smi lists one, and that CUDA_VISIBLE_DEVICES does not hide it.",
         )
     return Driver(cuda_version=supported, gpus=tuple(_describe(library, n) for n in range(count.value)))
+
+
+def pci_bus_id(ordinal: int) -> str:
+    """Say where the GPU that CUDA gives this number sits. It is empty if the driver does not know."""
+    device, text = ctypes.c_int(), ctypes.create_string_buffer(_NAME_BYTES)
+    library = ctypes.CDLL(_library_name())
+    if not (library.cuInit(0) or library.cuDeviceGet(ctypes.byref(device), ordinal)):
+        library.cuDeviceGetPCIBusId(text, _NAME_BYTES, device)
+    return text.value.decode()
+
+
+def _library_name() -> str:
+    return "nvcuda.dll" if platform.system() == "Windows" else "libcuda.so.1"
 
 
 def _describe(library: ctypes.CDLL, ordinal: int) -> str:

@@ -11,6 +11,7 @@ from orchestra.plugin import (
     CompileRoute,
     Explanation,
     Finding,
+    Gauge,
     Host,
     LogLine,
     ModelInfo,
@@ -108,3 +109,11 @@ def orchestra_explain_placement(plan: Plan, log: tuple[LogLine, ...]) -> Explana
 def orchestra_plan_allocation(settings: Settings, tensors: tuple[Tensor, ...], host: Host) -> Allocation:
     # Even on the CPU device an input is copied when it is bound, so host memory is never read in place.
     return Allocation.uniform(tensors, "host" if installation.is_built_in(host) else settings.memory)
+
+
+@hookimpl
+@contextmanager
+def orchestra_open_gauges(plan: Plan) -> Iterator[list[Gauge]]:
+    from orchestra_openvino import gauges
+
+    yield gauges.find(devices.resolve(plan.settings.device, plan.host).kinds)

@@ -10,6 +10,7 @@ from orchestra.plugin import (
     Buffer,
     CompileRoute,
     Finding,
+    Gauge,
     Host,
     ModelInfo,
     Placement,
@@ -102,3 +103,10 @@ def orchestra_plan_allocation(settings: Settings, tensors: tuple[Tensor, ...]) -
 @hookimpl
 def orchestra_open_buffer(tensor: Tensor, placement: Placement) -> AbstractContextManager[Buffer]:
     return memory.open_pinned(tensor, placement)
+
+
+@hookimpl
+def orchestra_open_gauges(plan: Plan) -> AbstractContextManager[list[Gauge]]:
+    from orchestra_cuda import gauges
+
+    return gauges.open_gauges(devices.index(plan.settings))

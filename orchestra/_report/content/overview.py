@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from orchestra._report.content import phrases
 from orchestra._report.content.accuracy import ruled_out
+from orchestra._report.content.gauges import gauge_notes
 from orchestra._report.content.labels import prefixed
 from orchestra._report.document import Block, Cell, Notes, Table, Verdict
 from orchestra._result.run import CaseResult
@@ -63,4 +64,5 @@ def conditions(cases: Sequence[CaseResult]) -> list[str]:
                     lines.append(prefixed(case.id, name, "; ".join(found)))
         if found := phrases.case_notes(case):
             lines.append(prefixed(case.id, "; ".join(found)))
+        lines += [prefixed(case.id, line) for line in gauge_notes(case)]
     return lines

@@ -13,7 +13,7 @@ from orchestra._judge.thresholds import parse_threshold
 from orchestra._report.content import phrases
 from orchestra._report.content.labels import prefixed
 from orchestra._report.document import Axis, Chart, Series
-from orchestra._result.metrics import SAMPLED, Metric
+from orchestra._result.metrics import DEVICE_GAUGES, SAMPLED, Metric
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
 from orchestra._result.soak import Point, SoakResult
@@ -141,12 +141,19 @@ def soak(case: CaseResult, record: SoakResult) -> list[Chart]:
     def of_gauge(points: Sequence[Point], metric: Metric) -> Series:
         return Series(metric.title, _course(points, lambda point: metric.sample(point.usage)))
 
+    def of_device(key: str) -> Series:
+        return Series(case.gauges[key].source, _course(record.series, lambda point: point.gauges.get(key)))
+
     for name in case.sessions:
         add(f"{name}: latency", _LATENCY, [of_session(p, name, f"{p}_s") for p in ("p50", "p99")])
     throughput = [of_session(name, name, "throughput_per_s") for name in case.sessions]
     add("Throughput", Axis(title="requests a second"), throughput)
     if failing := [name for name, session in case.sessions.items() if session.errors]:
         add("Failed requests", Axis(title="errors"), [of_session(name, name, "errors") for name in failing])
+    for metric in DEVICE_GAUGES.values():
+        courses = [of_device(key) for key, gauge in case.gauges.items() if gauge.name == metric.name]
+        sources = " and ".join(course.label for course in courses)
+        add(f"{sources}: {metric.title}", Axis(title=metric.title, unit=metric.unit), courses)
     for unit in dict.fromkeys(metric.unit for metric in SAMPLED):
         gauges = [metric for metric in SAMPLED if metric.unit == unit]
         courses = [of_gauge(record.series, metric) for metric in gauges]

@@ -13,8 +13,8 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from orchestra._base.units import format_duration, format_size
 from orchestra._report.document import Axis, Chart, Series
+from orchestra._result.metrics import FORMATS
 
 _COLOURS = ("#2f7fd1", "#e08a1e", "#1f9e7a", "#a864c8", "#8a8f2a", "#4fb3c9")
 _ALARM = "#d9463e"
@@ -106,8 +106,6 @@ def _locator(axis: Axis, low: float, high: float) -> ticker.Locator:
 def _label(axis: Axis, value: float) -> str:
     if axis.unit == "percentile":
         return f"p{100 - 100 / value:.8g}"
-    if axis.unit == "bytes":
-        return format_size(value)
-    if axis.unit == "s":
-        return format_duration(value)
+    if axis.unit in FORMATS:
+        return FORMATS[axis.unit](value)
     return f"{value / 1000:g}k" if value >= 1000 else f"{value:g}"

@@ -221,6 +221,9 @@ class _Soak:
             life=self._state.life,
             cycles=self._state.cycles,
             sessions=sessions,
+            gauges={
+                key: gauge.mean for key, gauge in self._in_interval.total.gauges.items() if with_sessions
+            },
         )
 
     async def _check(self) -> None:

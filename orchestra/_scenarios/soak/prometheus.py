@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from orchestra._base.findings import refusal
 from orchestra._config.values import parse_address
-from orchestra._result.metrics import METRICS, SAMPLED
+from orchestra._result.metrics import DEVICE_GAUGES, METRICS, SAMPLED
 from orchestra._stats.ledger import Ledger
 from orchestra._stats.tally import Tally
 
@@ -57,6 +57,15 @@ class _Figures(Collector):
         for metric in SAMPLED:
             if last and (value := metric.sample(last.usage)) is not None:
                 yield GaugeMetricFamily(metric.series, f"The workers' {metric.title}", value=value)
+        for metric in DEVICE_GAUGES.values():
+            family = GaugeMetricFamily(
+                metric.series, f"A device's {metric.title}", labels=["source", "scope"]
+            )
+            for key, value in last.gauges.items() if last else ():
+                if (gauge := case.gauges[key]).name == metric.name:
+                    family.add_metric([gauge.source, "device" if gauge.whole_device else "run"], value)
+            if family.samples:
+                yield family
 
 
 def _counts(tally: Tally) -> dict[str, int]:
