@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
+import psutil
 import tomli_w
 
 ROOT = Path(__file__).parent.parent
@@ -21,6 +22,13 @@ def write_model(path, graph=RELU, opset=17):
     header = f'<ir_version: 10, opset_import: ["" : {opset}, "ai.onnx.ml" : 3, "com.microsoft" : 1]>'
     onnx.save(onnx.parser.parse_model(f"{header} g {graph}"), path)
     return path
+
+
+def worker_of(core):
+    """On Windows each interpreter is the child of a launcher, which has the same command line."""
+    family = psutil.Process(core.pid).children(recursive=True)
+    workers = [each for each in family if "orchestra._worker.main" in each.cmdline()]
+    return next(each for each in workers if not set(each.children()) & set(workers))
 
 
 @dataclass

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import orchestra
-from support import RELU, SQUARE, Outcome
+from support import RELU, SQUARE, Outcome, worker_of
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -50,12 +50,6 @@ def started(project, *arguments, popen=None, **keys):
 def finished(core):
     streams = core.communicate()
     return Outcome(core.returncode, *streams)
-
-
-def worker_of(core):
-    return next(
-        child for child in psutil.Process(core.pid).children() if "orchestra._worker.main" in child.cmdline()
-    )
 
 
 def test_a_short_soak_is_inconclusive_and_says_how_much_more_it_needs(project):

@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from support import RELU, SQUARE
+from support import RELU, SQUARE, worker_of
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
 
@@ -32,9 +32,7 @@ def test_a_worker_that_stops_by_itself_has_stalled(project):
     while not (journal.exists() and b'"tick"' in journal.read_bytes()):
         assert core.poll() is None, core.communicate()
         time.sleep(0.05)
-    (worker,) = (
-        each for each in psutil.Process(core.pid).children() if "orchestra._worker.main" in each.cmdline()
-    )
+    worker = worker_of(core)
     worker.suspend()
     time.sleep(3)
     worker.resume()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import orchestra
 from artefacts import on_windows
 from support import ROOT, Outcome
 
@@ -74,16 +75,19 @@ def test_a_path_that_intels_build_cannot_open_is_explained(project, intel):
 
 
 @pytest.mark.parametrize("leak", [0, 1024])
-def test_a_soak_fails_only_with_a_leak(project, customize, leak):
+def test_a_soak_fails_only_with_a_leak(project, customize, journal, survivors, wait_for, leak):
+    """It lasts for a count of intervals, of which a busy host would fit too few into a set time."""
     if leak:
         customize(LEAK.replace("BYTES", str(leak)), "worker")
-    session = {"model": project.model(), "threads": 1, "rate": 200}
-    config = project.config(run={"duration": 20}, soak={"interval": 0.3}, sessions={"s": session})
-    diagnoses = project.orchestra("run", config, "--json").case["soak"]["diagnoses"]
-    assert (diagnoses["memory"]["verdict"] == "fail") == bool(leak), diagnoses
-    if leak:
-        assert diagnoses["memory"]["per_request"] == pytest.approx(leak, rel=0.5)
-    assert "held at 0" not in diagnoses["descriptors"]["message"]
+    session = {"model": project.model(), "threads": 1, "rate": 300}
+    config = project.config(run={"duration": "1h"}, soak={"interval": 0.3}, sessions={"s": session})
+    core = project.start("run", config, "--out", "out", stderr=subprocess.DEVNULL)
+    wait_for(lambda: journal().count(b'"event":"interval"') > 32, 400)
+    core.kill()
+    diagnoses = orchestra.read_result(project.folder / "out").cases[0].soak.diagnoses
+    assert (diagnoses["memory"].verdict == "fail") == bool(leak), diagnoses
+    assert diagnoses["memory"].per_request == pytest.approx(leak, abs=400)
+    assert "held at 0" not in diagnoses["descriptors"].message
 
 
 @pytest.mark.parametrize("lock", ["open", "locked"])
