@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestra._preparer.model import encoder, genai
 from orchestra._preparer.model.graph import Model
-from orchestra._preparer.programs import beside
+from orchestra._preparer.programs.beside import TOKENIZER, Beside
 
 
 def files_of(model: Model, read: Callable[[str], Model], *, generates: bool) -> list[Path]:
@@ -18,10 +18,11 @@ def files_of(model: Model, read: Callable[[str], Model], *, generates: bool) -> 
     if path.name.startswith("decoder"):
         found.append(path.with_name(encoder.FILE_NAME))
     if generates:
-        found += filter(None, (beside.find(model, name) for name in ("config.json", beside.TOKENIZER)))
+        beside = Beside(str(path), model)
+        found += filter(None, map(beside.find, ("config.json", TOKENIZER)))
         stems = ["encoder_model"]
         if path.name.startswith("decoder_with_past"):  # A merged decoder takes its own first step.
             stems.append("decoder_model")
-        for sibling in filter(None, (beside.sibling(model, stem) for stem in stems)):
-            found += read(str(sibling)).files
+        for sibling in filter(None, map(beside.sibling, stems)):
+            found += read(sibling).files
     return [file for file in dict.fromkeys(found) if file.is_file()]
