@@ -15,6 +15,7 @@ from orchestra.plugin import CPU_PROVIDER, Finding
 
 _LEAST_AUTO_SHARE = 0.5
 _MOST_CAUSES = 6
+_MOST_OPERATORS = 8
 _ROUNDING = 1e-9
 _ALLOW = 'cpu_nodes = "allow" accepts it as it is.'
 
@@ -133,4 +134,6 @@ def _why(session: SessionResult) -> list[str]:
 
 
 def _counted(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{name} x{count}" if count > 1 else name for name, count in counts.items())
+    commonest = Counter(counts).most_common(_MOST_OPERATORS)
+    text = ", ".join(f"{name} x{count}" if count > 1 else name for name, count in commonest)
+    return f"{text} and {more} more" if (more := len(counts) - len(commonest)) else text

@@ -40,6 +40,7 @@ async def run_models(
 
     async def run(model: str, device: str, memory: Memory) -> bool:
         keys = session.model_dump(exclude_defaults=True) | {"model": paths[model], "memory": memory}
+        keys["cpu_nodes"] = "allow"  # A provider may decline any node.
         keys |= {"device": device} if device else {}
         keys |= {"dims": {"batch": [1, 3]}} if "batch" in _GRAPHS[model] else {}
         result = await _execute(check, keys, next(folders))

@@ -29,6 +29,7 @@ class Stage:
     has_run_entries: bool = False
     wait: fastpath.Call | None = None
     reads_host_memory: bool = True
+    run_waits: bool = False
     state_device: tuple[str, int] = _HOST
 
 
@@ -47,15 +48,14 @@ class _BoundCall:
             stage.session, binding, stage.run_options, has_entries=stage.has_run_entries
         )
         self._fresh = [name for name in call.outputs if name not in shared]
-        self._binders = [
-            fastpath.output_binder(binding, name, *(_HOST if name in on_host else stage.state_device))
-            for name in self._fresh
-        ]
+        self._devices = {name: _HOST if name in on_host else stage.state_device for name in self._fresh}
+        self._binders = [fastpath.output_binder(binding, name, *at) for name, at in self._devices.items()]
         self._bind_outputs()  # Outputs come back in the order in which they were first bound.
         self._shared = {name: shared[s.name] for name, s in call.inputs.items() if s.update == "shared"}
         for name, buffer in self._shared.items():
             binding.bind_ortvalue_input(name, buffer)
             binding.bind_ortvalue_output(call.inputs[name].name, buffer)
+            self._devices[call.inputs[name].name] = stage.state_device
         self.inputs = [(name, source) for name, source in call.inputs.items() if name not in self._shared]
         self._bound: dict[str, Any] = {}
 
@@ -64,6 +64,31 @@ class _BoundCall:
             bind()
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        stage = self._stage
+        if stage.run_waits and (run := self._fed_run(inputs)):
+            run()
+        else:
+            self._bind_and_run(inputs)
+        if stage.wait:
+            stage.wait()
+        # `get_outputs` would wrap every shared one too.
+        results = self._binding.get_outputs_as_ortvaluevector()
+        outputs = {name: ort.OrtValue(results[index]) for index, name in enumerate(self._fresh)}
+        self._bind_outputs()  # ORT would keep these results as fixed buffers, and write over them.
+        return outputs
+
+    def _fed_run(self, inputs: Mapping[str, Any]) -> fastpath.Call | None:
+        """Let the run copy its inputs, since ordering the copies of bound ones waits for the whole device."""
+        values = {
+            name: ort.OrtValue.ortvalue_from_numpy(value) if isinstance(value, np.ndarray) else value
+            for name, value in inputs.items()
+        }
+        stage = self._stage
+        return fastpath.fed_run(
+            stage.session, values | self._shared, self._binding, self._devices, stage.run_options
+        )
+
+    def _bind_and_run(self, inputs: Mapping[str, Any]) -> None:
         binding, bound, stage = self._binding, self._bound, self._stage
         for name, value in inputs.items():
             if bound.get(name) is not value:
@@ -80,12 +105,6 @@ class _BoundCall:
             binding.synchronize_inputs()
             self._run()
             binding.synchronize_outputs()
-        if stage.wait:
-            stage.wait()
-        results = binding.get_outputs_as_ortvaluevector()  # `get_outputs` would wrap every shared one too.
-        outputs = {name: ort.OrtValue(results[index]) for index, name in enumerate(self._fresh)}
-        self._bind_outputs()  # ORT would keep these results as fixed buffers, and write over them.
-        return outputs
 
     def forget(self) -> None:
         """Make the next call bind every input, since copying them to the device belongs to each request."""

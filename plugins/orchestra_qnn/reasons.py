@@ -24,13 +24,14 @@ def explain(plan: Plan, nodes: Sequence[Node], log: Sequence[LogLine]) -> Explan
     offloads = plan.settings.options.get(OFFLOAD, True) and len(left) < len(nodes)
     edges = len(plan.model.inputs) + len(plan.model.outputs)
     only_edges = len(left) <= edges and all(node.operator in _CONVERSIONS for node in left)
+    unshaped = any(_ABOUT_SHAPES.search(refusals.get((node.name, node.operator), "")) for node in left)
     reasons = []
     for node in left:
         text = refusals.get((node.name, node.operator), "")
         if offloads and node.operator in _CONVERSIONS and (only_edges or "offload" in text.lower()):
             reasons.append(Reason(node=node, text=_OFFLOADED, remedy=f"Set options.{OFFLOAD} = false."))
         elif text:
-            reasons.append(Reason(node=node, text=_cause(text, node), remedy=_remedy(text, plan)))
+            reasons.append(Reason(node=node, text=_cause(text, node), remedy=_remedy(text, plan, unshaped)))
     failed = any("SetupBackend failed" in line.text for line in log)
     return Explanation(reasons=tuple(reasons), wants_verbose_log=len(reasons) < len(left) and not failed)
 
@@ -57,9 +58,12 @@ def _cause(text: str, node: Node) -> str:
     return text.rstrip(". ")
 
 
-def _remedy(text: str, plan: Plan) -> str:
+def _remedy(text: str, plan: Plan, unshaped: bool) -> str:
     if _UNSUPPORTED.search(text):
-        return "Export the model without it."
+        # Erf, for one, is taken only as a part of GELU.
+        return (
+            "With fixed shapes, QNN may take it in a pattern." if unshaped else "Export the model without it."
+        )
     if not _ABOUT_SHAPES.search(text):
         return ""
     sizes: dict[str, int] = {}

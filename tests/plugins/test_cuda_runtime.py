@@ -187,6 +187,15 @@ def test_answers_arrive_through_built_in_cuda_whatever_their_type_and_size(
     assert not session["tensors"]["z"]["preallocated"]
 
 
+@pytest.mark.parametrize("memory", ["host", "device"])
+def test_no_step_of_a_stream_waits_for_the_whole_device(project, gpu_python, trace, memory):
+    graph = "(float[2] x, float[2] h) => (float[2] y, float[2] next) { y = Identity(h) next = Identity(x) }"
+    keys = {"python": str(gpu_python), "memory": memory, "stream": {"steps": 4, "state": {"h": "next"}}}
+    session = project.run(graph, provider="cuda", **keys).expect(0).session
+    assert session["verify"]["verdict"] == "pass"
+    assert trace().count("cudaDeviceSynchronize 0") <= 1  # The provider's own, as it starts.
+
+
 def test_wheels_libraries_are_loaded_before_the_systems(gpu_python, trace, cuda_stubs, tmp_path):
     (wheel := tmp_path / "site/nvidia/cu13/lib").mkdir(parents=True)
     shutil.copy(cuda_stubs / "libcudnn.so.9", wheel)

@@ -74,6 +74,13 @@ def test_a_compiled_partition_holds_whatever_is_not_on_the_cpu(model):
     assert (division.provider.estimate, division.partitions) == (pytest.approx(67 / 68), 1)
 
 
+def test_a_node_that_the_runtime_expands_is_still_placed(model):
+    graph = "(float[4] x) => (float[4] y) { a = Erf(x) b = HardSwish(a) y = Erf(b) }"
+    assignment = entry(CPU_PROVIDER, "Erf"), entry(CPU_PROVIDER, "Erf"), entry(NPU, "HardSigmoid", "Mul")
+    division = divide(model(graph), {}, assignment, NPU)
+    assert [list(turn.operators) for turn in division.running_order] == [["Erf"], ["HardSwish"], ["Erf"]]
+
+
 def test_work_is_multiply_adds_and_none_for_what_is_done_once(model):
     graph = """(float[1,2,8,8] x) => (float[1,1,7,7] y) <float[1,2,2,2] w = {1,2,3,4,5,6,7,8}> {
         v = Neg(w) c = Conv(x, v) y = Relu(c) }"""

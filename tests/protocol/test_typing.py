@@ -3,6 +3,10 @@ import sys
 
 import pytest
 
+from orchestra._preparer.main import Preparer
+from orchestra._protocol import preparer, worker
+from orchestra._protocol.command import handlers
+from orchestra._worker.main import Worker
 from support import ROOT
 
 MISTAKES = [
@@ -35,3 +39,11 @@ def test_a_misspelt_command_argument_or_verdict_fails_mypy(tmp_path):
     }
     first = PROGRAM.count("\n") + 1
     assert lines == set(range(first, first + len(MISTAKES))), done.stdout
+
+
+@pytest.mark.parametrize(("module", "service"), [(preparer, Preparer), (worker, Worker)])
+def test_every_command_is_answered(module, service):
+    commands = {
+        name for name, kind in vars(module).items() if getattr(kind, "__module__", "") == module.__name__
+    }
+    assert commands <= set(handlers(service.__new__(service)))

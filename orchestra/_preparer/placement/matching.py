@@ -50,6 +50,13 @@ def match(steps: Sequence[Step], assignment: Assignment) -> Matching:
             after = bisect.bisect(candidates, max(latest.get(entry, -1), -1 if anchor is None else anchor))
             latest[entry] = candidates.pop(min(after, len(candidates) - 1))
             matching.entries[latest[entry]] = entry
+
+    # A node that is declined may be expanded into others, which then make a partition of their own.
+    seen = {family(node.operator) for nodes in assignment for node in nodes}
+    found_entries = set(matching.entries.values())
+    expansions = (e for e, nodes in enumerate(assignment) if len(nodes) > 1 and e not in found_entries)
+    vanished = sorted(i for kind, left in free.items() if kind not in seen for i in left if steps[i].work)
+    matching.entries |= dict(zip(vanished, expansions, strict=False))
     return matching
 
 

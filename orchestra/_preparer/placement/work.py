@@ -44,7 +44,11 @@ def family(operator: str) -> str:
     """Give one name to the operators that the runtime's rewriting turns into each other."""
     if "Conv" in operator:
         return "Conv"
-    return "MatMul" if "MatMul" in operator or "Gemm" in operator else operator
+    return "MatMul" if _is_product(operator) or "Attention" in operator else operator
+
+
+def _is_product(operator: str) -> bool:
+    return "MatMul" in operator or "Gemm" in operator
 
 
 def steps(proto: onnx.ModelProto, inputs: Mapping[str, Shape]) -> list[Step]:
@@ -144,7 +148,7 @@ class _Sizes:
         if family(operator) == "Conv" and (weight := self._second(node)):
             positions = self._largest(node.input[:1]) if "Transpose" in operator else written
             return positions * math.prod(weight[1:])
-        if family(operator) == "MatMul":
+        if _is_product(operator):
             return written * self._depth(node)
         if operator == "GroupQueryAttention":
             return self._attention(node)
@@ -179,7 +183,7 @@ class _Sizes:
         if node.op_type in _SHAPES:
             return 1
         first = self._largest(node.input[:1])
-        if kind == "MatMul" and (second or attribute(node, "N")):
+        if _is_product(node.op_type) and (second or attribute(node, "N")):
             width = attribute(node, "N") or second[0 if attribute(node, "transB") else -1]
             return float(first * width / max(self._depth(node), 1))
         if kind == "Conv" and len(second) > 1:

@@ -57,6 +57,8 @@ def ran_on(session: SessionResult) -> str:
     marks = ["stand-in"] if session.stand_in else []
     if session.simulated and "simulat" not in text.lower():
         marks.append("simulated")
+    if session.compile and session.load_s is None:
+        marks.append("not loaded")
     return f"{text} ({', '.join(marks)})" if marks else text
 
 

@@ -117,6 +117,7 @@ class SteppedSession(LiveSession):
                 has_run_entries=runner.has_run_entries,
                 wait=runner.wait,
                 reads_host_memory=allocation.reads_host_memory,
+                run_waits=allocation.run_waits,
                 state_device=runner.allocator.device_name(allocation.outputs[last]),
             )
             yield part, stage
