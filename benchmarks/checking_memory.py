@@ -16,7 +16,11 @@ from harness import ORCHESTRA
 ROW = 1000
 GRAPH = """<ir_version: 9, opset_import: ["": 17]> g (float[N,1] x, float[1,1000] k) => (float[N,1000] y)
     <float gain = {%r}> { a = Mul(x, gain) y = Mul(a, k) }"""
-GAINS = {"an answer that agrees": None, "one that needs the twin": 1.0005, "a wrong one, with its evidence": 2.0}
+GAINS = {
+    "an answer that agrees": None,
+    "one that needs the twin": 1.0005,
+    "a wrong one, with its evidence": 2.0,
+}
 
 
 def preparer_peak_bytes(folder, rows, gain):
@@ -24,7 +28,10 @@ def preparer_peak_bytes(folder, rows, gain):
         onnx.save(onnx.parser.parse_model(GRAPH % factor), folder / f"{name}.onnx")
     sessions = {"original": {"model": "original.onnx"}}
     if gain:
-        sessions["changed"] = {"model": "changed.onnx", "verify": {"against": "original", "precision": "fp16"}}
+        sessions["changed"] = {
+            "model": "changed.onnx",
+            "verify": {"against": "original", "precision": "fp16"},
+        }
     config = {"defaults": {"dims": {"N": rows}}, "sessions": sessions}
     (folder / "config.toml").write_text(tomli_w.dumps(config), encoding="utf-8")
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

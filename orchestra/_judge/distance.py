@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from orchestra._judge.noise import Floats, wide
 
-_CHUNK = 1 << 15
+_CHUNK = 1 << 14
 _LARGEST_HALF = 65504.0
-_LARGEST_SQUARED = 1e150
+_LARGEST_SUM = 1e300
 
 
 @dataclass(kw_only=True)
@@ -69,6 +69,10 @@ def distance(
     for start in range(0, expected.size, _CHUNK):
         part = slice(start, start + _CHUNK)
         got, want = wide(flat_actual[part]), wide(flat_expected[part])
+        exact_in_doubles = expected.dtype.kind == "f" or expected.itemsize < 8
+        ordinary = shown is None and fill_below == -math.inf and exact_in_doubles and want.dtype.kind == "f"
+        if ordinary and _add_ordinary(found, start, got, want, unit, threshold):
+            continue
         counted = np.ones(want.size, bool) if shown is None else shown.flat[part]
         finite, undefined = np.isfinite(got) & np.isfinite(want), np.isnan(want)
         same = (got == want) | (np.isnan(got) & undefined)
@@ -96,18 +100,41 @@ def distance(
     return found
 
 
-def _add(found: Distance, got: Floats, want: Floats, error: Floats, units: Floats, score: Floats) -> None:
-    def squares(values: Floats) -> float:
-        return float(np.square(np.minimum(np.abs(values), _LARGEST_SQUARED)).sum())
+def _add_ordinary(
+    found: Distance, start: int, got: Floats, want: Floats, unit: Callable[[Floats], Floats], threshold: float
+) -> bool:
+    """Add a chunk in a third of the steps if all its numbers are finite, and tell whether they were."""
+    error = np.abs(got - want)
+    if not math.isfinite(largest := error[at := int(error.argmax())]):
+        return False
+    units = unit(want)
+    score = error / units if largest else error
+    if not math.isfinite(worst := score[place := int(score.argmax())]):
+        return False
+    found.shown += want.size
+    found.off += int(np.count_nonzero(score > threshold))
+    if worst > found.worst_score:
+        found.worst_score, found.worst_at = float(worst), start + place
+    if largest > found.largest:
+        found.largest, found.largest_at = float(largest), start + at
+    _add(found, got, want, error, units, score)
+    return True
 
-    found.largest_relative = max(
-        found.largest_relative, float((error / np.abs(want))[want != 0].max(initial=0))
-    )
+
+def _add(found: Distance, got: Floats, want: Floats, error: Floats, units: Floats, score: Floats) -> None:
+    def dot(first: Floats, second: Floats) -> float:
+        # Unlike `np.dot`, this starts no threads, which would spin on beside a timed request.
+        total = np.einsum("i,i", first.conj() if first.dtype.kind == "c" else first, second)
+        return min(float(total.real), _LARGEST_SUM)
+
     found.live += want.size
-    found.errors += squares(error)
-    found.units += squares(units)
-    found.scores += squares(score)
-    found.actual += squares(got)
-    found.expected += squares(want)
-    found.product += float((got.conj() * want).real.sum())
-    found.plain_scores += float(score.sum())
+    found.units += dot(units, units)
+    found.actual += dot(got, got)
+    found.expected += dot(want, want)
+    found.product += dot(got, want)
+    if error.any():
+        relative = (error / np.abs(want)).max(initial=0, where=want != 0)
+        found.largest_relative = max(found.largest_relative, float(relative))
+        found.errors += dot(error, error)
+        found.scores += dot(score, score)
+        found.plain_scores += float(score.sum())

@@ -64,7 +64,9 @@ class Examiner:
         wrong = [
             name
             for name in unsettled
-            if checks[name].verdict == "fail" and question.limits_are_measured(name)
+            if checks[name].verdict == "fail"
+            and question.limits_are_measured(name)
+            and not _is_gross(checks[name])
         ]
         for lower in LOWER:
             if wrong and coarsest(standard.precision, lower) != standard.precision:
@@ -87,6 +89,11 @@ def _samples(path: str) -> Arrays:
 
 def _limits_classes(tolerance: Tolerance) -> bool:
     return tolerance.top1 is not None or tolerance.kl is not None
+
+
+def _is_gross(check: OutputCheck) -> bool:
+    """Tell whether an error is past any precision's limits, which spares measuring them."""
+    return bool(check.signal and (check.rms_error or 0.0) > check.signal)
 
 
 def _is_clear(check: OutputCheck) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
 from orchestra._judge.outputs import compare
@@ -79,6 +80,8 @@ def make_references(
 
 
 def _repeats(first: tensors.Value, second: tensors.Value) -> bool:
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and np.array_equal(first, second):
+        return True
     return compare(to_numpy(first), to_numpy(second), Tolerance(), "fp32", recorded=True).verdict == "pass"
 
 
