@@ -73,6 +73,14 @@ def test_leaking_traces_fail_at_their_rate(name, measure, per_request, seconds):
     assert "shape caching" not in found.message
 
 
+def test_a_leak_that_resident_memory_alone_cannot_see_does_not_pass():
+    points = [
+        replace(point, usage=replace(point.usage, heap_bytes=None)) for point in trace("leak-1KiB-minilm")
+    ]
+    assert points[-1].usage.rss_bytes <= points[0].usage.rss_bytes
+    assert judge_memory(points).verdict == "inconclusive"
+
+
 def test_unbounded_shapes_are_growth_with_shape_caching_as_the_likely_cause():
     found = judge_memory(trace("growth-openvino-unbounded-shapes"))
     assert found.verdict == "fail"

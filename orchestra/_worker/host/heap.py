@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from orchestra._system import system
@@ -13,13 +13,24 @@ if TYPE_CHECKING:
 
 _LARGEST_CACHED_BYTES = 1040
 _CACHED_BLOCKS = 8
+_PROBE_BYTES = 100_000
 
 
 def heap_bytes(lanes: Iterable[Lane]) -> int | None:
+    if not _is_counted():
+        return None
     for lane in lanes:  # glibc's cache is for each thread, and has a bin for every 16 bytes.
         lane.submit(partial(_fill_caches, step=16)).result()
     _fill_caches(step=1)
     return system.heap_bytes()
+
+
+@cache
+def _is_counted() -> bool:
+    """Whether the figure moves at all. Under a preloaded allocator, such as jemalloc, it stands still."""
+    before, block = system.heap_bytes(), bytearray(_PROBE_BYTES)
+    after = system.heap_bytes()
+    return before is not None and after is not None and after - before > len(block) / 2
 
 
 def _fill_caches(step: int) -> None:
