@@ -8,16 +8,19 @@ import sys
 from functools import partial
 
 import anyio
+import numpy as np
 
 import harness
 import orchestra
 from orchestra._engine import loading, windows
 from orchestra._engine.case import Case
 from orchestra._engine.run import Run
+from orchestra._protocol import spool
 from orchestra._protocol.windows import Window
 from orchestra._stats.ticks import TickSum
 
-WINDOW = Window(name="measuring", duration_s=0.28)
+SAMPLES = harness.WORK / "samples"  # A histogram's buckets are as wide as the target.
+WINDOW = Window(name="measuring", duration_s=0.28, spool=str(SAMPLES))
 
 
 class NoGauges:
@@ -39,12 +42,13 @@ async def alternate(config, medians, rounds, run):
             for name in list(sides)[:: -1 if index % 2 else 1]:
                 case.gauges, ticks = sides[name], TickSum(["model"])
                 await windows.drive(case, WINDOW, ticks.add)
-                medians[name].append(ticks.tallies["model"].all.percentile(50))
+                medians[name].append(float(np.median(np.concatenate(list(spool.read(SAMPLES))))))
+                SAMPLES.unlink()
                 read += bool(ticks.total.gauges)
         print(f"{read} of {rounds} windows with the gauges on gave readings")
 
 
-def main(rounds="100"):
+def main(rounds="200"):
     config, medians = (
         orchestra.load_config(harness.matmul_model(), overrides={"threads": 1}),
         {"on": [], "off": []},
