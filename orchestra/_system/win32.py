@@ -58,7 +58,7 @@ _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
 _keeping_gil = ctypes.PyDLL("kernel32")
 
 
-def _declare(name: str, result: type, *arguments: type, library: ctypes.CDLL = _kernel32) -> Any:
+def _declare(name: str, result: type | None, *arguments: type, library: ctypes.CDLL = _kernel32) -> Any:
     function = library[name]
     function.restype, function.argtypes = result, arguments
     return function
@@ -75,8 +75,8 @@ AssignProcessToJobObject = _declare("AssignProcessToJobObject", BOOL, HANDLE, HA
 CloseHandle = _declare("CloseHandle", BOOL, HANDLE)
 CreateJobObject = _declare("CreateJobObjectW", HANDLE, c_void_p, LPCWSTR)
 GetProcessHeap = _declare("GetProcessHeap", HANDLE)
-HeapLock = _declare("HeapLock", BOOL, HANDLE, library=_keeping_gil)
-HeapUnlock = _declare("HeapUnlock", BOOL, HANDLE, library=_keeping_gil)
+HeapLock = _declare("HeapLock", None, HANDLE, library=_keeping_gil)
+HeapUnlock = _declare("HeapUnlock", None, HANDLE, library=_keeping_gil)
 HeapWalk = _declare("HeapWalk", BOOL, HANDLE, c_void_p, library=_keeping_gil)
 OpenJobObject = _declare("OpenJobObjectW", HANDLE, DWORD, BOOL, LPCWSTR)
 OpenProcess = _declare("OpenProcess", HANDLE, DWORD, BOOL, DWORD)

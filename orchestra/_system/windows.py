@@ -10,6 +10,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, compress, repeat
+from operator import and_, attrgetter, itemgetter
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, BinaryIO
@@ -27,7 +30,6 @@ if TYPE_CHECKING:
 
 _RETRY_S = 0.05
 _MOST_BLOCKS = 5_000_000  # A few seconds' walk. A leak of that many shows in the private bytes.
-_LONGEST_WALK_S = 600.0
 _CLOSING_S = 60.0  # Longer than Windows waits, which is five seconds for a console that is closed.
 _PROCESSOR_KEY = r"HARDWARE\DESCRIPTION\System\CentralProcessor\0"
 _ENDED_BY_SHUTDOWN, _ENDED_BY_CONSOLE = 0x40010004, 0xC000013A
@@ -79,20 +81,6 @@ class _Job(Tie):
         if self._launcher:
             win32.TerminateProcess(self._launcher, 1)
             win32.CloseHandle(self._launcher)
-
-
-@contextlib.contextmanager
-def _locked(heap: int) -> Iterator[None]:
-    """Lock a heap and keep the GIL. A thread that took the GIL and then allocated would deadlock with us."""
-    usual_s = sys.getswitchinterval()
-    sys.setswitchinterval(_LONGEST_WALK_S)
-    time.sleep(4 * usual_s)  # Threads that are already waiting for the GIL still use the old interval.
-    win32.HeapLock(heap)
-    try:
-        yield
-    finally:
-        win32.HeapUnlock(heap)
-        sys.setswitchinterval(usual_s)
 
 
 class Windows(System):
@@ -184,16 +172,20 @@ class Windows(System):
             time.sleep(_RETRY_S)
 
     def heap_bytes(self) -> int | None:
-        """The C runtime allocates from the process's heap, so this adds up that heap's blocks."""
-        heap, entry, total = win32.GetProcessHeap(), win32.HeapEntry(), 0
-        address = ctypes.addressof(entry)
-        with _locked(heap):
-            for _ in range(_MOST_BLOCKS):
-                if not win32.HeapWalk(heap, address):
-                    return total
-                if entry.flags & win32.PROCESS_HEAP_ENTRY_BUSY:
-                    total += entry.size
-        return None
+        """Add up the blocks of the process's heap, from which the C runtime allocates.
+
+        Locking, walking and unlocking are all lazy, so that they happen inside one call of `sum`, with no
+        bytecode between. In a loop another thread could take the GIL, allocate, and deadlock with us.
+        """
+        heap, entry = win32.GetProcessHeap(), win32.HeapEntry()
+        allowed = iter(range(_MOST_BLOCKS))
+        walk = iter(partial(win32.HeapWalk, heap, ctypes.addressof(entry)), 0)  # Each step fills `entry`.
+        steps = zip(allowed, walk, map(attrgetter("size"), repeat(entry)), strict=False)
+        busy = map(and_, map(attrgetter("flags"), repeat(entry)), repeat(win32.PROCESS_HEAP_ENTRY_BUSY))
+        sizes = compress(map(itemgetter(2), steps), busy)
+        lock, unlock = map(win32.HeapLock, [heap]), map(win32.HeapUnlock, [heap])  # Each gives None.
+        total: int = sum(filter(None, chain(lock, sizes, unlock)))
+        return None if next(allowed, None) is None else total
 
     def private_bytes(self, process: Process) -> int | None:
         return process.memory_info().vms  # Here that is the commit charge.
