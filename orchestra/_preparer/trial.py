@@ -17,6 +17,7 @@ import onnxruntime as ort
 from orchestra._base.findings import RefusedError, refusal
 from orchestra._config.schema import SessionConfig
 from orchestra._preparer.inputs.axes.terms import Dimension, title
+from orchestra._preparer.inputs.flow import is_integer
 from orchestra._preparer.inputs.guesses import Implied
 from orchestra._preparer.inputs.plan import InputPlan, Planner, plan_inputs
 from orchestra._preparer.inputs.shapes import show
@@ -129,11 +130,16 @@ def _values_matter(
     feed: Mapping[str, tensors.Value],
     error: str,
 ) -> bool:
-    """Say whether guessed values may be the cause. Beside the user's own, they must make a difference."""
-    if not (plan.guessed_values and (config.data or config.inputs or config.dims)):
-        return bool(plan.guessed_values)
-    guessed = {name: value for name in plan.guessed_values if isinstance(value := feed[name], np.ndarray)}
-    return reference.objection({**feed, **{name: np.ones_like(v) for name, v in guessed.items()}}) != error
+    """Say whether guessed values may be the cause.
+
+    Any text may be, and so may integers when the user gave nothing. Other values must make a difference.
+    """
+    given = config.data or config.inputs or config.dims
+    if any(t.dtype == "string" or (is_integer(t.dtype) and not given) for t in plan.guessed_values):
+        return True
+    arrays = {t.name: value for t in plan.guessed_values if isinstance(value := feed[t.name], np.ndarray)}
+    ones = {name: np.ones_like(array) for name, array in arrays.items()}
+    return bool(ones) and reference.objection({**feed, **ones}) != error
 
 
 def _planned(planner: Planner, sizes: Mapping[str, int]) -> InputPlan | None:
@@ -141,7 +147,7 @@ def _planned(planner: Planner, sizes: Mapping[str, int]) -> InputPlan | None:
         plan = planner.plan(sizes, only_first=True)
     except RefusedError:
         return None
-    too_long = plan.guessed_values and max(sizes.values()) > _MOST_TOKENS
+    too_long = any(is_integer(t.dtype) for t in plan.guessed_values) and max(sizes.values()) > _MOST_TOKENS
     return None if too_long or plan.feeds[0].elements > _MOST_ELEMENTS else plan
 
 
@@ -175,7 +181,8 @@ def _no_guess_fits(plan: InputPlan, error: str, tries: int) -> RefusedError:
         else:
             settings[f"inputs.{dimension[0]}.shape"] = show(plan.feeds[0].shapes.get(dimension[0], ()))
     guesses = [f"{key} (guessed {value})" for key, value in settings.items()][:_MOST_KEYS_NAMED]
-    values = [f"inputs.{name}.value" for name in plan.guessed_values][:_MOST_KEYS_NAMED]
+    suspects = sorted(plan.guessed_values, key=lambda t: not (t.dtype == "string" or is_integer(t.dtype)))
+    values = [f"inputs.{tensor.name}.value" for tensor in suspects][:_MOST_KEYS_NAMED]
     others = f", and {tries:,} other sizes" if tries else ""
     message = f"the reference rejects the inputs that Orchestra guessed{others}: {error}"
     hint = f"Set {' or '.join([*guesses, *values])}, or give real inputs as data."

@@ -29,3 +29,8 @@ def test_rejected_values_of_a_fixed_shape_are_refused_unless_the_user_gave_them(
 def test_an_unregistered_operator_suggests_custom_ops(project):
     done = project.run("(float[2] x) => (float[2] y) { y = com.microsoft.Unheard(x) }").expect(1)
     assert "set custom_ops" in done.said("load_failed")
+
+
+def test_rejected_text_is_refused(project):
+    graph = """(string[2] x) => (float[2] y) { y = Cast<to = 1>(x) }"""
+    assert "inputs.x.value" in project.run(graph).expect(2).said("guess_rejected")

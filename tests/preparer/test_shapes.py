@@ -206,3 +206,11 @@ def test_the_standard_attention_ties_its_past_and_its_mask(project):
         y, keys, values = Attention<q_num_heads = 2, kv_num_heads = 2>(q, q, q, m, k, v) }"""
     found = shapes(read_model(project.folder / project.model(graph, opset=23)), dims={"a": 3, "d": 5})
     assert (found["k"], found["v"], found["m"]) == ((1, 2, 5, 16), (1, 2, 5, 16), (3, 8))
+
+
+def test_a_model_that_carries_a_state_gets_a_chunk_of_audio(model_of):
+    graph = """g (float[N,L] x, float[1,N,4] h) => (float[?,?,?,?] y) {
+        u = Unsqueeze(x, one) c = Conv<strides = [64]>(u, basis) t = Transpose<perm = [2,0,1]>(c)
+        y = LSTM<hidden_size = 4>(t, w, r, , , h) }"""
+    model = model_of(graph, one=[1], basis=(8, 1, 256), w=(1, 16, 8), r=(1, 16, 4))
+    assert shapes(model)["x"] == (1, 512)

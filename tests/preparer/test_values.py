@@ -88,7 +88,6 @@ def test_sizes_scales_and_rates_are_plausible(model_of, declared, expected):
     ],
 )
 def test_a_category_is_one_that_the_model_knows(model_of, dtype, listed, known):
-    model = model_of(
-        f"g ({dtype}[40] x) => (float[40,2] y) {{ y = ai.onnx.ml.OneHotEncoder<{listed}, zeros = 0>(x) }}"
-    )
+    body = f"c = Concat<axis = 0>(x) y = ai.onnx.ml.OneHotEncoder<{listed}, zeros = 0>(c)"
+    model = model_of(f"g ({dtype}[40] x) => (float[40,2] y) {{ {body} }}")
     assert set(valid_feed(model)["x"].tolist()) == known

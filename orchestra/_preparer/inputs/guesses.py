@@ -117,6 +117,8 @@ class Guesser:
             size = sizes.LENGTH if steps else 0
         elif steps and dimension in terms.dimensions(self._tokens):
             size, note = 1, "assumed: one new token after the past"
+        elif self.relations.carries_state and self.relations.roles.get(dimension) == "samples":
+            size, note = sizes.AUDIO_CHUNK, "assumed: one chunk of a stream"
         if limit := self.relations.limit(dimension, self.limits, known):
             size, note = min(size, limit), f"{note}; the model allows up to {limit}"
         if size and (fitting := self.relations.nearest_fit(dimension, size, known)) != size:

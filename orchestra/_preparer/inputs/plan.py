@@ -19,7 +19,6 @@ from orchestra._preparer.inputs import assumptions, explicit, sets
 from orchestra._preparer.inputs.axes.terms import Dimension
 from orchestra._preparer.inputs.branches import branch_notes
 from orchestra._preparer.inputs.fill import Fill
-from orchestra._preparer.inputs.flow import is_integer
 from orchestra._preparer.inputs.guesses import Implied
 from orchestra._preparer.inputs.reading import read, single_value
 from orchestra._preparer.inputs.sets import DataSet
@@ -64,8 +63,8 @@ class InputPlan:
     tables: Mapping[str, Any] = field(default_factory=dict)
     guessed_sizes: Mapping[Dimension, int] = field(default_factory=dict)
     """In the first feed, the sizes that rest on no setting."""
-    guessed_values: tuple[str, ...] = ()
-    """The inputs of whole numbers that are made up, which a model may reject."""
+    guessed_values: tuple[Tensor, ...] = ()
+    """The inputs whose values are made up."""
 
     def as_config(self) -> dict[str, Any]:
         """The `dims` and `inputs` tables that say what was assumed."""
@@ -149,7 +148,7 @@ class Planner:
                 for dimension, choice in first.items()
                 if choice.basis == "guess" or (choice.basis == "fits" and choice.key != "options")
             },
-            guessed_values=tuple(t.name for t in inputs if t.name in guessed and is_integer(t.dtype)),
+            guessed_values=tuple(tensor for tensor in inputs if tensor.name in guessed),
         )
 
     def _solve(

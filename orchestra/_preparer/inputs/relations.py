@@ -12,7 +12,7 @@ from orchestra._preparer.inputs.axes.follow import follow
 from orchestra._preparer.inputs.axes.terms import Axis, Dimension, Size, Sum
 from orchestra._preparer.inputs.axes.trace import Demands
 from orchestra._preparer.inputs.caches import Cache
-from orchestra._preparer.inputs.flow import Flow, Shape, words
+from orchestra._preparer.inputs.flow import MOVES_VALUES, Flow, Shape, words
 from orchestra._preparer.model import encoder, genai
 
 _FARTHEST_SEARCH = 1024
@@ -91,6 +91,9 @@ class Relations:
         }
         demands = follow(flow.proto.graph, self._forms, branches) if flow and symbols else Demands()
         self.roles = demands.roles
+        self.carries_state = flow is not None and any(
+            flow.origin(state, MOVES_VALUES) in declared for state in demands.states
+        )
         self._positive = [(size, terms.dimensions(size)) for size in demands.positive]
         stated = [
             *self._from_names(),

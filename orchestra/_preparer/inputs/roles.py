@@ -15,7 +15,6 @@ from orchestra._preparer.inputs.fill import Fill
 from orchestra._preparer.inputs.flow import (
     MOVES_VALUES,
     SAME_SHAPE,
-    SAME_VALUES,
     Flow,
     Use,
     is_integer,
@@ -239,10 +238,12 @@ def _vocabulary(flow: Flow | None, tensor: Tensor) -> tuple[int | str, ...]:
 
 def _categories(flow: Flow, tensor: Tensor) -> tuple[int | str, ...]:
     if tensor.dtype == "string":
-        uses = flow.uses(tensor.name, SAME_VALUES | {"StringNormalizer", "Tokenizer"})
+        uses = flow.uses(
+            tensor.name, MOVES_VALUES | {"ArrayFeatureExtractor", "StringNormalizer", "Tokenizer"}
+        )
         return _listed(uses, "cats_strings", "keys_strings", "pool_strings")
     if tensor.dtype in ("int32", "int64"):
-        return _listed(flow.uses(tensor.name, SAME_VALUES), "cats_int64s", "keys_int64s")
+        return _listed(flow.uses(tensor.name), "cats_int64s", "keys_int64s")
     return ()
 
 

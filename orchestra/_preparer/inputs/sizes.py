@@ -14,6 +14,7 @@ LENGTH = 128
 _IMAGE_SIDE = 224
 _VOLUME_SIDE = 32
 _AUDIO_SAMPLES = 16000
+AUDIO_CHUNK = 512
 _AUDIO_WORDS = {"samples", "waveform", "wav", "pcm"}
 
 

@@ -127,6 +127,7 @@ def recurrent(call: Call) -> Form:
     call.role(batch, "batch")
     if lengths := call.maybe(4):
         call.equal(lengths[0], batch)
+    call.trace.demands.states.update(filter(None, call.inputs[5:7]))
     for state in filter(None, (call.maybe(5), call.maybe(6))):
         layers, rows = (state[1], state[0]) if batch_first else state[:2]
         call.role(rows, "batch")

@@ -32,6 +32,8 @@ class Demands:
     zero: dict[Sum, str] = field(default_factory=dict)
     positive: dict[Sum, str] = field(default_factory=dict)
     roles: dict[Dimension, Role] = field(default_factory=dict)
+    states: set[str] = field(default_factory=set)
+    """The values that a recurrent layer starts from."""
 
 
 @dataclass
