@@ -116,4 +116,4 @@ def orchestra_plan_allocation(settings: Settings, tensors: tuple[Tensor, ...], h
 def orchestra_open_gauges(plan: Plan) -> Iterator[list[Gauge]]:
     from orchestra_openvino import gauges
 
-    yield gauges.find(devices.resolve(plan.settings.device, plan.host).kinds)
+    yield gauges.find(devices.resolve(plan.settings, plan.host).kinds)
