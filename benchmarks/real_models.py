@@ -282,8 +282,8 @@ MODELS = [
     ),
     Real(
         "DINOv2",
-        "PyTorch",
-        lambda: zoo_model("dinov2"),
+        "optimum",
+        optimum("dinov2-optimum"),
         "a colour image with sides that 14 divides",
         shaped(3, multiple(14), multiple(14)),
         held_out=True,

@@ -21,6 +21,7 @@ _TASKS = {
     "smollm2-optimum": (_SMOLLM2, "text-generation-with-past"),
     "whisper-tiny": ("openai/whisper-tiny", "automatic-speech-recognition-with-past"),
     "t5-small": ("google-t5/t5-small", "text2text-generation-with-past"),
+    "dinov2-optimum": ("facebook/dinov2-small", "feature-extraction"),
 }
 
 
