@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from orchestra._preparer.inputs.axes import terms
-from orchestra._preparer.inputs.axes.follow import follow
 from orchestra._preparer.inputs.axes.terms import Axis, Dimension, Size, Sum
 from orchestra._preparer.inputs.axes.trace import Demands
 from orchestra._preparer.inputs.caches import Cache
@@ -89,7 +88,11 @@ class Relations:
             )
             for name, shape in declared.items()
         }
-        demands = follow(flow.proto.graph, self._forms, branches) if flow and symbols else Demands()
+        demands = Demands()
+        if flow and symbols:
+            from orchestra._preparer.inputs.axes.follow import follow  # Fixed shapes start without it.
+
+            demands = follow(flow.proto.graph, self._forms, branches)
         self.roles = demands.roles
         self.carries_state = flow is not None and any(
             flow.origin(state, MOVES_VALUES) in declared for state in demands.states
