@@ -188,6 +188,7 @@ def _by_noise(actual: NDArray[Any], expected: NDArray[Any], noise: Noise, known:
     share = max(score / signal.score, error / signal.rms) if signal.score and signal.rms else 0.0
     if found.live:
         check.noise, check.signal = own_noise, signal.rms if signal.between_inputs else None
+        check.rtol, check.atol = 0.0, _MOST_TAILS * noise.tail * own_noise
         check.rms_limit = min(MOST_NOISES * own_noise, _MOST_SIGNAL * signal.rms or math.inf)
     basis = f"the {'noise' if noise.measured else 'noise assumed'} at {noise.precision}"
     basis = basis.replace("at quantised", "for a quantised model")

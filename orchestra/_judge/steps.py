@@ -60,7 +60,7 @@ def _first_wrong(got: NDArray[Any], want: NDArray[Any], check: OutputCheck, nois
     if len(want) == 1:
         return 0
     wide = want.astype(np.float64)
-    if check.atol is not None:
+    if check.atol is not None and check.noise is None:
         limit = check.atol + (check.rtol or 0.0) * np.abs(wide)
     else:
         limit = element_limit(np.nan_to_num(wide), noise, layout(want))

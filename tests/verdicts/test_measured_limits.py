@@ -70,6 +70,7 @@ def test_one_bad_element_among_right_ones_is_caught(exam):
     answer[3, 5] += 0.01
     check = model.judge("fp16", y=answer)["y"]
     assert (check.verdict, check.worst_index) == ("fail", [3, 5])
+    assert check.rms_error < check.rms_limit < check.atol < 0.01
 
 
 @pytest.mark.parametrize(
