@@ -130,7 +130,7 @@ def test_a_provider_gets_buffers_in_the_memory_asked_for(
     }
     found = run_together(sessions, memory=memory, concurrency=2, **faulty()).expect(0).case["sessions"]
     assert placed(found["static"]["tensors"], "x", "y") == [(memory, True)] * 2
-    assert found["static"]["copies_in_request"] == (memory != "pinned")
+    assert found["static"]["copies_in_request"]  # In device memory, that is the output that is read back.
     assert placed(found["dynamic"]["tensors"], "y") == [("device" if memory == "device" else "host", False)]
     assert [shape["tensors"]["y"]["shape"] for shape in found["dynamic"]["by_shape"]] == [[1, 2], [1, 9]]
     assert {session["verify"]["verdict"] for session in found.values()} == {"pass"}
