@@ -2,7 +2,7 @@
 
 PYTHONPATH=tests python benchmarks/generation.py speed|loop|memory [ROUNDS]
 
-`speed` alternates whole runs. `loop` alternates single generations in one process, on the thread's CPU time,
+`speed` alternates whole runs. `loop` alternates single tokens in one process, on the thread's CPU time,
 which a busy host disturbs far less.
 """
 
@@ -34,8 +34,8 @@ def prompt_of(folder):
     return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).compile().encode(TEXT).ids
 
 
-def genai_generation(folder, clock):
-    """Give a function that generates once. Making the generator, and so its cache, is left untimed."""
+def genai_generation(folder):
+    """Give a function that starts a generation. Making the generator, and so its cache, is left untimed."""
     import onnxruntime_genai as genai
 
     config, prompt = genai.Config(str(folder)), np.array(prompt_of(folder), np.int32)
@@ -46,17 +46,19 @@ def genai_generation(folder, clock):
         options, length = genai.GeneratorParams(model), len(prompt) + NEW_TOKENS
         options.set_search_options(max_length=length, min_length=length, do_sample=False)
         generator = genai.Generator(model, options)
-        times = [clock()]
-        generator.append_tokens(prompt)
-        for _ in range(NEW_TOKENS):
-            generator.generate_next_token()
-            times.append(clock())
-        return figures(times, generator.get_sequence(0)[len(prompt) :].tolist())
+
+        def tokens():
+            generator.append_tokens(prompt)
+            for _ in range(NEW_TOKENS):
+                generator.generate_next_token()
+                yield generator.get_next_tokens()
+
+        return tokens()
 
     return generate
 
 
-def our_generation(folder, clock):
+def our_generation(folder):
     import onnxruntime as ort
 
     from orchestra._config.schema import SessionConfig
@@ -73,23 +75,24 @@ def our_generation(folder, clock):
     shared = {source.name: zeros(source) for source in draft.program.states.values()}
     stepper, feed = Stepper(draft.program, {"": stage}, shared), draft.make_feed(0, 0)
 
-    def generate():
-        times, tokens = [clock()], []
-        for step in stepper.steps(feed):
-            times.append(clock())
-            tokens.append(step[TOKENS])
-        return figures(times, np.concatenate(tokens).tolist())
-
-    return generate
+    return lambda: (step[TOKENS] for step in stepper.steps(feed))
 
 
-def figures(times, tokens):
-    return {"first_s": times[1] - times[0], "per_s": NEW_TOKENS / (times[-1] - times[0]), "tokens": tokens}
+def in_step(generations, clock):
+    """Take a token from each generation in turn, and give the figures of each."""
+    times, tokens = ({name: [] for name in generations} for _ in range(2))
+    for step in range(NEW_TOKENS):
+        for name in list(generations)[:: -1 if step % 2 else 1]:
+            started = clock()
+            token = next(generations[name])
+            times[name].append(clock() - started)
+            tokens[name].append(int(token[0]))
+    return {n: {"first_s": t[0], "per_s": NEW_TOKENS / sum(t), "tokens": tokens[n]} for n, t in times.items()}
 
 
 def genai_run(folder):
-    generate = genai_generation(folder, time.perf_counter)
-    found = [generate() for _ in range(1 + GENERATIONS)][1:]
+    generate = genai_generation(folder)
+    found = [in_step({"": generate()}, time.perf_counter)[""] for _ in range(1 + GENERATIONS)][1:]
     first_s = statistics.mean(each["first_s"] for each in found)
     return found[0] | {"first_s": first_s, "per_s": statistics.harmonic_mean(each["per_s"] for each in found)}
 
@@ -139,13 +142,16 @@ def main(mode, rounds=8):
         theirs = [sys.executable, __file__, "genai"]
         report(interleave({"ours": lambda: our_run(folder), "genai": lambda: run_json(theirs)}, int(rounds)))
     elif mode == "loop":
-        sides = {make: make(folder, time.thread_time) for make in (our_generation, genai_generation)}
-        interleave(sides, 1)
-        report(interleave(sides, int(rounds)))
+        starts = {"ours": our_generation(folder), "genai": genai_generation(folder)}
+        found = [
+            in_step({n: start() for n, start in starts.items()}, time.thread_time)
+            for _ in range(int(rounds) + 1)
+        ]
+        report({name: [each[name] for each in found[1:]] for name in starts})
     else:
-        for requests in (200, 2000):
+        for requests in (100, 1000):
             print(f"builtin:decoder, {requests} generations, all processes: {peak_memory(requests):.1f} MB")
-        for requests in (3, 30):
+        for requests in (2, 20):
             result = run_json([*ORCHESTRA, "run", folder, "--json", "--set", "threads=1", *flags(requests)])
             held = result["cases"][0]["memory"]["peak_rss_bytes"] / 2**20
             print(f"SmolLM2, {requests} generations, the worker: {held:.1f} MB")

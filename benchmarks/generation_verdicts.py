@@ -106,6 +106,8 @@ def main():
     os.environ.update(rig.openvino_environment() if given.provider != ["cpu"] else {})
     for provider in given.provider:
         for model in filter(MODELS.__contains__, given.model):
+            if model in ("whisper-merged", "t5") and provider != "cpu":
+                continue  # OpenVINO cannot convert the `If` of Whisper's merged decoder, and T5's is alike.
             case = verify({"s": MODELS[model]() | PROVIDERS[provider]})
             describe(f"{model}, {provider}", case, "s")
             sound &= case["verdict"] == "pass"

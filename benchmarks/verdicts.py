@@ -15,6 +15,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 from gauntlet import answers
 from gauntlet.entrants import ENTRANTS, PROVIDERS, SEEDS
 from gauntlet.trials import LARGE_NOISES, RIGHT, trials
+from generation_verdicts import faults as cache_faults
 
 
 def grouped(found, key):
@@ -109,7 +110,8 @@ def main():
     report_faults([trial for trial in found if trial.kind != RIGHT])
     wolves, escaped = sum(t.cried_wolf for t in found), sum(t.missed and t.large for t in found)
     print(f"{passed(right)} of {len(right)} right answers pass, {wolves} fail; {escaped} large faults missed")
-    return int(bool(wolves or escaped or passed(right) < 0.9 * len(right)))
+    steps_named = given.model or given.kept_only or cache_faults("cpu")
+    return int(bool(not steps_named or wolves or escaped or passed(right) < 0.9 * len(right)))
 
 
 if __name__ == "__main__":

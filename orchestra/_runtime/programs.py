@@ -63,19 +63,22 @@ class _BoundCall:
         for bind in self._binders:
             bind()
 
-    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def __call__(self, inputs: Mapping[str, Any], *, same_shapes: bool = False) -> dict[str, Any]:
+        """With `same_shapes`, the outputs are written over those of the last call, and are not given again."""
         stage = self._stage
+        if not same_shapes:
+            self._bind_outputs()  # ORT keeps the last results as fixed buffers.
         if stage.run_waits and (run := self._fed_run(inputs)):
             run()
         else:
             self._bind_and_run(inputs)
         if stage.wait:
             stage.wait()
+        if same_shapes:
+            return {}
         # `get_outputs` would wrap every shared one too.
         results = self._binding.get_outputs_as_ortvaluevector()
-        outputs = {name: ort.OrtValue(results[index]) for index, name in enumerate(self._fresh)}
-        self._bind_outputs()  # ORT would keep these results as fixed buffers, and write over them.
-        return outputs
+        return {name: ort.OrtValue(results[index]) for index, name in enumerate(self._fresh)}
 
     def _fed_run(self, inputs: Mapping[str, Any]) -> fastpath.Call | None:
         """Let the run copy its inputs, since ordering the copies of bound ones waits for the whole device."""
@@ -130,6 +133,8 @@ class Stepper:
         self._encoder = bound(program.encoder) if program.encoder else None
         self._later = bound(program.later)
         self._first = self._later if program.first == program.later else bound(program.first)
+        self._steady = all(source.update == "shared" for source in program.states.values())
+        """Whether the logits are all that a later step allocates, so that one buffer can serve them all."""
         self._calls = {call for call in (self._encoder, self._first, self._later) if call}
         carried = [s for call in program.calls for s in call.inputs.values() if s.role == "carried"]
         self._empty = {s.name: shared[s.name] if s.update == "shared" else zeros(s) for s in carried}
@@ -178,7 +183,7 @@ class Stepper:
         for step in range(program.steps):
             width = program.width or tokens.shape[1]
             for start in range(0, tokens.shape[1], width):
-                past = self._decode(feed, tokens[:, start : start + width], past)
+                past = self._decode(feed, tokens[:, start : start + width], past, self._steady and step > 1)
             logits = self.carried[answer].numpy()
             logits = logits[:, -1] if logits.ndim == 3 else logits
             chosen = logits.argmax(-1)
@@ -189,7 +194,7 @@ class Stepper:
             }
             tokens = (chosen if forced is None else forced[step])[:, None]
 
-    def _decode(self, feed: Mapping[str, Any], tokens: NDArray[Any], past: int) -> int:
+    def _decode(self, feed: Mapping[str, Any], tokens: NDArray[Any], past: int, same_shapes: bool) -> int:
         """Send these tokens through the decoder, and give the cache's new length."""
         call, carried = self._later if past else self._first, self.carried
         inputs = {}
@@ -200,7 +205,7 @@ class Stepper:
                 inputs[name] = feed[source.name]
             else:
                 inputs[name] = derive(self.program, source, tokens, past)
-        outputs = call(inputs)
+        outputs = call(inputs, same_shapes=same_shapes)
         for source in self._appended:
             outputs[source.name] = _append(
                 carried[source.name], outputs[source.name], source, tokens.shape[1]

@@ -57,7 +57,12 @@ OPTIONS = (
         default="false",
         help="Spend less CPU time waiting for the GPU.",
     ),
-    Option(name="enable_causallm", type="bool", default="false", help="Run a language model statefully."),
+    Option(
+        name="enable_causallm",
+        type="bool",
+        default="false",
+        help="Keep a cache inside. Refused with `generate`.",
+    ),
     Option(
         name="disable_dynamic_shapes",
         type="bool",

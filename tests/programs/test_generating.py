@@ -73,6 +73,7 @@ def test_a_stream_gives_figures_and_errors_for_its_steps(project):
     assert [each["verdict"] for each in session["thresholds"]] == ["pass"]
 
 
+@pytest.mark.slow
 def test_a_plain_run_offers_generate_and_init_writes_it(project):
     decoders.grouped(project.folder / "built")
     assert "generate = true" in project.orchestra("verify", "built", "--json").expect(0).said(
@@ -143,6 +144,22 @@ def test_openvino_generates_from_a_compiled_model(project, openvino, precision):
     keys = {"provider": "openvino", "device": "CPU", "options": {"precision": precision}, "compile": True}
     session = project.run(**DECODER, **keys, generate=SHORT, verify=True).expect(0).session
     assert session["compile"]["path"].endswith(".onnx")
+
+
+@pytest.mark.slow
+def test_a_provider_that_cannot_share_a_cache_is_told_the_key(project, openvino):
+    keys = {"provider": "openvino", "device": "CPU", "options": {"hint_enable_gqa": True}}
+    keys["model"] = decoders.grouped(project.folder / "built").name
+    assert "share_cache = false" in project.run(**keys, generate=SHORT).expect(1).said("request_failed")
+    project.run(**keys, generate=SHORT | {"share_cache": False}, verify=True).expect(0)
+
+
+@pytest.mark.slow
+def test_a_simulated_npu_generates_with_a_fixed_cache(project, qnn):
+    keys = {"provider": "qnn", "device": "SIMULATOR", "options": {"soc_model": "SM8650"}}
+    dims = {"batch": 1, "sequence": 1, "past": 15, "past + sequence": 16}
+    session = project.run(**DECODER, **keys, command="verify", generate=SHORT, dims=dims).expect(0).session
+    assert (session["generation"]["cache"], session["work_share"]) == ("fixed", 1.0)
 
 
 @pytest.mark.slow

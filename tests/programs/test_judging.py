@@ -1,12 +1,18 @@
 import numpy as np
+import onnx
 import pytest
 
 from orchestra._judge.noise import measure_noise
 from orchestra._judge.outputs import Yardsticks
 from orchestra._judge.steps import judge_steps, judge_tokens, step_errors
+from orchestra._preparer.model.graph import read_model
 from orchestra._preparer.placement import work
+from orchestra._preparer.reference.outputs import reference_session
+from orchestra._preparer.reference.rounding import EXACT
+from orchestra._preparer.reference.twin import Twin
 from orchestra._protocol.answers import Tolerance
 from rig import decoders
+from support import write_model
 
 RANDOM = np.random.default_rng(0)
 LOGITS = (3 * RANDOM.standard_normal((12, 1, 4000))).astype(np.float32)
@@ -68,3 +74,16 @@ def test_attention_over_a_cache_costs_its_queries_times_its_positions(draft, tmp
     steps = work.steps(drafted.models[""].proto, drafted.shapes[""][0])
     (attention,) = (step.work for step in steps if step.operator == "GroupQueryAttention")
     assert attention == 2 * (4 * 64) * (20 + 4)
+
+
+def test_the_twin_of_a_model_with_four_bit_weights_computes_what_the_model_does(tmp_path):
+    graph = """(float[2, 64] x) => (float[2, 32] y) {
+        y = com.microsoft.MatMulNBits<K = 64, N = 32, bits = 4, block_size = 32, accuracy_level = 4>(x, b, s)
+    }"""
+    proto = onnx.load(write_model(tmp_path / "int4.onnx", graph))
+    weights = {"b": RANDOM.integers(256, size=(32, 2, 16), dtype=np.uint8), "s": np.full(64, 0.1, np.float32)}
+    proto.graph.initializer.extend(onnx.numpy_helper.from_array(each, name) for name, each in weights.items())
+    onnx.save(proto, tmp_path / "int4.onnx")
+    model, feed = read_model(tmp_path / "int4.onnx"), {"x": RANDOM.standard_normal((2, 64), np.float32)}
+    (expected,) = reference_session(model.info.path, None).run(None, feed)
+    np.testing.assert_array_equal(Twin(model, None).run(feed, EXACT)["y"], expected)

@@ -122,7 +122,8 @@ class Question:
 
     @cached_property
     def _exact(self) -> Trace:
-        return self._twin(EXACT, 0) if self._asked.other else self._expected
+        """The draws are held to this, and not to the reference, so that a broken twin widens no limit."""
+        return self._twin(EXACT, 0)
 
     @cached_property
     def _twins(self) -> reference.Sessions:

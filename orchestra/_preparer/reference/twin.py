@@ -24,6 +24,9 @@ _OPSET_WITH_WHERE = 9
 _PREFIX = "orchestra_twin/"
 # Their float inputs after the first are settings, such as a scale, which providers keep exact.
 _FIRST_INPUT_ONLY = {"Resize", "Upsample", "Pow", "QuantizeLinear", "NonMaxSuppression", "Dropout"}
+_FIRST_INPUT_ONLY |= {
+    "MatMulNBits"
+}  # It packs its scales when it loads, and gives zeros if they are computed.
 _NO_INPUT = {"Range", "OneHot", "Cast", "CastLike", "DequantizeLinear", "Loop", "Scan", "If", "Equal"}
 _MAKE_FLOATS = {"DequantizeLinear", "MatMulIntegerToFloat", "EmbedLayerNormalization", "GatherBlockQuantized"}
 

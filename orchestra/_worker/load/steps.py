@@ -46,7 +46,7 @@ class ProgramSlot:
             record.extend(elapsed_s[span])
 
     def poison(self) -> None:
-        """Every answer is in memory that the runtime has just allocated, so there is nothing to spoil."""
+        """A step that wrote nothing would give the answer of the one before, which is wrong as it is."""
 
     def outputs(self) -> dict[str, Value]:
         return dict(stack(iter(self._answers), len(self._answers)))

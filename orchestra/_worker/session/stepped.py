@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from orchestra._base.findings import FindingsError
 from orchestra._protocol import tensors as tensor_files
 from orchestra._protocol.answers import Answer, Feed
 from orchestra._protocol.channel import Channel
@@ -26,7 +27,7 @@ from orchestra._worker.load.order import feed_order
 from orchestra._worker.load.steps import ProgramSlot
 from orchestra._worker.request.memory import TensorBuffer
 from orchestra._worker.session.live import LiveSession, failing_as
-from orchestra.plugin import Allocation, Tensor
+from orchestra.plugin import Allocation, Finding, Tensor
 
 
 class SteppedSession(LiveSession):
@@ -49,10 +50,8 @@ class SteppedSession(LiveSession):
             for feed, value in zip(feeds, values, strict=True):
                 lane.add(feed.label, slot := ProgramSlot(lane, self._steppers[lane][0], feed.label, value))
                 self.phase("warming up" if first_request_s else "running the first request", limit="request")
-                with failing_as("request_failed", f"the first request failed {feed.label}".rstrip()):
-                    started = time.perf_counter()
-                    lane.submit(slot.request).result()
-                first_request_s = first_request_s or time.perf_counter() - started
+                elapsed_s = self._first_request(lane, slot, feed.label)
+                first_request_s = first_request_s or elapsed_s
             for times in lane.parts.values():
                 del times[:]
         return Bound(
@@ -62,6 +61,15 @@ class SteppedSession(LiveSession):
             and self.job.plan.translation.chain[0].name != CPU_PROVIDER,
             findings=(),
         )
+
+    def _first_request(self, lane: Lane, slot: ProgramSlot, label: str) -> float:
+        started = time.perf_counter()
+        if error := lane.submit(slot.request).exception():
+            message = f"the first request failed{f' with {label}' if label else ''}: {error_text(error)}"
+            hint = "If the provider cannot take one buffer as past and present, set generate.share_cache = false."
+            _, shared = self._steppers[lane]
+            raise FindingsError(Finding(code="request_failed", message=message, hint=hint if shared else ""))
+        return time.perf_counter() - started
 
     def trace_lanes(self, asked: TraceLanes) -> list[Answer]:
         self.phase("checking outputs", limit="request")
