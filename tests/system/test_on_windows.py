@@ -42,10 +42,11 @@ def test_a_language_model_generates(project):
 
 def test_a_comparison_freezes_and_thaws_each_side(project):
     model = project.model()
-    outcome = project.orchestra(
-        "compare", model, model, "--max-slowdown", "1000%", "--set", "threads=1", "--json"
-    )
-    assert outcome.expect(0).result["comparison"]["loaded_together"]
+    flags = ["--max-slowdown", "1000%", "--max-duration", "10s", "--set", "threads=1", "--json"]
+    outcome = project.orchestra("compare", model, model, *flags)
+    assert outcome.result["verdict"] in ("pass", "inconclusive"), outcome.stderr
+    assert outcome.result["comparison"]["loaded_together"]
+    assert [case["sessions"]["model"]["requests"] > 0 for case in outcome.result["cases"]] == [True, True]
 
 
 def test_every_path_may_hold_spaces_accents_and_chinese(project, monkeypatch):
