@@ -133,4 +133,5 @@ def test_a_provider_gets_buffers_in_the_memory_asked_for(
     assert found["static"]["copies_in_request"]  # In device memory, that is the output that is read back.
     assert placed(found["dynamic"]["tensors"], "y") == [("device" if memory == "device" else "host", False)]
     assert [shape["tensors"]["y"]["shape"] for shape in found["dynamic"]["by_shape"]] == [[1, 2], [1, 9]]
+    assert found.pop("empty")["verify"]["verdict"] == "inconclusive"  # No element could be wrong.
     assert {session["verify"]["verdict"] for session in found.values()} == {"pass"}
