@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 
@@ -23,8 +22,7 @@ _TESTS: dict[str, Callable[[float, float], bool]] = {
 _KEEP_THE_VALUE = (SAME_VALUES | {"Gather", "Slice"}) - {"QuantizeLinear", "DequantizeLinear"}
 
 
-@dataclass(frozen=True)
-class Switch:
+class Switch(NamedTuple):
     """An `If` whose condition is one input, or a comparison of that with a number."""
 
     node: onnx.NodeProto

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from orchestra._preparer.inputs.axes.terms import Axis
 from orchestra._preparer.inputs.flow import Flow, words
@@ -11,8 +11,7 @@ from orchestra._preparer.model.graph import Model
 from orchestra.plugin import Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
-class Cache:
+class Cache(NamedTuple):
     pasts: tuple[Axis, ...]
     """The length of each input that holds earlier tokens."""
     tokens: Axis | None

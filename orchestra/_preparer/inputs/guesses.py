@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from orchestra._preparer.inputs import sizes
 from orchestra._preparer.inputs.axes import terms
@@ -19,8 +19,7 @@ from orchestra.plugin import Tensor
 Implied = Mapping[str, tuple[tuple[int, int], ...]]
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     size: int
     key: str
     """The config key that answers for it."""

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +24,7 @@ from orchestra._protocol.tensors import ELEMENT_TYPES
 from orchestra.plugin import Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reading:
+class Reading(NamedTuple):
     flow: Flow | None
     fills: Mapping[str, Fill]
     switches: Mapping[str, Sequence[branches.Switch]]

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from orchestra._preparer.inputs.axes import terms
 from orchestra._preparer.inputs.axes.terms import Axis, Dimension, Size, Sum
@@ -19,8 +20,7 @@ _GREATEST_FIT = 1 << 22
 """A graph that seems to demand more than this has been misread."""
 
 
-@dataclass(frozen=True)
-class Beside:
+class Beside(NamedTuple):
     """What the files beside a model say of it."""
 
     genai: genai.GenaiConfig | None

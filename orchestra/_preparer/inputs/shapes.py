@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from orchestra._base.findings import suggest
 from orchestra._preparer.inputs import sizes
@@ -19,8 +20,7 @@ from orchestra.plugin import Finding, Tensor
 Sizes = tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class Given:
+class Given(NamedTuple):
     """A shape that the user gave for an input."""
 
     shape: Sizes
@@ -28,8 +28,7 @@ class Given:
     source: str = ""
 
 
-@dataclass(frozen=True)
-class Solution:
+class Solution(NamedTuple):
     shapes: dict[str, Sizes]
     choices: Choices
 

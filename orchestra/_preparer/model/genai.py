@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from orchestra._base.findings import refusal
 
@@ -14,8 +13,7 @@ FILE_NAME = "genai_config.json"
 _MOST_BYTES = 1 << 20
 
 
-@dataclass(frozen=True, kw_only=True)
-class GenaiConfig:
+class GenaiConfig(NamedTuple):
     head_size: int | None
     context_length: int | None
     end_tokens: tuple[int, ...]

@@ -7,8 +7,8 @@ import os
 import posixpath
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from orchestra._base.cache import cache_dir
@@ -18,8 +18,7 @@ from orchestra._preparer.model.walk import all_nodes
 from orchestra._system import system
 
 
-@dataclass(frozen=True)
-class _Address:
+class _Address(NamedTuple):
     repository: str
     revision: str | None
     name: str
