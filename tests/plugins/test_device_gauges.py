@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from orchestra_cpu import gauges as cpu
-from orchestra_openvino import gauges as openvino
+from orchestra_openvino import gauges as intel
 from rig.compiler import NATIVE, compile_library
 from rig.fixtures import or_skip
 
@@ -75,14 +75,14 @@ def test_energy_is_that_of_the_packages_and_survives_a_counter_wrapping(tmp_path
 
 
 def test_the_npu_gives_busy_time_and_whatever_else_its_driver_has(tmp_path):
-    assert openvino.find(("NPU",), tmp_path) == []
+    assert intel.find(("NPU",), tmp_path) == []
     device = tmp_path / "class/accel/accel0/device"
     write(device, {"npu_busy_time_us": 2_500_000, "npu_current_frequency_mhz": 0})
-    gauges = openvino.find(("NPU",), tmp_path)
+    gauges = intel.find(("NPU",), tmp_path)
     assert (readings(gauges), gauges[0].cumulative) == ({"utilisation": 2.5}, True)
     write(device, {"npu_current_frequency_mhz": 1400, "npu_memory_utilization": 68_714_496})
     assert readings(gauges) == {"utilisation": 2.5, "clock": 1.4e9, "memory": 68_714_496}
-    assert openvino.find(("GPU",), tmp_path) == openvino.find(("NPU", "CPU"), tmp_path) == []
+    assert intel.find(("GPU",), tmp_path) == intel.find(("NPU", "CPU"), tmp_path) == []
 
 
 @pytest.mark.slow
@@ -109,3 +109,10 @@ def test_without_nvidias_package_there_are_no_gauges(monkeypatch):
     monkeypatch.setitem(sys.modules, "pynvml", None)
     with open_gauges(0) as gauges:
         assert gauges == []
+
+
+@pytest.mark.slow
+def test_openvino_on_the_cpu_opens_its_gauges(project, openvino):
+    outcome = project.run(run={"duration": 3}, provider="openvino", device="CPU", rate=20).expect(0)
+    assert not outcome.said("gauge_failed")
+    assert outcome.case["gauges"]["memory"]["source"] == "CPU"
