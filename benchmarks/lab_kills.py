@@ -40,7 +40,7 @@ def trial(lab, victim, config, folder, within_s):
     """Give how many cases had finished, how many of them are lost, and how long the work took to stop."""
     earlier = {job for name in MACHINES for job in lab.jobs(name)}
     with start_client(lab, config, folder) as client:
-        wait_until(lab_is_working(lab, client), "the first case")
+        wait_for_a_case(client, folder)
         time.sleep(random.uniform(0, within_s))
         dead, killed_at = {"machine": random.choice(MACHINES)}.get(victim, victim), time.monotonic()
         joins = {name: lab.said(name).count("has joined") for name in MACHINES}
@@ -71,14 +71,8 @@ def trial(lab, victim, config, folder, within_s):
     return len(finished), len(finished - kept), stopped_s
 
 
-def lab_is_working(lab, client):
-    return lambda: (
-        any("orchestra._lab.runner" in _command(p) for p in lab.working()) or client.poll() is not None
-    )
-
-
-def _command(process):
-    return process.as_dict(["cmdline"])["cmdline"] or [] if process.is_running() else []
+def wait_for_a_case(client, folder):
+    wait_until(lambda: journal(folder) or client.poll() is not None, "the first case", 300)
 
 
 def main(victim, moments=10):
@@ -90,7 +84,7 @@ def main(victim, moments=10):
         for name in MACHINES:
             lab.join(name)
         with start_client(lab, config, harness.WORK / "whole") as client:
-            wait_until(lab_is_working(lab, client), "the first case")
+            wait_for_a_case(client, harness.WORK / "whole")
             began = time.monotonic()
         within_s = time.monotonic() - began
         trials = [
