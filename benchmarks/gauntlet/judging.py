@@ -66,6 +66,8 @@ class Judge:
             path = str(tensors.save_by_content(self._scratch, answer))
             checks += self._checks(path, feed, feeds, arithmetic).values()
             Path(path).unlink()
+        # Every model here has one, so its loss would be a fault of this file, and would skew every figure.
+        assert not any("has no twin" in check.reason for check in checks), checks
         verdict = worst(check.verdict for check in checks)
         reason = next(check.reason for check in checks if check.verdict == verdict)
         vacuous = vacuous_outputs(self._model, self._names, feeds, [self._references[f] for f in feeds])
