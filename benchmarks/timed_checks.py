@@ -40,8 +40,9 @@ def rare(rounds):
 
 def cost(rounds):
     """Checking goes on and off in one worker, since two processes differ by more than it costs."""
-    for name, model in {"80 µs": harness.matmul_model(), "tiny": harness.tiny_model()}.items():
-        (on, off), checked = _take_turns(model, 10 * rounds)
+    models = {"80 µs": (harness.matmul_model(), 1500), "tiny": (harness.tiny_model(), 50_000)}
+    for name, (model, requests) in models.items():
+        (on, off), checked = _take_turns(model, rounds, requests)
         figures = {
             "p50": lambda tally: tally.all.percentile(50),
             "p99": lambda tally: tally.all.percentile(99),
@@ -53,7 +54,7 @@ def cost(rounds):
             print(f"  {title}: {harness.ratio(list(map(read, on)), list(map(read, off)))}")
 
 
-def _take_turns(model, turns):
+def _take_turns(model, turns, requests):
     config = from_dict({"sessions": {"s": {"model": str(model), "threads": 1}}}, harness.WORK, "", "cost")
     sides = [], []
 
@@ -66,7 +67,7 @@ def _take_turns(model, turns):
             for turn in range(2 * turns):
                 side, ticks = (turn + 1) // 2 % 2, []
                 case.checkers = {} if side else checkers
-                await windows.drive(case, Window(name="measuring", duration_s=0.05), ticks.append)
+                await windows.drive(case, Window(name="measuring", requests=requests), ticks.append)
                 sides[side].append(tally := Tally(batched=False))
                 tally.cpu_s = sum(tick.cpu_s for tick in ticks)
                 for tick in ticks:

@@ -102,7 +102,7 @@ def planted(entrant, seed, right):
     for kind, spoil in OF_ONE_ANSWER.items():
         name = list(right[-1])[seed % len(right[-1])]
         value = right[-1][name]
-        spoilt = spoil(value, right[0][name], random).astype(value.dtype)
+        spoilt = spoil(value, right[0][name], random).astype(value.dtype, order="C")
         yield kind, [*right[:-1], right[-1] | {name: spoilt}]
     sound = answers.stored(entrant, CPU.name, seed, len(right))
     for kind in OF_WEIGHTS:

@@ -44,8 +44,8 @@ def trials(entrant, providers, seeds, *, polygraphy=True):
             theirs = judge.polygraphy(seed, given) if polygraphy else None
             return Trial(entrant.name, provider.name, seed, kind, ours, theirs)
 
-        for provider in providers:
-            for seed in seeds:
+        for seed in seeds:
+            for provider in providers:
                 if not (right := answers.stored(entrant, provider.name, seed, provider.samples)):
                     continue
                 yield (unspoilt := trial(provider, seed, RIGHT, right))
