@@ -12,12 +12,13 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import psutil
 
 from harness import ORCHESTRA, WORK, interleave, orchestra_session, ratio, run_json
-from rig import exports
 
 NEW_TOKENS = 64
 GENERATIONS = 4
@@ -120,37 +121,43 @@ def report(found):
     print("the same tokens:", all(each["tokens"] == theirs[0]["tokens"] for each in ours))
 
 
+def token_by_token(folder, first, rounds):
+    makers = {"ours": our_generation, "genai": genai_generation}
+    starts = {name: makers[name](folder) for name in sorted(makers, key=lambda name: name != first)}
+    found = [in_step({name: starts[name]() for name in makers}, time.thread_time) for _ in range(1 + rounds)]
+    return {name: [each[name] for each in found[1:]] for name in makers}
+
+
 def peak_memory(requests):
-    """Give the most that the core and its children held in a run of the built-in decoder."""
+    """Give the most that the core and each child held in a run of the built-in decoder."""
     command = [*ORCHESTRA, "run", "builtin:decoder", "--set", "generate=true", "--set", "threads=1"]
     process = psutil.Popen([*command, "--requests", str(requests)], cwd=WORK, **QUIET)
-    peak = 0
+    peaks = Counter()
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(each.memory_info().rss for each in family))
+            for each in [process, *process.children()]:
+                words = " ".join(each.cmdline())
+                role = next((name for name in ("worker", "preparer") if f"_{name}.main" in words), "core")
+                peaks[role] = max(peaks[role], each.memory_info().rss)
         time.sleep(0.05)
     assert process.returncode == 0
-    return peak / 2**20
+    return ", ".join(f"{role} {size / 2**20:.1f} MB" for role, size in sorted(peaks.items()))
 
 
 def main(mode, rounds=8):
+    from rig import exports  # Not at the top, since the child below runs in another folder.
+
     folder = exports.genai_export()
-    if mode == "genai":
-        print(json.dumps(genai_run(folder)))
-    elif mode == "speed":
-        theirs = [sys.executable, __file__, "genai"]
+    if mode == "speed":
+        theirs = [sys.executable, Path(__file__).resolve(), "genai", folder]
         report(interleave({"ours": lambda: our_run(folder), "genai": lambda: run_json(theirs)}, int(rounds)))
     elif mode == "loop":
-        starts = {"ours": our_generation(folder), "genai": genai_generation(folder)}
-        found = [
-            in_step({n: start() for n, start in starts.items()}, time.thread_time)
-            for _ in range(int(rounds) + 1)
-        ]
-        report({name: [each[name] for each in found[1:]] for name in starts})
+        for first in ("ours", "genai"):  # The model that is loaded first is the slower, by a few per cent.
+            print(f"{first} loaded first")
+            report(token_by_token(folder, first, int(rounds)))
     else:
         for requests in (100, 1000):
-            print(f"builtin:decoder, {requests} generations, all processes: {peak_memory(requests):.1f} MB")
+            print(f"builtin:decoder, {requests} generations: {peak_memory(requests)}")
         for requests in (2, 20):
             result = run_json([*ORCHESTRA, "run", folder, "--json", "--set", "threads=1", *flags(requests)])
             held = result["cases"][0]["memory"]["peak_rss_bytes"] / 2**20
@@ -158,4 +165,7 @@ def main(mode, rounds=8):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1] == "genai":
+        print(json.dumps(genai_run(Path(sys.argv[2]))))
+    else:
+        main(*sys.argv[1:])

@@ -64,7 +64,7 @@ class _BoundCall:
             bind()
 
     def __call__(self, inputs: Mapping[str, Any], *, same_shapes: bool = False) -> dict[str, Any]:
-        """With `same_shapes`, the outputs are written over those of the last call, and are not given again."""
+        """With `same_shapes`, the outputs are written over the last ones, and are not given again."""
         stage = self._stage
         if not same_shapes:
             self._bind_outputs()  # ORT keeps the last results as fixed buffers.

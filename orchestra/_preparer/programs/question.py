@@ -48,21 +48,25 @@ class Question:
         self._standard, self._program = asked.standard, asked.own.program
         self._generates = self._program.kind == "generate"
         self._models = [read(each.models[""]) for each in (asked.own, asked.other) if each]
-        self._expected = self._renamed(tensors.load(asked.reference.path)) if asked.reference.path else {}
+        self._converted = len({model.precision for model in self._models}) > 1
+        self._expected = self._comparable(tensors.load(asked.reference.path)) if asked.reference.path else {}
         self._forced = self._expected.get(TOKENS)
         # The twin is of the finer model, and rounds as much as the coarser one does.
         finer_is_own = self._models[-1].precision == "quantised" and self._models[0].precision != "quantised"
         self._studied = asked.own if finer_is_own else asked.other or asked.own
 
-    def _renamed(self, trace: Trace) -> Trace:
-        """Two exports need not give their logits the same name."""
-        other = self._asked.other
-        if other and self._generates and other.program.answers[0] in trace:
-            return trace | {self._program.answers[0]: trace[other.program.answers[0]]}
-        return trace
+    def _comparable(self, trace: Trace) -> Trace:
+        """Two exports need not name their logits alike, and a conversion may shift a whole step's."""
+        other, name = self._asked.other, self._program.answers[0]
+        if not (other and self._generates):
+            return trace
+        logits = trace[name if name in trace else other.program.answers[0]]
+        if self._converted and self._standard.tolerances[name] == Tolerance():
+            logits = logits - np.median(logits, axis=-1, keepdims=True)  # That changes no probability.
+        return trace | {name: logits}
 
     def judge(self) -> Judged:
-        actual: Trace = tensors.load(self._asked.path)
+        actual = self._comparable(tensors.load(self._asked.path))
         expected, tolerances, source = self._expected, self._standard.tolerances, self._asked.reference
         checks: dict[str, OutputCheck] = {}
         errors: dict[str, StepErrors] = {}
@@ -90,7 +94,7 @@ class Question:
         return Judged(checks=checks, errors=errors, same_tokens=same)
 
     def _by(self, name: str, got: Any, want: Any, noise: Noise) -> tuple[OutputCheck, int | None]:
-        yardsticks = Yardsticks(noise=noise, converted=len({model.precision for model in self._models}) > 1)
+        yardsticks = Yardsticks(noise=noise, converted=self._converted)
         tolerance, precision = self._standard.tolerances[name], self._standard.precision
         return judge_steps(got, want, tolerance, precision, yardsticks, logits=self._generates)
 
@@ -138,7 +142,7 @@ class Question:
             replace(self._studied.program, steps=self._program.steps),
             tensors.load(self._asked.feed.path),
         )
-        return self._renamed(
+        return self._comparable(
             reference.twin_trace(program, self._twins, twin_settings(bits, draw), feed, self._forced)
         )
 
@@ -157,7 +161,7 @@ class Question:
             except Exception:  # With `against`, the CPU provider need not be able to run the model.
                 return False
             tensors.save(path, traced)
-        forgetful: Trace = tensors.load(path)
+        forgetful = self._comparable(tensors.load(path))
         # Answers that needed no more than the least noise were held to that, and so are these.
         noises = self._noises.get(self._standard.arithmetic, {})
         return not any(

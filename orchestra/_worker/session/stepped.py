@@ -66,7 +66,7 @@ class SteppedSession(LiveSession):
         started = time.perf_counter()
         if error := lane.submit(slot.request).exception():
             message = f"the first request failed{f' with {label}' if label else ''}: {error_text(error)}"
-            hint = "If the provider cannot take one buffer as past and present, set generate.share_cache = false."
+            hint = "If one buffer cannot be both past and present here, set generate.share_cache = false."
             _, shared = self._steppers[lane]
             raise FindingsError(Finding(code="request_failed", message=message, hint=hint if shared else ""))
         return time.perf_counter() - started
