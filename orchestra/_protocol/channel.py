@@ -49,12 +49,12 @@ class Channel:
         """Say what comes next, which starts a new deadline and names the culprit of a crash."""
         self._send(Phase(name, session, limit))
 
-    def serve(self, service: object) -> NoReturn:
-        """Answer each command with the service's method for it, until the core goes."""
+    def serve(self, *services: object) -> NoReturn:
+        """Answer each command with a service's method for it, until the core goes."""
         pending: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=(pending,), daemon=True).start()
         self._send(Hello(os.getpid()))
-        known = handlers(service)
+        known = handlers(*services)
         while True:
             line = pending.get()
             try:

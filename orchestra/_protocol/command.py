@@ -34,10 +34,11 @@ def answers(kind: type[Command[R]]) -> Callable[[Callable[[Service, Any], R]], C
     return mark
 
 
-def handlers(service: object) -> dict[str, tuple[type[Any], Callable[[Any], object]]]:
+def handlers(*services: object) -> dict[str, tuple[type[Any], Callable[[Any], object]]]:
     """Give, by each command's name, its class and the method that answers it."""
     return {
         method.command.__name__: (method.command, getattr(service, name))
+        for service in services
         for name, method in vars(type(service)).items()
         if hasattr(method, "command")
     }

@@ -2,7 +2,7 @@ import pkgutil
 from importlib import import_module
 
 from orchestra import _protocol
-from orchestra._preparer.main import Preparer
+from orchestra._preparer.main import SERVICES
 from orchestra._protocol.command import Command, Streaming, handlers
 from orchestra._worker.main import Worker
 
@@ -12,4 +12,4 @@ def test_every_command_has_a_child_that_answers_it():
         import_module(f"{_protocol.__name__}.{module.name}")
     kinds = {*Command.__subclasses__(), *Streaming.__subclasses__()} - {Streaming}
     commands = {kind.__name__ for kind in kinds if kind.__module__.startswith(_protocol.__name__)}
-    assert commands == {name for child in (Preparer, Worker) for name in handlers(object.__new__(child))}
+    assert commands == {name for child in (*SERVICES, Worker) for name in handlers(object.__new__(child))}

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from orchestra._preparer.main import Preparer
+from orchestra._preparer.main import SERVICES
 from orchestra._protocol import preparer, worker
 from orchestra._protocol.command import handlers
 from orchestra._worker.main import Worker
@@ -41,9 +41,9 @@ def test_a_misspelt_command_argument_or_verdict_fails_mypy(tmp_path):
     assert lines == set(range(first, first + len(MISTAKES))), done.stdout
 
 
-@pytest.mark.parametrize(("module", "service"), [(preparer, Preparer), (worker, Worker)])
-def test_every_command_is_answered(module, service):
+@pytest.mark.parametrize(("module", "services"), [(preparer, SERVICES), (worker, [Worker])])
+def test_every_command_is_answered(module, services):
     commands = {
         name for name, kind in vars(module).items() if getattr(kind, "__module__", "") == module.__name__
     }
-    assert commands <= set(handlers(service.__new__(service)))
+    assert commands <= set(handlers(*map(object.__new__, services)))

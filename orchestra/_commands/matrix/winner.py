@@ -32,7 +32,9 @@ def choose_winner(run: Run, config: Config, recipes: Mapping[str, list[tuple[Ses
 
 
 def unequal_work(config: Config) -> Iterator[Finding]:
-    for axis in config.matrix.axes if config.matrix else ():
+    if config.matrix is None:
+        return
+    for axis in config.matrix.axes:
         if len(axis.values) > 1 and any(path[0] in _WORKLOAD_KEYS for path in axis.paths):
             message = "changes the work that is asked for, and the ranking does not allow for that"
             key = f"matrix.{axis.key}"

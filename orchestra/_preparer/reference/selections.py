@@ -64,7 +64,10 @@ def judge_selection(
         for n, (actual, _) in answers.items()
         if is_numeric(actual) and actual.reshape(-1)[:1].tolist() == [len(got[0])]
     ]
-    return {name: replace(check) for name in (*axes, *(counts if len(got[0]) != len(expected) else ()))}
+    names = list(axes)
+    if len(got[0]) != len(expected):
+        names += counts
+    return {name: replace(check) for name in names}
 
 
 def _table(

@@ -120,7 +120,9 @@ def bolder_feeds(model: Model, config: SessionConfig, translation: Translation, 
 
 def _coarse(array: NDArray[Any], cells: int) -> NDArray[Any]:
     """Make patches of one value along the last two axes of an image."""
-    for axis in (-3, -2, -1) if array.ndim == 4 else ():
+    if array.ndim != 4:
+        return array
+    for axis in (-3, -2, -1):
         if (side := array.shape[axis]) > 2 * cells:
             array = np.take(array, np.arange(side) * cells // side, axis)
     return array

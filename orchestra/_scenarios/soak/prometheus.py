@@ -57,11 +57,12 @@ class _Figures(Collector):
         for metric in SAMPLED:
             if last and (value := metric.sample(last.usage)) is not None:
                 yield GaugeMetricFamily(metric.series, f"The workers' {metric.title}", value=value)
+        readings = last.gauges if last else {}
         for metric in DEVICE_GAUGES.values():
             family = GaugeMetricFamily(
                 metric.series, f"A device's {metric.title}", labels=["source", "scope"]
             )
-            for key, value in last.gauges.items() if last else ():
+            for key, value in readings.items():
                 if (gauge := case.gauges[key]).name == metric.name:
                     family.add_metric([gauge.source, "device" if gauge.whole_device else "run"], value)
             if family.samples:

@@ -1,0 +1,50 @@
+"""Finding the node or the layer at which an answer goes wrong."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestra._preparer.services.base import Service, session_config
+from orchestra._protocol import preparer as asked
+from orchestra._protocol.command import answers
+from orchestra._protocol.probes import Step
+from orchestra._result.outputs import Layer
+
+if TYPE_CHECKING:
+    pass
+
+
+class Locating(Service):
+    @answers(asked.Locate)
+    def locate(self, command: asked.Locate) -> Step:
+        from orchestra._preparer.locate.bench import Bench
+        from orchestra._preparer.locate.search import advance, search
+
+        progress = functools.partial(self._channel.phase, "looking for the node at fault", command.job.name)
+        bench = Bench(
+            self._models.get(command.config["model"]),
+            session_config(command.config),
+            command.job,
+            command.standard,
+            Path(command.scratch),
+            progress,
+        )
+        self._search = search(bench, Path(command.folder))
+        return advance(self._search, None)
+
+    @answers(asked.LocateNext)
+    def locate_next(self, command: asked.LocateNext) -> Step:
+        from orchestra._preparer.locate.search import advance
+
+        return advance(self._search, command.error)
+
+    @answers(asked.ChartLayers)
+    def chart_layers(self, command: asked.ChartLayers) -> list[Layer]:
+        from orchestra._preparer.locate.layers import chart_layers
+
+        standard = command.standard
+        progress = functools.partial(self._channel.phase, "comparing the layers", standard.session)
+        models = self._models.get(standard.model), self._models.get(standard.reference_model)
+        return chart_layers(*models, command.feeds, standard.custom_ops, progress)
