@@ -75,7 +75,8 @@ class TestOnASoftwareAdapter:
             found = NonZero(x)
             numbers = Cast<to = 1>(found)
             y = Mul(numbers, numbers) }"""
-        outcome = project.run(graph, dims={"N": [2, 9]}, memory="device", **SOFTWARE).expect(0)
+        keys = {"dims": {"N": [2, 9]}, "memory": "device", "cpu_nodes": "allow"}
+        outcome = project.run(graph, **keys, **SOFTWARE).expect(0)
         y = outcome.session["tensors"]["y"]
         assert (y["memory"], y["preallocated"]) == ("device", False)
         assert outcome.said("read_back").count('"y"') == 1

@@ -28,7 +28,7 @@ import numpy as np
 import orchestra_openvino as hooks
 from orchestra.plugin import Device, Host, ModelInfo, Settings, Tensor
 
-with hooks.orchestra_open_provider() as setup:
+with hooks.orchestra_open_provider(Settings(**settings)) as setup:
     assert not setup.absent and "onnxruntime" not in sys.modules
 import onnxruntime as ort
 for name, library in setup.libraries.items():
