@@ -150,6 +150,10 @@ def measure_noise(
     moved, groups = np.abs(twins - want), _groups(np.abs(want))
     squares = np.bincount(groups, np.square(moved).sum(axis=0), _GROUPS)
     by_size = _pooled(squares, np.bincount(groups, minlength=_GROUPS) * len(draws))
+    # An element that is near zero by chance is as noisy as those that rounding carries across zero, though
+    # the others of its size may be a dead channel's, which hardly move.
+    crossing = np.bincount(groups, (twins.real * want.real < 0).any(axis=0), _GROUPS) > 0
+    by_size = np.maximum(by_size, np.maximum.accumulate((by_size * crossing)[::-1])[::-1])
     tail = float((moved / noise_at(want, Noise(precision=precision, by_size=by_size), lying)).max())
     norm = np.linalg.norm(want)
     gain = float(np.abs(np.linalg.norm(twins, axis=1) / norm - 1).max()) if norm else 0.0
