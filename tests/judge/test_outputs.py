@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from orchestra._judge.checks import combine
-from orchestra._judge.outputs import compare
+from orchestra._judge.noise import measure_noise
+from orchestra._judge.outputs import Yardsticks, compare
 from orchestra._protocol.answers import Tolerance
 from orchestra.plugin import Precision
 
@@ -97,3 +98,18 @@ def test_the_atol_that_goes_with_a_given_rtol_follows_the_upper_quartile_of_the_
     assert compare(expected, expected, Tolerance(rtol=1e-3), "fp32").atol == pytest.approx(
         max(1e-5, 1e-3 * scale)
     )
+
+
+def test_an_element_that_is_small_by_chance_is_not_held_to_a_dead_channels_noise():
+    random = np.random.default_rng(0)
+    live, dead = random.standard_normal(4000), random.uniform(1, 2, 4000) * 1e-9
+    expected = np.concatenate([live, dead])
+
+    def draw():
+        return np.concatenate([live + random.standard_normal(4000) / 100, dead])
+
+    known = Yardsticks(noise=measure_noise(expected, [draw() for _ in range(4)], "quantised"))
+    for error, outcome in ((0.01, "pass"), (0.5, "fail")):
+        actual = draw()
+        actual[-1] += error
+        assert compare(actual, expected, Tolerance(), "quantised", yardsticks=known).verdict == outcome
