@@ -22,6 +22,13 @@ import harness
 import rig
 from rig.lab import Lab
 
+# Before Python 3.13, Dask waits on Windows for five equal readings of the clock. Wine's is too fine for that.
+_WITH_COARSE_CLOCK = """
+import runpy, time
+time.time = lambda fine=time.time: fine() * 64 // 1 / 64
+runpy.run_module("orchestra", run_name="__main__")
+"""
+
 
 def join(lab, names):
     for name in names:
@@ -125,7 +132,7 @@ def wine(lab):
     windows = prepare()
     python = windows.orchestra()
     windows.start()
-    command = [LOADER, python, "-P", "-m", "orchestra", "lab", "join", windows_path(lab.folder)]
+    command = [LOADER, python, "-P", "-c", _WITH_COARSE_CLOCK, "lab", "join", windows_path(lab.folder)]
     command += ["--name", "windows", "--python", f"openvino={windows_path(windows.openvino())}"]
     cache = {"ORCHESTRA_CACHE_DIR": windows_path(lab.home / "windows/cache")}
     # Python there cannot write to a file of Linux's.
