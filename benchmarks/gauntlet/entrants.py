@@ -78,6 +78,7 @@ class Provider:
     keys: Callable[[], dict]
     environment: Callable[[], dict] = dict
     samples: int = SAMPLES
+    function_bits: int | None = None
 
 
 def _openvino(precision):
@@ -102,5 +103,5 @@ PROVIDERS = (
     Provider("openvino", "fp32", _openvino("FP32"), openvino_environment),
     Provider("openvino-bf16", "bf16", _openvino("BF16"), openvino_environment),
     Provider("webgpu", "fp32", _webgpu, webgpu_environment),
-    Provider("qnn-simulator", "fp16", _simulator, qnn_environment, samples=2),
+    Provider("qnn-simulator", "fp16", _simulator, qnn_environment, samples=2, function_bits=8),
 )

@@ -43,28 +43,29 @@ class Judge:
         self._examiner = functools.cache(self._new_examiner)
         self._checks = functools.cache(self._check)
 
-    def _new_examiner(self, arithmetic):
+    def _new_examiner(self, arithmetic, function_bits):
         standard = Standard(
             session="",
             model=self._model.info.path,
             reference_model=self._model.info.path,
             precision=coarsest(self._model.precision, arithmetic),
             arithmetic=arithmetic,
+            function_bits=function_bits,
             tolerances=dict.fromkeys(self._names, Tolerance()),
         )
         return Examiner(standard, self._model, self._model, lambda: None)
 
-    def _check(self, path, feed, feeds, arithmetic):
+    def _check(self, path, feed, feeds, *declared):
         others = [self._references[other] for other in feeds if other != feed]
         with _twin_runs_kept(self._folder):
-            return self._examiner(arithmetic).judge(path, feed, self._references[feed], others)
+            return self._examiner(*declared).judge(path, feed, self._references[feed], others)
 
-    def ours(self, seed, answers, arithmetic):
+    def ours(self, seed, answers, arithmetic, function_bits=None):
         """Judge one run's answers, from a provider that says that it computes in `arithmetic`."""
         feeds, checks = self._feeds[seed][: len(answers)], []
         for feed, answer in zip(feeds, answers, strict=True):
             path = str(tensors.save_by_content(self._scratch, answer))
-            checks += self._checks(path, feed, feeds, arithmetic).values()
+            checks += self._checks(path, feed, feeds, arithmetic, function_bits).values()
             Path(path).unlink()
         # Every model here has one, so its loss would be a fault of this file, and would skew every figure.
         assert not any("has no twin" in check.reason for check in checks), checks

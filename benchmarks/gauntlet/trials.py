@@ -40,7 +40,8 @@ def trials(entrant, providers, seeds, *, polygraphy=True):
         judge = Judge(entrant, seeds, Path(scratch))
 
         def trial(provider, seed, kind, given, claimed=None):
-            ours = judge.ours(seed, given, claimed or provider.precision)
+            declared = [claimed] if claimed else [provider.precision, provider.function_bits]
+            ours = judge.ours(seed, given, *declared)
             theirs = judge.polygraphy(seed, given) if polygraphy else None
             return Trial(entrant.name, provider.name, seed, kind, ours, theirs)
 

@@ -18,13 +18,15 @@ def standard(session: Session, other: Session | None = None) -> Standard:
         tensor.name for tensor in session.planned.plan.model.outputs if not checks.leaves_out(tensor.name)
     ]
     declared = [each.config.checks.precision or "fp32" for each in both]
+    translations = [each.planned.plan.translation for each in both]
     return Standard(
         session=session.name,
         model=session.config.model,
         reference_model=both[1].config.model,
         custom_ops=both[1].config.custom_ops or session.config.custom_ops,
         precision=coarsest(*(each.planned.precision for each in both)),
-        arithmetic=coarsest(*declared, *(each.planned.plan.translation.precision for each in both)),
+        arithmetic=coarsest(*declared, *(each.precision for each in translations)),
+        function_bits=min((each.function_bits for each in translations if each.function_bits), default=None),
         tolerances={name: checks.tolerance(name) for name in names},
         scored=tuple(filter(checks.scores_classes, names)),
         against=other is not None,

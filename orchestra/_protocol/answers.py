@@ -100,6 +100,7 @@ class Standard:
     """The coarsest of the models' and the providers'."""
     arithmetic: Precision = "fp32"
     """The coarsest of the providers' alone."""
+    function_bits: int | None = None
     tolerances: dict[str, Tolerance]
     """For each output that is not left out."""
     scored: tuple[str, ...] = ()

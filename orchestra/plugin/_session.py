@@ -51,6 +51,8 @@ class Translation:
     """It bounds each dimension, from least to greatest, for inputs whose shape the options restrict."""
     precision: Precision = "fp32"
     """This is the lowest precision that the provider may compute in. It sets the default tolerances."""
+    function_bits: int | None = None
+    """Give the significant bits of Softmax, Gelu and Sigmoid, if they have fewer than the precision's."""
     replays_buffers: bool = False
     """Set it if the session replays its first request's buffers, as a captured graph does."""
     keeps_state: str = ""

@@ -126,6 +126,7 @@ def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host
     return Translation(
         chain=(ChainEntry(name=name, devices=(device,) if device else ()),),
         precision=settings.options.get("precision", "fp32"),
+        function_bits=8 if known else None,  # As the qnn plugin declares.
         simulated=settings.options.get("simulated", bool(known)),
         compile=CompileRoute(),
         # Only the library knows which sources it loads. It fails to load any other.

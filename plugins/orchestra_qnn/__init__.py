@@ -70,6 +70,8 @@ def orchestra_translate_options(settings: Settings, host: Host) -> Translation:
         chain=(ChainEntry(name=options.RUNTIME_NAME, options=strings, devices=(device,) if device else ()),),
         # The NPU has no fp32. A quantised model widens the tolerances by itself.
         precision="fp32" if on_gpu else "bf16" if settings.options.get("htp_bf16_enable") else "fp16",
+        # On the simulator, Softmax is 6 to 10 times as far off as fp16's rounding, and Gelu up to 4 times.
+        function_bits=None if on_gpu else 8,
         compile=CompileRoute(),
         simulated=settings.device == devices.SIMULATOR,
     )

@@ -41,6 +41,7 @@ def test_each_device_gets_its_backend(host, device, options, listed, strings, pr
     (entry,) = translation.chain
     assert (entry.devices[0].type, entry.options, translation.precision) == (listed, strings, precision)
     assert translation.simulated == (device == "SIMULATOR")
+    assert translation.function_bits == (None if device == "GPU" else 8)
 
 
 def test_the_listed_cpu_is_never_taken_for_an_npu_nor_a_snapdragons_for_the_simulator():

@@ -30,13 +30,14 @@ class Exam:
     def right(self, feed=0):
         return tensors.load(self.references[feed].path)
 
-    def judge(self, arithmetic="fp32", limits=None, **changed):
+    def judge(self, arithmetic="fp32", limits=None, function_bits=None, **changed):
         standard = Standard(
             session="",
             model=str(self.path),
             reference_model=str(self.path),
             precision=coarsest(self.model.precision, arithmetic),
             arithmetic=arithmetic,
+            function_bits=function_bits,
             tolerances=dict.fromkeys(self.right(), limits or Tolerance()),
         )
         tensors.save(path := f"{self.path}.answer", self.right() | changed)

@@ -152,6 +152,21 @@ def test_a_twin_is_exact_until_it_is_told_to_round(exam, graph, opset):
         assert 5e-4 < np.std(twin.run(inputs, Rounding(8, 8), draw)["y"] - right) / right.std() < 2e-2
 
 
+def test_an_approximated_function_is_allowed_only_to_a_provider_that_declares_it(exam):
+    model = exam(HEAD + "{ y = Softmax(x) }", (8, 64))
+    right = model.right()["y"]
+    coarse = np.float32(right * RANDOM.uniform(0.994, 1.006, right.shape))
+    assert model.verdicts("fp16", y=coarse) == "fail"
+    assert model.verdicts("fp16", function_bits=8, y=coarse) == "pass"
+    assert model.verdicts("fp16", function_bits=8, y=right * np.float32(1.03)) == "fail"
+
+
+def test_approximated_functions_widen_no_limit_of_a_model_without_them(exam):
+    model = network(exam)
+    answer = computed_in("fp16", model)
+    assert model.judge("fp16", function_bits=8, y=answer) == model.judge("fp16", y=answer)
+
+
 def test_a_twin_finds_external_weights(exam):
     model = network(exam)
     onnx.save(onnx.load(model.path), model.path, save_as_external_data=True, location="w.bin")
@@ -176,7 +191,7 @@ def test_each_kind_of_quantisation_has_its_own_rounding(build):
         quantised(np.uint16(1), np.int16),
         quantised(None, ml_dtypes.int4),
     ]
-    assert [rounding("fp32", each, original) for each in kinds] == [(6, 5), (6, 8), (9, 9), (2, 8)]
+    assert [rounding("fp32", each, original)[:2] for each in kinds] == [(6, 5), (6, 8), (9, 9), (2, 8)]
 
 
 def test_comparing_and_saving_evidence_take_less_memory_than_the_output(tmp_path):

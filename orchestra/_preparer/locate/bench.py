@@ -127,7 +127,8 @@ class Bench:
         studies = Studies(self._model, self._config.custom_ops, names, self._on_progress)
 
         def study(arithmetic: Precision) -> Study:
-            precision, bits = coarsest(self.precision, arithmetic), rounding(arithmetic, self._model)
+            precision = coarsest(self.precision, arithmetic)
+            bits = rounding(arithmetic, self._model, function_bits=self._standard.function_bits)
             return studies.study(
                 inputs, precision, bits, exact=lambda: {n: to_numpy(v) for n, v in first.items()}
             )

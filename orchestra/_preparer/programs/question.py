@@ -115,7 +115,8 @@ class Question:
             precision = coarsest(self._standard.precision, arithmetic)
             self._noises[arithmetic] = dict.fromkeys(self._program.answers, assumed_noise(precision))
             with contextlib.suppress(Exception):  # A model that has no twin is allowed the usual noise.
-                draws = [self._twin(rounding(arithmetic, *self._models), draw) for draw in range(_DRAWS)]
+                bits = rounding(arithmetic, *self._models, function_bits=self._standard.function_bits)
+                draws = [self._twin(bits, draw) for draw in range(_DRAWS)]
                 self._noises[arithmetic] = {
                     name: measure_noise(
                         self._exact[name][: len(draws[0][name])], [d[name] for d in draws], precision

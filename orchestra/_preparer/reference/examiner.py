@@ -33,7 +33,9 @@ class Examiner:
         # The twin is of the finer model, and rounds as much as the coarser one does.
         self._studies_own = reference_model.precision == "quantised" and model.precision != "quantised"
         self._subject = Subject(standard, model if self._studies_own else reference_model, on_progress)
-        self._rounding = functools.cache(lambda arithmetic: rounding(arithmetic, *self._models))
+        self._rounding = functools.cache(
+            lambda arithmetic: rounding(arithmetic, *self._models, function_bits=standard.function_bits)
+        )
         self._samples = functools.lru_cache(_KEPT_SAMPLES)(_samples)
         self._question = functools.lru_cache(_KEPT_QUESTIONS)(self._new_question)
 

@@ -26,9 +26,11 @@ class Rounding(NamedTuple):
 
     weights: int
     values: int
+    functions: int = FLOAT_BITS
+    """Those of the results of functions that a provider may approximate."""
 
     def coarser(self, bits: int) -> Rounding:
-        return Rounding(max(1, self.weights - bits), max(1, self.values - bits))
+        return self._replace(weights=max(1, self.weights - bits), values=max(1, self.values - bits))
 
 
 EXACT = Rounding(FLOAT_BITS, FLOAT_BITS)
@@ -68,7 +70,7 @@ def _bits(number: int) -> int:
     return ELEMENT_TYPES[TYPE_NAMES[number]].bits if number in TYPE_NAMES else 8
 
 
-def rounding(arithmetic: Precision, *models: Model) -> Rounding:
+def rounding(arithmetic: Precision, *models: Model, function_bits: int | None = None) -> Rounding:
     """Give the rounding that covers a provider's arithmetic, and the conversion between the models."""
     kinds = {quantisation(model) for model in models}
     if arithmetic == "quantised" and kinds == {Quantisation()}:  # The provider quantises the model itself.
@@ -84,7 +86,8 @@ def rounding(arithmetic: Precision, *models: Model) -> Rounding:
         if steps.values == 16
         else _BITS["quantised"],
     )
+    functions = function_bits if function_bits and function_bits < bits else FLOAT_BITS
     if len(kinds) == 1:
-        return Rounding(bits, bits)
+        return Rounding(bits, bits, functions)
     weights, values = steps.weights - _LOST_BY_WEIGHTS, steps.values - _LOST_BY_VALUES
-    return Rounding(max(1, min(bits, weights)), max(1, min(bits, values)))
+    return Rounding(max(1, min(bits, weights)), max(1, min(bits, values)), functions)

@@ -14,7 +14,7 @@ from orchestra._preparer.model.graph import Model, fed_inputs
 from orchestra._preparer.model.walk import attribute
 from orchestra._preparer.model.wiring import MOVES, SHAPE_READERS, sorted_nodes
 from orchestra._preparer.reference.outputs import reference_session
-from orchestra._preparer.reference.rounding import FLOAT_BITS, Rounding
+from orchestra._preparer.reference.rounding import EXACT, FLOAT_BITS, Rounding
 from orchestra._protocol.tensors import Value
 from orchestra._runtime.values import run_unbound
 
@@ -22,12 +22,14 @@ _FLOAT = onnx.TensorProto.FLOAT
 _FLOATS = {_FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE, onnx.TensorProto.BFLOAT16}
 _OPSET_WITH_WHERE = 9
 _PREFIX = "orchestra_twin/"
+_LEAN = f"{_PREFIX}lean"
 # Their float inputs after the first are settings, such as a scale, which providers keep exact.
 _FIRST_INPUT_ONLY = {"Resize", "Upsample", "Pow", "QuantizeLinear", "NonMaxSuppression", "Dropout"}
 _FIRST_INPUT_ONLY |= {
     "MatMulNBits"
 }  # It packs its scales when it loads, and gives zeros if they are computed.
 _NO_INPUT = {"Range", "OneHot", "Cast", "CastLike", "DequantizeLinear", "Loop", "Scan", "If", "Equal"}
+_APPROXIMATED = {"Softmax", "Sigmoid", "Gelu", "FastGelu", "BiasGelu", "QuickGelu", "Erf"}
 _MAKE_FLOATS = {"DequantizeLinear", "MatMulIntegerToFloat", "EmbedLayerNormalization", "GatherBlockQuantized"}
 
 
@@ -54,6 +56,9 @@ def twin_settings(rounding: Rounding, draw: int) -> dict[str, Value]:
         settings[f"{_PREFIX}{kind}_split"] = np.array(2.0 ** max(1, dropped) + 1, np.float32)
         gain = 0.0 if bits == FLOAT_BITS else (-2.0) ** draw
         settings[f"{_PREFIX}{kind}_gain"] = np.array(gain, np.float32)
+    # An approximated Softmax does not sum to 1, an error that no later sum averages away.
+    lean = 0.0 if rounding.functions == FLOAT_BITS else (-1) ** draw * 2.0**-rounding.functions / 4
+    settings[_LEAN] = np.array(1 - lean, np.float32)
     return settings
 
 
@@ -67,9 +72,7 @@ def _with_rounding(original: onnx.ModelProto, exposed: Iterable[str]) -> onnx.Mo
         proto.opset_import.append(helper.make_opsetid("", opsets.setdefault("", _OPSET_WITH_WHERE)))
     rounder = _Rounder(opsets[""])
     rounder.rewrite(proto.graph, {value.name for value in fed_inputs(proto)})
-    for kind in Rounding._fields:
-        for setting in ("split", "gain"):
-            proto.graph.input.append(helper.make_tensor_value_info(f"{_PREFIX}{kind}_{setting}", _FLOAT, []))
+    proto.graph.input.extend(helper.make_tensor_value_info(n, _FLOAT, []) for n in twin_settings(EXACT, 0))
     given = {value.name for value in proto.graph.output}
     proto.graph.output.extend(onnx.ValueInfoProto(name=n) for n in dict.fromkeys(exposed) if n not in given)
     return proto
@@ -103,25 +106,35 @@ class _Rounder:
                 for slot, name in enumerate(node.input[: _slots_rounded(node)]):
                     if name and self._types.get(name) in _FLOATS:
                         if name not in rounded:
-                            rounded[name] = self._round(name, nodes)
+                            setting = "values" if name in self._varying else "weights"
+                            rounded[name] = self._round(name, setting, nodes)
                         node.input[slot] = rounded[name]
             nodes.append(node)
+            if node.op_type in _APPROXIMATED and self._types[node.output[0]] in _FLOATS:
+                self._round_result(node, nodes)
         del graph.node[:]
         graph.node.extend(nodes)
 
-    def _round(self, name: str, nodes: list[onnx.NodeProto]) -> str:
+    def _round_result(self, node: onnx.NodeProto, nodes: list[onnx.NodeProto]) -> None:
+        name, unrounded = node.output[0], f"{_PREFIX}unrounded/{node.output[0]}"
+        node.output[0], self._types[unrounded] = unrounded, self._types[name]
+        self._round(unrounded, "functions", nodes, leans=node.op_type == "Softmax")
+        nodes[-1].output[0] = name
+
+    def _round(self, name: str, setting: str, nodes: list[onnx.NodeProto], *, leans: bool = False) -> str:
         def add(operator: str, *inputs: str, to: int | None = None) -> str:
             self._count += 1
             nodes.append(helper.make_node(operator, inputs, [f"{_PREFIX}{self._count}"], to=to))
             return str(nodes[-1].output[0])
 
-        setting = _PREFIX + ("values" if name in self._varying else "weights")
         kind = self._types[name]
         exact = name if kind == _FLOAT else add("Cast", name, to=_FLOAT)
         # Veltkamp's splitting keeps the leading bits. Unlike a cast, it overflows no sooner than a float.
-        scaled = add("Mul", exact, f"{setting}_split")
+        scaled = add("Mul", exact, f"{_PREFIX}{setting}_split")
         leading = add("Sub", scaled, add("Sub", scaled, exact))
-        result = add("Add", exact, add("Mul", add("Sub", leading, exact), f"{setting}_gain"))
+        result = add("Add", exact, add("Mul", add("Sub", leading, exact), f"{_PREFIX}{setting}_gain"))
+        if leans:
+            result = add("Mul", result, _LEAN)
         if self._opset >= _OPSET_WITH_WHERE:  # Infinity, and a fill value near it, have become NaN.
             result = add("Where", add("IsNaN", result), exact, result)
         return result if kind == _FLOAT else add("Cast", result, to=kind)
