@@ -133,6 +133,8 @@ class Document:
 
     title: str
     verdict: Mark
+    caveat: str
+    """What must be read with a pass. It is part of `meaning` too."""
     meaning: str
     folder: str | None
     stand_ins: Sequence[Remark]

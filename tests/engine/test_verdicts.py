@@ -38,6 +38,14 @@ def test_a_nan_or_random_reference_is_not_a_pass(run_together, keys, status):
         assert name in session["verify"]["reason"].lower()
 
 
+def test_a_pass_owns_up_to_outputs_that_could_not_be_checked(project):
+    caveat = "but some outputs could not be checked"
+    model = project.model("(float[4] x) => (float[4] y) { y = RandomNormalLike(x) }")
+    said = project.orchestra("run", model, "--requests", "3").expect(0).stdout
+    assert said.splitlines()[-1].startswith(f"PASS, {caveat}  saved in ")
+    assert caveat in project.orchestra("report", said.split()[-1], "--format", "html").stdout
+
+
 def test_mistakes_about_a_model_are_refused_together(project, run_together):
     sessions = {"dim": (RELU, {"dims": {"batch": 5}}), "input": (RELU, {"inputs": {"X": {"value": 1}}})}
     outcome = run_together(sessions).expect(2)

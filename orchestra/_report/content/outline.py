@@ -70,10 +70,12 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
             [sections.about(result)] if suite or planned else [sections.given(result), sections.about(result)]
         )
     verdict = "planned" if planned and result.verdict == "pass" else result.verdict
+    caveat = _caveat(result) if verdict == "pass" and not suite else ""
     return Document(
         title=_title(result),
         verdict=verdict,
-        meaning=_MEANINGS[verdict],
+        caveat=caveat,
+        meaning=f"No check failed, {caveat}." if caveat else _MEANINGS[verdict],
         folder=result.folder,
         stand_ins=_stand_ins(result, announcements, shown),
         errors=errors,
@@ -83,6 +85,12 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
         summary=[block for block in summary if block],
         sections=[part for part in parts if part.blocks],
     )
+
+
+def _caveat(result: Result) -> str:
+    """A default check that is undecided leaves the exit status alone, so the verdict has to own up to it."""
+    verdicts = {session.verify.verdict for case in result.cases for session in case.sessions.values()}
+    return "but some outputs could not be checked" if "inconclusive" in verdicts else ""
 
 
 def _leading(result: Result) -> list[CaseResult]:

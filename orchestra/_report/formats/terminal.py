@@ -49,7 +49,8 @@ def _lines(block: Block) -> list[Text]:
 def _verdict(document: Document) -> Text:
     where = f"  saved in {_short(document.folder)}" if document.folder else ""
     style = "bold " + VERDICT_STYLES.get(document.verdict, "red")
-    return Text.assemble((document.verdict.upper(), style), plain(where))
+    caveat = plain(f", {document.caveat}" if document.caveat else "", VERDICT_STYLES["inconclusive"])
+    return Text.assemble((document.verdict.upper(), style), caveat, plain(where))
 
 
 def _short(path: str) -> str:
