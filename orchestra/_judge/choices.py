@@ -15,6 +15,7 @@ Slack = Callable[[NDArray[Any]], NDArray[Any]]
 
 _MOST_OF_LEAD = 0.5
 _MOST_FLIPPED = 0.5
+_LAST_BITS = 1e-6
 
 
 def along(array: NDArray[Any], scores: NDArray[Any], axis: int) -> NDArray[Any]:
@@ -77,6 +78,7 @@ def compare_choices(
 
 def _places(choices: NDArray[Any], labels: Sequence[Any]) -> NDArray[np.int64]:
     if not labels:
+        choices = _made_whole(choices)
         with np.errstate(invalid="ignore"):
             return np.where(choices == choices.astype(np.int64), choices.astype(np.int64), -1)
     places = {label: place for place, label in enumerate(labels)}
@@ -94,6 +96,7 @@ def compare_steps(
     """An element is wrong only if no score within `slack` of its own would give it."""
     if actual.dtype == np.bool_:
         actual = actual.view(np.uint8)  # A poisoned byte is neither false nor true.
+    actual = _made_whole(actual)
     flipped = np.flatnonzero((actual != expected) & (True if shown is None else shown))
     got, own = actual.reshape(-1)[flipped].astype(np.float64), scores.reshape(-1)[flipped].astype(np.float64)
     ends = np.array([step(own - slack(own)), step(own + slack(own))], np.float64)
@@ -108,6 +111,14 @@ def compare_steps(
         f"for a score of {scores.flat[wrong[0]]:.7g}"
     )
     return OutputCheck(verdict="fail", reason=reason, worst_index=index, judged_as="steps")
+
+
+def _made_whole(array: NDArray[Any]) -> NDArray[Any]:
+    """Qualcomm's conversion from fp16 gives 1.0000001 for 1."""
+    if array.dtype.kind != "f":
+        return array
+    whole = np.rint(array)
+    return np.where(np.isclose(array, whole, rtol=_LAST_BITS, atol=0), whole, array)
 
 
 def _near_ties(flips: int, size: int, judged_as: str, *, telling: bool) -> OutputCheck:

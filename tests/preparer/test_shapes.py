@@ -214,3 +214,11 @@ def test_a_model_that_carries_a_state_gets_a_chunk_of_audio(model_of):
         y = LSTM<hidden_size = 4>(t, w, r, , , h) }"""
     model = model_of(graph, one=[1], basis=(8, 1, 256), w=(1, 16, 8), r=(1, 16, 4))
     assert shapes(model)["x"] == (1, 512)
+
+
+def test_an_image_of_which_the_graph_fixes_only_the_area_is_square(model_of):
+    graph = """g (float[N,3,H,W] x) => (float[?,10] y) {
+        c = Conv<strides = [4,4]>(x, kernel) f = Flatten(c) y = MatMul(f, dense) }"""
+    model = model_of(graph, kernel=(2, 3, 4, 4), dense=(2 * 13 * 13, 10))
+    assert shapes(model)["x"] == (1, 3, 52, 52)
+    assert shapes(model, dims={"H": 4})["x"] == (1, 3, 4, 676)

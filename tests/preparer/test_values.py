@@ -91,3 +91,28 @@ def test_a_category_is_one_that_the_model_knows(model_of, dtype, listed, known):
     body = f"c = Concat<axis = 0>(x) y = ai.onnx.ml.OneHotEncoder<{listed}, zeros = 0>(c)"
     model = model_of(f"g ({dtype}[40] x) => (float[40,2] y) {{ {body} }}")
     assert set(valid_feed(model)["x"].tolist()) == known
+
+
+@pytest.mark.parametrize("ending", ["y = Sqrt(x)", "y = Log(x)", "a = Add(x, eps) y = Log(a)"])
+def test_a_root_or_a_logarithm_gets_positive_numbers(model_of, ending):
+    model = model_of(f"g (float[1,80] x) => (float[1,80] y) <float eps = {{1e-6}}> {{ {ending} }}")
+    assert np.isfinite(run(model, valid_feed(model))[0]).all()
+
+
+@pytest.mark.parametrize("shape", ["1,3,8,6", "N,3,8,6"])
+def test_sizes_to_resize_to_keep_the_batch_and_the_channels(model_of, shape):
+    model = model_of(f"g (float[{shape}] x, int64[4] to) => (float[?,?,?,?] y) {{ y = Resize(x, , , to) }}")
+    assert valid_feed(model)["to"].tolist() == [1, 3, 8, 6]
+
+
+def test_a_fused_attentions_vector_of_a_mask_holds_lengths(model_of):
+    graph = """g (float[N,S,16] x, int32[N] mask_index) => (float[?,?,?] y) {
+        y = com.microsoft.Attention<num_heads = 2>(x, w, bias, mask_index) }"""
+    values = valid_feed(model_of(graph, w=(16, 48), bias=(48,)), dims={"S": 20})
+    assert values["mask_index"].tolist() == [20]
+
+
+def test_regions_lie_in_images_that_the_batch_has(model_of):
+    graph = """g (float[N,2,16,16] x, float[9,4] boxes, int64[9] image) => (float[?,?,?,?] y) {
+        y = RoiAlign(x, boxes, image) }"""
+    assert set(valid_feed(model_of(graph), dims={"N": 2})["image"].tolist()) <= {0, 1}

@@ -74,6 +74,23 @@ def test_an_unsorted_topk_is_a_set_of_pairs(exam, ordered):
     assert "fail" in model.verdicts(v=v, i=(i + 1) % 99)
 
 
+@pytest.mark.parametrize("ending", ["Softmax(v)", "Mul(two, v)", "Neg(v)", "Div(v, total)"])
+def test_what_is_made_of_an_unsorted_topk_is_a_set_too(exam, ending):
+    graph = f"""(float[2,99] x) => (float[2,5] y, int64[2,5] i) {{
+        v, i = TopK<sorted = 0>(x, k) total = ReduceSum(v, one) y = {ending} }}"""
+    model = exam(graph, (2, 99), k=np.int64([5]), one=np.int64([1]), two=2 * ONE)
+    y, i = (each[:, ::-1].copy() for each in model.right().values())
+    assert model.verdicts(y=y, i=i) == "pass"
+    assert "fail" in model.verdicts(y=y)
+    assert "fail" in model.verdicts(y=y * np.float32(1.01), i=i)
+
+
+def test_a_whole_number_may_be_off_in_its_last_bits(exam):
+    model = exam("(float[2,4] x) => (float[2,4] y) { y = Sign(x) }", SCORES)
+    right = model.right()["y"]
+    assert [model.verdicts("fp16", y=right * np.float32(by)) for by in (1.0000001, 1.01)] == ["pass", "fail"]
+
+
 @pytest.fixture
 def detector(exam):
     """Its boxes do not overlap. The last that it keeps is just over the threshold."""

@@ -157,7 +157,7 @@ def _values(tensor: Tensor, fill: Fill) -> str:
         text = "the size of " + " plus that of ".join(map(title, places))
         return f"{text}, {'less' if fill.offset < 0 else 'plus'} {abs(fill.offset)}" if fill.offset else text
     if fill.sides_of:
-        return f"the height and width of {fill.sides_of[0][0]}"
+        return f"the {'height and width' if len(fill.sides_of) == 2 else 'shape'} of {fill.sides_of[0][0]}"
     if fill.tells_of:
         return "true when there is a past, and false when it is empty"
     if fill.counts_up:

@@ -12,6 +12,8 @@ from orchestra._preparer.inputs.flow import SAME_VALUES, Flow, Shape, is_integer
 from orchestra._preparer.model.walk import attribute
 from orchestra.plugin import Tensor
 
+MASKS_OR_LENGTHS = {("Attention", 3): 0, ("MultiHeadAttention", 4): 1, ("QAttention", 5): 0}
+"""Slots that take a mask or, as a vector, each row's length; with the slot of the keys that they cover."""
 _COMPARISONS = {"Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 _LENGTHS = {"len", "lens", "length", "lengths", "seqlen", "seqlens"}
 _SAMPLE_RATE = 16000
@@ -36,6 +38,8 @@ def length(flow: Flow, tensor: Tensor) -> Fill | None:
             measured, axis = use.operand(0), attribute(use.node, "time_axis", 0)
         elif operator in _COMPARISONS and flow.made_by(use.other) == "Range":
             measured, axis = use.other, 1
+        elif (operator, use.slot) in MASKS_OR_LENGTHS and len(flow.shape(use.operand(use.slot)) or ()) == 1:
+            measured, axis = use.operand(MASKS_OR_LENGTHS[operator, use.slot]), 1
         elif operator == "GroupQueryAttention" and use.slot in (5, 6):
             # It takes the last position, and then the whole length. A past of a fixed size is a buffer.
             measured, axis, offset = use.operand(0), 1, use.slot - 6 - use.offset

@@ -120,7 +120,13 @@ class Guesser:
             size, note = sizes.AUDIO_CHUNK, "assumed: one chunk of a stream"
         if limit := self.relations.limit(dimension, self.limits, known):
             size, note = min(size, limit), f"{note}; the model allows up to {limit}"
-        if size and (fitting := self.relations.nearest_fit(dimension, size, known)) != size:
+        sides = {
+            dimension_at(tensor.name, (*shape,), place)
+            for place, each in enumerate(shape)
+            if not isinstance(each, int) and sizes.usual_size(tensor, (*shape,), place, None) == size > 1
+        }
+        square = self.relations.square_fit(sides - known.keys(), size, known)
+        if size and (fitting := self.relations.nearest_fit(dimension, square, known)) != size:
             size, note = fitting, f"assumed: the nearest to {size} that the model's operators take"
         if not least <= size <= greatest:
             size, note = int(min(max(size, least), greatest)), "from the provider's options"

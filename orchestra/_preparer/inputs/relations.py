@@ -142,9 +142,22 @@ class Relations:
         zero = [e.zero for e in self.equations if dimension in e.dimensions and e.dimensions <= scope]
         positive = [each for each, used in self._positive if dimension in used and used <= scope]
         used = set().union(*map(terms.dimensions, [*zero, *positive])) - {dimension}
-        return _nearest(
-            dimension, size, frozenset((each, known[each]) for each in used), (*zero,), (*positive,)
-        )
+        settled = frozenset((each, known[each]) for each in used)
+        return _nearest(frozenset({dimension}), size, settled, (*zero,), (*positive,))
+
+    def square_fit(self, sides: set[Dimension], size: int, known: Mapping[Dimension, int]) -> int:
+        """Give the size for all of an image's `sides`, where the graph fixes only what they make together."""
+        for equation in self.equations:
+            if len(sides) > 1 and equation.dimensions - known.keys() == sides:
+                used = frozenset((each, known[each]) for each in equation.dimensions - sides)
+                if (found := _nearest(frozenset(sides), size, used, (equation.zero,), ())) != size:
+                    first, *others = sorted(sides, key=terms.title)
+                    # Of the sizes that give as many windows, take the one that fills them.
+                    return (
+                        terms.solve(equation.zero, 0, first, {**known, **dict.fromkeys(others, found)})
+                        or found
+                    )
+        return size
 
     def _from_names(self) -> Iterator[Equation]:
         for name, size in self._written.items():
@@ -190,7 +203,7 @@ def _result(zero: Sum) -> Dimension | None:
 
 @lru_cache(maxsize=256)  # Every combination of `dims` asks again.
 def _nearest(
-    dimension: Dimension,
+    dimensions: frozenset[Dimension],
     size: int,
     known: frozenset[tuple[Dimension, int]],
     zero: tuple[Sum, ...],
@@ -199,7 +212,7 @@ def _nearest(
     trying = dict(known)
     for distance in range(_FARTHEST_SEARCH):
         for candidate in (size + distance, size - distance):
-            trying[dimension] = candidate
+            trying |= dict.fromkeys(dimensions, candidate)
             if (
                 candidate > 0
                 and all(terms.evaluate(each, trying) == 0 for each in zero)

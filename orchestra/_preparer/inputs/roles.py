@@ -38,6 +38,7 @@ _INDEXED: dict[tuple[str, int], tuple[int, str | int]] = {
     ("EmbedLayerNormalization", 8): (3, 0),
     ("RotaryEmbedding", 1): (2, 0),
     ("RotaryEmbedding", 3): (1, 0),
+    ("RoiAlign", 2): (0, 0),
     ("NegativeLogLikelihoodLoss", 1): (0, 1),
     ("SoftmaxCrossEntropyLoss", 1): (0, 1),
 }
@@ -71,13 +72,10 @@ _POSITIVE = {
     ("Mod", 1): "a divisor",
     ("Reciprocal", 0): "a divisor",
     ("BatchNormalization", 4): "a variance",
+    ("Log", 0): "the graph takes its logarithm",
+    ("Sqrt", 0): "the graph takes its root",
 }
-_FUSED_MASKS = {
-    ("Attention", 3),
-    ("MultiHeadAttention", 4),
-    ("QAttention", 5),
-    ("EmbedLayerNormalization", 7),
-}
+_FUSED_MASKS = {*companions.MASKS_OR_LENGTHS, ("EmbedLayerNormalization", 7)}
 _MASKING_PENALTY = -1000
 _MOST_SCALES = 8
 
@@ -187,11 +185,25 @@ def _setting(flow: Flow, tensor: Tensor) -> Fill | None:
             count = tensor.shape[0] if tensor.shape else None
             whole = isinstance(count, int) and count > 0 and use.operand(1) == tensor.name
             return Fill(value=[1] * (int(count or 1) - 1) + [-1] if whole else 1, reason="a shape")
+        if place == ("Resize", 3) and (sizes := _own_sizes(flow, tensor, use.operand(0))):
+            return sizes
         if place in _AXES or (place[0].startswith("Reduce") and use.slot == 1):
             return Fill(counts_up=True, reason="axes")
         if place in _SETTINGS:
             return _SETTINGS[place]
     return None
+
+
+def _own_sizes(flow: Flow, tensor: Tensor, resized: str) -> Fill | None:
+    """A size for every axis has to leave the batch and the channels as they are."""
+    shape, source = flow.shape(resized) or (), flow.origin(resized, SAME_SHAPE)
+    if tensor.shape != (len(shape),):
+        return None
+    reason = _SETTINGS["Resize", 3].reason
+    if all(isinstance(size, int) for size in shape):
+        return Fill(value=list(shape), reason=reason)
+    axes = tuple((source, axis) for axis in range(len(shape)))
+    return Fill(sides_of=axes, reason=reason) if source in flow.inputs else None
 
 
 def _scale(flow: Flow, tensor: Tensor) -> Fill | None:
@@ -215,7 +227,10 @@ def _scale(flow: Flow, tensor: Tensor) -> Fill | None:
 
 
 def _positive(flow: Flow, tensor: Tensor) -> Fill | None:
-    for use in flow.uses(tensor.name):
+    uses = list(flow.uses(tensor.name))
+    # An epsilon on the way guards against zero, and not against a negative number.
+    guards = [use for use in uses if use.node.op_type == "Add" and 0 < (flow.number(use.other) or 0) < 1]
+    for use in itertools.chain(uses, *(flow.uses(guard.node.output[0]) for guard in guards)):
         if reason := _POSITIVE.get((use.node.op_type, use.slot)):
             return Fill(range=(1, 7) if is_integer(tensor.dtype) else (0.5, 1.5), reason=reason)
     return None

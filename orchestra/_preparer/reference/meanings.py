@@ -20,6 +20,10 @@ from orchestra._protocol.tensors import Value
 from orchestra.plugin import Tensor
 
 _SAME_ORDER = frozenset({"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"})
+_KEEP_PLACES = _SAME_ORDER | {
+    *("Cast", "Add", "Sub", "Mul", "Div", "Mod", "Pow", "Neg", "Abs", "Exp", "Log", "Sqrt", "Reciprocal"),
+    *("Clip", "Relu", "Sigmoid", "Tanh", "Softmax", "LogSoftmax", "LpNormalization"),
+}
 _CLASSIFIERS = ("TreeEnsembleClassifier", "LinearClassifier")
 _STEPS: dict[str, Callable[[Any], Any]] = {
     "Round": np.rint,
@@ -59,12 +63,14 @@ class Choice:
 
 @dataclass(frozen=True, kw_only=True)
 class Unsorted:
-    """The best scores along an axis, in any order."""
+    """The best scores along an axis, in any order, or what the graph then makes of each."""
 
     scores: str
     axis: int
     places: str | None
     """The output that says where each came from."""
+    count: int | None = None
+    """How many there are, if the output holds what is made of them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,11 +186,11 @@ def _meaning(flow: Flow, output: Tensor) -> Meaning | None:
         scores, axis, ordered = node.input[0], attribute(node, "axis", -1), bool(attribute(node, "sorted", 1))
         if name == node.output[1]:
             return Choice(scores=scores, axis=axis, ordered=ordered, labels=labels)
-        outputs = (value.name for value in flow.proto.graph.output)
-        places = next((o for o in outputs if flow.origin(o, _SAME_ORDER | {"Cast"}) == node.output[1]), None)
-        return None if ordered else Unsorted(scores=scores, axis=axis, places=places)
+        return None if ordered else _unsorted(flow, node)
     if labels:
         return None
+    if (top := _unsorted_source(flow, name)) and (count := flow.number(top.input[1])):
+        return _unsorted(flow, top, int(count))
     if node and operator in _CLASSIFIERS and name == node.output[0]:
         texts = [each.decode(errors="replace") for each in attribute(node, "classlabels_strings", ())]
         numbers = attribute(node, "classlabels_int64s") or attribute(node, "classlabels_ints", ())
@@ -196,6 +202,22 @@ def _meaning(flow: Flow, output: Tensor) -> Meaning | None:
     if output.dtype.startswith(("int", "uint")) and name != flow.origin(output.name, _SAME_ORDER):
         return Stepped(scores=name, step=np.trunc)
     return None
+
+
+def _unsorted(flow: Flow, top: onnx.NodeProto, count: int | None = None) -> Unsorted:
+    outputs = (value.name for value in flow.proto.graph.output)
+    places = next((o for o in outputs if flow.origin(o, _SAME_ORDER | {"Cast"}) == top.output[1]), None)
+    return Unsorted(scores=top.input[0], axis=attribute(top, "axis", -1), places=places, count=count)
+
+
+def _unsorted_source(flow: Flow, name: str) -> onnx.NodeProto | None:
+    """Give the unsorted TopK whose order a value keeps, as a router's weights do after their Softmax."""
+    seen = set()
+    while name not in seen and (node := flow.makers.get(name)) and node.op_type in _KEEP_PLACES:
+        seen.add(name)
+        name = next((each for each in node.input if flow.number(each) is None), "")
+    node = flow.makers.get(name)
+    return node if node and node.op_type == "TopK" and not attribute(node, "sorted", 1) else None
 
 
 def _labels(flow: Flow, name: str) -> tuple[Any, ...]:

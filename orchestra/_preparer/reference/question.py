@@ -111,7 +111,7 @@ class Question:
                     functools.partial(self._draws, selection.outputs),
                 )
         for name in wanted - checks.keys():
-            checks[name] = self._by_meaning(name, actual, expected[name], inner, study) or self._by_noise(
+            checks[name] = self._by_meaning(name, actual, expected, inner, study) or self._by_noise(
                 name, actual[name], expected[name], others, study
             )
         return checks
@@ -205,9 +205,9 @@ class Question:
         return check
 
     def _by_meaning(
-        self, name: str, actual: Arrays, want: Any, inner: Arrays, study: Study
+        self, name: str, actual: Arrays, expected: Arrays, inner: Arrays, study: Study
     ) -> OutputCheck | None:
-        meaning, got = self._subject.meanings.of.get(name), actual[name]
+        meaning, got, want = self._subject.meanings.of.get(name), actual[name], expected[name]
         scores = inner.get(meaning.scores) if meaning else None
         tensors_alike = (
             isinstance(got, np.ndarray) and isinstance(want, np.ndarray) and got.shape == want.shape
@@ -218,7 +218,14 @@ class Question:
             return None
         noise, shown = study.noise(meaning.scores), self._shown(name, want.shape)
         if isinstance(meaning, Unsorted):
-            return self._unsorted(name, meaning, actual, want, scores, noise)
+            if meaning.count and want.size * scores.shape[meaning.axis] != scores.size * meaning.count:
+                return None
+            got, want = (_in_order(each[name], meaning, each, scores) for each in (actual, expected))
+            noise = study.noise(name) if meaning.count else noise
+            check = self._plainly(name, got, want, (), noise, masked=False)
+            # Integers that are made of the places change at a near-tie, which only the twin can show.
+            unsure = check.verdict == "fail" and meaning.count and is_whole(want.dtype)
+            return None if unsure else replace(check, judged_as="a set of values")
         slack = self._slack(name, scores, noise)
         if isinstance(meaning, Choice):
             order, labels = meaning.ordered, meaning.labels
@@ -228,25 +235,6 @@ class Question:
         if isinstance(meaning, Stepped) and scores.size == want.size and not is_whole(scores.dtype):
             return compare_steps(got, want, scores, meaning.step, slack, shown)
         return None
-
-    def _unsorted(
-        self,
-        name: str,
-        meaning: Unsorted,
-        actual: Arrays,
-        want: NDArray[Any],
-        scores: NDArray[Any],
-        noise: Noise,
-    ) -> OutputCheck:
-        """Put the values in the order of the scores at their own places, which checks the pairing."""
-        axis, keys = meaning.axis, along(actual[name], scores, meaning.axis)
-        got, places = keys, actual.get(meaning.places or "")
-        if isinstance(places, np.ndarray) and places.size == got.size:
-            places = along(places.astype(np.int64), scores, axis)
-            keys = np.take_along_axis(scores, np.clip(places, 0, scores.shape[axis] - 1), axis)
-        got = np.take_along_axis(got, np.argsort(keys, axis), axis)
-        check = self._plainly(name, got, np.sort(along(want, scores, axis), axis), (), noise, masked=False)
-        return replace(check, judged_as="a set of values")
 
     def _given(self, name: str, want: NDArray[Any]) -> Tolerance | None:
         recorded = name in self._reference.recorded
@@ -298,3 +286,13 @@ class Question:
     def _draw(self, names: tuple[str, ...], rounding: Rounding, draw: int) -> Arrays:
         outputs = self._subject.studies.run(tensors.load(self._inputs), rounding, draw)
         return {name: outputs[name] for name in names}
+
+
+def _in_order(values: NDArray[Any], meaning: Unsorted, outputs: Arrays, scores: NDArray[Any]) -> NDArray[Any]:
+    """Put the values in the order of the scores at their own places, which checks the pairing."""
+    axis, places = meaning.axis, outputs.get(meaning.places or "")
+    keys = values = along(values, scores, axis)
+    if isinstance(places, np.ndarray) and places.size == values.size:
+        places = along(places.astype(np.int64), scores, axis)
+        keys = np.take_along_axis(scores, np.clip(places, 0, scores.shape[axis] - 1), axis)
+    return np.take_along_axis(values, np.lexsort((values, keys), axis), axis)
