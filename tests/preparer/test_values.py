@@ -93,7 +93,9 @@ def test_a_category_is_one_that_the_model_knows(model_of, dtype, listed, known):
     assert set(valid_feed(model)["x"].tolist()) == known
 
 
-@pytest.mark.parametrize("ending", ["y = Sqrt(x)", "y = Log(x)", "a = Add(x, eps) y = Log(a)"])
+@pytest.mark.parametrize(
+    "ending", ["y = Sqrt(x)", "y = Log(x)", "y = Pow(x, eps)", "a = Add(x, eps) y = Log(a)"]
+)
 def test_a_root_or_a_logarithm_gets_positive_numbers(model_of, ending):
     model = model_of(f"g (float[1,80] x) => (float[1,80] y) <float eps = {{1e-6}}> {{ {ending} }}")
     assert np.isfinite(run(model, valid_feed(model))[0]).all()
@@ -116,3 +118,9 @@ def test_regions_lie_in_images_that_the_batch_has(model_of):
     graph = """g (float[N,2,16,16] x, float[9,4] boxes, int64[9] image) => (float[?,?,?,?] y) {
         y = RoiAlign(x, boxes, image) }"""
     assert set(valid_feed(model_of(graph), dims={"N": 2})["image"].tolist()) <= {0, 1}
+
+
+def test_a_detectors_settings_let_it_keep_some_boxes(model_of):
+    model = model_of("""g (float[1,20,4] boxes, float[1,1,20] scores, int64[1] a, float[1] b, float[1] c)
+        => (int64[?,3] y) { y = NonMaxSuppression(boxes, scores, a, b, c) }""")
+    assert 0 < len(run(model, valid_feed(model))[0]) < 20

@@ -85,6 +85,30 @@ def test_what_is_made_of_an_unsorted_topk_is_a_set_too(exam, ending):
     assert "fail" in model.verdicts(y=y * np.float32(1.01), i=i)
 
 
+@pytest.mark.parametrize(("ordered", "verdict"), [(0, "inconclusive"), (1, "fail")])
+def test_an_order_that_cannot_be_followed_from_an_unsorted_topk_is_no_proof_of_a_fault(
+    exam, ordered, verdict
+):
+    graph = f"(float[2,99] x) => (float[5,2] y) {{ v, i = TopK<sorted = {ordered}>(x, k) y = Transpose(v) }}"
+    model = exam(graph, (2, 99), k=np.int64([5]))
+    y = model.right()["y"][::-1].copy()
+    assert [model.verdicts(y=y), model.verdicts(y=y * np.float32(1.01))] == [verdict, "fail"]
+
+
+def test_an_unsorted_topk_excuses_no_order_past_a_sum_over_its_results(exam):
+    graph = "(float[9,99] x) => (float[9,1] y) { v, i = TopK<sorted = 0>(x, k) y = ReduceSum(v, one) }"
+    model = exam(graph, (9, 99), k=np.int64([5]), one=np.int64([1]))
+    assert model.verdicts(y=model.right()["y"][::-1].copy()) == "fail"
+
+
+def test_a_count_that_rounding_moves_fails_only_when_it_is_far_off(exam):
+    graph = """(float[300,300] x) => (int64[1,1] y) {
+        s = Mul(x, one) g = Greater(s, bound) n = Cast<to = 7>(g) y = ReduceSum(n) }"""
+    model = exam(graph, (300, 300), one=ONE, bound=np.float32(0.7))
+    right = model.right()["y"]
+    assert [model.verdicts("fp16", y=right + by) for by in (3, 1000)] == ["inconclusive", "fail"]
+
+
 def test_a_whole_number_may_be_off_in_its_last_bits(exam):
     model = exam("(float[2,4] x) => (float[2,4] y) { y = Sign(x) }", SCORES)
     right = model.right()["y"]

@@ -50,6 +50,11 @@ _SETTINGS = {
     ("Resize", 2): Fill(value=1, reason="a scale"),
     ("Upsample", 1): Fill(value=1, reason="a scale"),
     ("TopK", 1): Fill(value=1, reason="a count"),
+    ("NonMaxSuppression", 2): Fill(value=100, reason="a count"),
+    ("NonMaxSuppression", 3): Fill(value=0.5, reason="a threshold"),
+    ("NonMaxSuppression", 4): Fill(value=0.5, reason="a threshold"),
+    ("Clip", 1): Fill(value=0, reason="a lower bound"),
+    ("Clip", 2): Fill(value=6, reason="an upper bound"),
     ("OneHot", 1): Fill(value=10, reason="a depth"),
     ("Loop", 0): Fill(value=4, reason="a trip count"),
     ("Loop", 1): Fill(value=1, reason="a loop's condition"),
@@ -231,7 +236,10 @@ def _positive(flow: Flow, tensor: Tensor) -> Fill | None:
     # An epsilon on the way guards against zero, and not against a negative number.
     guards = [use for use in uses if use.node.op_type == "Add" and 0 < (flow.number(use.other) or 0) < 1]
     for use in itertools.chain(uses, *(flow.uses(guard.node.output[0]) for guard in guards)):
-        if reason := _POSITIVE.get((use.node.op_type, use.slot)):
+        operator = use.node.op_type
+        if operator == "Pow" and (flow.number(use.operand(1)) or 0) % 1:
+            operator = "Sqrt"
+        if reason := _POSITIVE.get((operator, use.slot)):
             return Fill(range=(1, 7) if is_integer(tensor.dtype) else (0.5, 1.5), reason=reason)
     return None
 

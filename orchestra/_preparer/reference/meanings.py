@@ -110,6 +110,20 @@ class Meanings:
         return [*(each.scores for each in self.of.values()), *(each.selected for each in self.selections)]
 
     @functools.cached_property
+    def unordered(self) -> set[str]:
+        """The values whose order may come from an unsorted TopK."""
+        found: set[str] = set()
+        for node in sorted_nodes(self._flow.proto.graph) if self._flow else ():
+            if node.op_type == "TopK":
+                unordered = not attribute(node, "sorted", 1)
+            else:
+                mixes = is_heavy(node) or node.op_type.startswith(("Reduce", "Scatter"))
+                unordered = not (mixes or found.isdisjoint(node.input))
+            if unordered:
+                found.update(node.output)
+        return found
+
+    @functools.cached_property
     def masks(self) -> list[tuple[Tensor, Any]]:
         """The inputs that say which positions count, each with its value at those that do."""
         inputs = self._info.inputs

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from orchestra._judge.choices import Slack, along, compare_choices, compare_steps
 from orchestra._judge.logits import agreement
-from orchestra._judge.noise import Noise, is_whole, layout, live_sample, sample, wide
-from orchestra._judge.outputs import MOST_NOISES, Yardsticks, compare, element_limit
+from orchestra._judge.noise import Noise, is_whole, layout, live_sample
+from orchestra._judge.outputs import Yardsticks, compare, element_limit
 from orchestra._judge.tolerances import given_limits
 from orchestra._preparer.inputs.convert import from_numpy
 from orchestra._preparer.model.graph import Model
@@ -188,21 +188,16 @@ class Question:
             self.limits_are_measured(name) and is_numeric(got) and is_numeric(want)
         ):
             return check
-        at = f"rounding at {study.precision}".replace("at quantised", "alone")
-        if got.shape != want.shape:
-            if name in study.reshaped and want.size / 2 <= got.size <= 2 * want.size:
-                return OutputCheck(
-                    verdict="inconclusive", reason=f"{check.reason}, but {at} changes its shape too"
+        if name in self._subject.meanings.unordered and got.shape == want.shape:
+            alike = self._plainly(
+                name, np.sort(got, None), np.sort(want, None), (), study.noise(name), masked=False
+            )
+            if alike.verdict == "pass":
+                reason = (
+                    "it has the right values in another order, which an unsorted TopK behind it may explain"
                 )
-        elif (
-            check.noise is None
-            and is_whole(want.dtype)
-            and (check.max_abs_error or np.inf) <= max(1.0, np.ptp(wide(sample(want))))
-            and 0 < np.mean(got != want) <= MOST_NOISES * study.flipped.get(name, 0.0)
-        ):
-            reason = f"{check.reason}; but {at} changes about as many, so that may be no fault"
-            return replace(check, verdict="inconclusive", reason=reason)
-        return check
+                return replace(check, verdict="inconclusive", reason=reason)
+        return study.in_doubt(name, check, got, want)
 
     def _by_meaning(
         self, name: str, actual: Arrays, expected: Arrays, inner: Arrays, study: Study

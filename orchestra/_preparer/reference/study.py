@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestra._judge.noise import Noise, assumed_noise, measure_noise, sample
+from orchestra._judge.noise import Noise, assumed_noise, is_whole, measure_noise, sample, wide
+from orchestra._judge.outputs import MOST_NOISES
 from orchestra._preparer.inputs.convert import to_numpy
 from orchestra._preparer.model.graph import Model
 from orchestra._preparer.reference.rounding import EXACT, Rounding
 from orchestra._preparer.reference.twin import Twin
 from orchestra._protocol import tensors
+from orchestra._result.outputs import OutputCheck
 from orchestra._runtime.values import error_text
 from orchestra.plugin import Precision
 
@@ -38,6 +40,8 @@ class Study:
     measured: dict[str, Noise] = field(default_factory=dict)
     flipped: dict[str, float] = field(default_factory=dict)
     """The greatest share of a tensor's elements that a draw changed at all."""
+    moved: dict[str, float] = field(default_factory=dict)
+    """The most by which a draw changed a lone integer."""
     reshaped: set[str] = field(default_factory=set)
     """The tensors to which some draw gave another shape."""
     failure: str = ""
@@ -45,6 +49,21 @@ class Study:
 
     def noise(self, name: str) -> Noise:
         return self.measured.get(name) or assumed_noise(self.precision)
+
+    def in_doubt(self, name: str, failed: OutputCheck, got: NDArray[Any], want: NDArray[Any]) -> OutputCheck:
+        """Make a failure inconclusive, if rounding changes the shape or the integers about as much."""
+        at = f"rounding at {self.precision}".replace("at quantised", "alone")
+        if got.shape != want.shape:
+            if name in self.reshaped and want.size / 2 <= got.size <= 2 * want.size:
+                reason = f"{failed.reason}, but {at} changes its shape too"
+                return OutputCheck(verdict="inconclusive", reason=reason)
+        elif failed.noise is None and is_whole(want.dtype):
+            farthest = max(1.0, np.ptp(wide(sample(want))), MOST_NOISES * self.moved.get(name, 0.0))
+            as_many = 0 < np.mean(got != want) <= MOST_NOISES * self.flipped.get(name, 0.0)
+            if as_many and (failed.max_abs_error or np.inf) <= farthest:
+                reason = f"{failed.reason}; but {at} changes about as many, so that may be no fault"
+                return replace(failed, verdict="inconclusive", reason=reason)
+        return failed
 
 
 class Studies:
@@ -103,6 +122,8 @@ class Studies:
             if alike and expected.size:
                 found.measured[name] = measure_noise(expected, alike, precision, shown(name, expected.shape))
                 found.flipped[name] = max(float(np.mean(each != sample(expected))) for each in alike)
+                if is_whole(expected.dtype) and expected.size == 1:  # A count has no spread to go by.
+                    found.moved[name] = float(np.abs(wide(np.array(alike)) - wide(expected)).max())
         return found
 
 
