@@ -88,6 +88,13 @@ def test_tolerances_come_from_set(project):
     assert outcomes(done) == {"near": "match"}
 
 
+def test_the_model_zoos_older_layout_is_a_case(project):
+    for name, expected in (("right", Y), ("wrong", X)):
+        np.savez(add_case(project, name, sets=()) / "test_data_0.npz", inputs=[X], outputs=[expected])
+    done = project.orchestra("verify", "cases", "--json").expect(1)
+    assert outcomes(done) == {"right": "match", "wrong": "differs"}
+
+
 def test_a_folder_without_cases_is_refused(project):
     assert project.orchestra("verify", ".", "--json").expect(2).said("no_cases")
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from orchestra._base.files import read_file_or_pipe
@@ -33,6 +33,8 @@ def find_cases(root: Path) -> tuple[list[CaseFiles], list[Finding]]:
         data = sorted((name for name in folders if name.startswith("test_data_set")), key=_number_order)
         folders[:] = [name for name in folders if name not in data and not _loops(folder / name)]
         models = [name for name in files if name.lower().endswith((".onnx", ".ort"))]
+        if models and not data:  # The model zoo's older layout.
+            data = sorted(fnmatch.filter(files, "test_data_*.npz"), key=_number_order)
         case_id = folder.relative_to(root).as_posix()
         if data:
             model = folder / (models[0] if len(models) == 1 else "model.onnx")
@@ -99,7 +101,7 @@ class Known:
 
 
 def _matches(case_id: str, pattern: str) -> bool:
-    return case_id == pattern or fnmatchcase(case_id, pattern)
+    return case_id == pattern or fnmatch.fnmatchcase(case_id, pattern)
 
 
 def parse_known(text: str) -> tuple[str, ...]:
