@@ -19,7 +19,7 @@ from orchestra._worker.watch.probes import probe
 from orchestra._worker.watch.sieve import Sieve, Yardstick
 
 _UNSEEN_S = 0.5e-6  # What a check costs outside its own clock readings.
-_BATCH_S = 25e-6
+_BATCH_S = 100e-6
 _STALL_S, _STALL_COSTS = 1.0, 10
 _LEAST_ODDS = 1e-4
 _FEWEST, _REMEMBERED = 3, 16  # Batches that the odds rest on.

@@ -16,7 +16,8 @@ from orchestra._worker.session.live import LiveSession, failing_as
 from orchestra._worker.watch.sampler import Sampler
 from orchestra._worker.watch.sieve import Kept, Sieve, Yardstick
 
-_SHARE = 0.015  # Of a window's time, for all the lanes together, since they share the GIL.
+# Of a window's time, for all the lanes together, since they share the GIL. Cold caches cost as much again.
+_SHARE = 0.015
 
 
 class Watcher:
