@@ -238,7 +238,8 @@ class Child:
                 line = await self._events.receive_until(b"\n", _LONGEST_EVENT_BYTES)
                 if message := read_message(line):
                     return message
-                self._logged(line)
+                if line:  # Each message starts a fresh line, which mostly leaves an empty one.
+                    self._logged(line)
         return None
 
     async def _death(self) -> FindingsError:

@@ -55,8 +55,11 @@ def _number_order(name: str) -> tuple[int, str]:
 
 def _loops(folder: Path) -> bool:
     """Whether it leads back to a folder above it, as a symbolic link or a Windows junction can."""
-    is_link = folder.resolve() != folder.parent.resolve() / folder.name
-    return is_link and any(folder.samefile(parent) for parent in folder.parents)
+    try:
+        folder.readlink()
+    except (OSError, ValueError):  # It is no link.
+        return False
+    return any(folder.samefile(parent) for parent in folder.parents)
 
 
 def _listed(names: Sequence[str]) -> str:
