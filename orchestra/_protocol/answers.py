@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from orchestra._base.records import dataclass
 from orchestra._protocol.windows import Purpose
 from orchestra.plugin import Precision
 

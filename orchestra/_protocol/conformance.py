@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from orchestra._base.findings import Verdict
+from orchestra._base.records import dataclass
 from orchestra._protocol.answers import Answer, Feeds, Reference
 from orchestra._protocol.sessions import Loaded
 from orchestra._result.session import TensorResult

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from orchestra._base.records import dataclass
 from orchestra._protocol.command import Command
 from orchestra._protocol.sessions import SessionJob
 from orchestra._result.gauges import GaugeResult

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from orchestra._base.records import dataclass
 from orchestra._protocol.answers import Feed
 from orchestra._result.outputs import Location
 from orchestra.plugin import Plan

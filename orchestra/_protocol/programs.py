@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
+from orchestra._base.records import dataclass
 from orchestra.plugin import Memory
 
 # Entries of a feed or a trace that belong to no model. The brackets keep them apart from tensors' names.

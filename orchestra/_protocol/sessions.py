@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from orchestra._base.records import dataclass
 from orchestra._protocol.answers import Feeds
 from orchestra._protocol.placement import Assignment
 from orchestra._protocol.programs import Program

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
+from orchestra._base.records import dataclass
 from orchestra._result.gauges import GaugeResult
 
 Purpose = Literal["timed", "warm-up", "check"]

@@ -70,7 +70,7 @@ def find_plugin(name: str) -> PluginRef:
 def _check_requirement(plugin: PluginRef, requires: list[str]) -> None:
     """Installers let a requirement be broken later on, and the plugin would then fail in some obscure way."""
     ours = [text for text in requires if re.match(r"(?i)orchestra[-_.]+ort(?![\w.-])", text)]
-    if not ours:
+    if not ours or plugin.distribution == DISTRIBUTION:  # Our own extras name each other.
         return
     from packaging.requirements import InvalidRequirement, Requirement
     from packaging.version import Version

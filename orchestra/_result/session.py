@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from orchestra._base.records import dataclass
 from orchestra._result.outputs import VerifyResult
 from orchestra._result.placement import LeftNode, Stretch
 from orchestra._result.steps import GenerationResult, StepErrors, StreamResult
