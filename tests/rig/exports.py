@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from rig.cache import CACHE, cached, run
 
-_OPTIMUM = ["torch==2.13.0", "transformers==4.57.*", "optimum-onnx==0.1.0", "onnxruntime"]
+_OPTIMUM = ["torch==2.13.0", "transformers==4.57.*", "optimum-onnx==0.1.0", "onnxruntime", "pillow"]
 _GENAI = ["torch==2.13.0", "transformers>=5.2", "onnxruntime-genai==0.18.0", "onnx", "onnx-ir", "accelerate"]
 _SCIKIT_LEARN = ["scikit-learn", "skl2onnx", "pandas"]
 _SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
