@@ -17,7 +17,7 @@ from orchestra._protocol import tensors
 from orchestra._protocol.worker import Record
 from orchestra._result.run import Result
 
-_PROVIDERS_OWN = ("load_failed", "request_failed", "crash", "hang", "no_nodes")
+_PROVIDERS_OWN = ("load_failed", "request_failed", "crash", "hang", "no_nodes", "unsupported_precision")
 
 
 def stored(entrant, name, seed, samples):

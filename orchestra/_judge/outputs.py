@@ -22,9 +22,9 @@ MOST_NOISES = 8.0
 """How many times the model's noise an error may be. Right answers reach five."""
 _MOST_TAILS = 3.0  # How much further than the twin's worst element one of the answer's may stand out.
 _MOST_SIGNAL = 0.5  # Right answers stay under 0.3 of the signal, and another input's is at 1.4.
-_NOISES_PAST_SIGNAL = (
-    4.0  # An error past that share of the signal is wrong from here on, and undecided below.
-)
+# An error past that share of the signal is wrong from here on, and undecided below. Right answers from
+# quantised models, the only ones that come near that share, stay under 2.
+_NOISES_PAST_SIGNAL = 3.0
 _MOST_GAIN = 0.1
 _GAIN_ELEMENTS = 16
 _MEAN_TO_RMS = math.sqrt(math.pi / 2)

@@ -18,7 +18,8 @@ def test_no_right_answer_fails_and_no_large_fault_passes(openvino):
     environment = os.environ | {"PYTHONPATH": ahead_of("PYTHONPATH", ROOT / "tests")}
     done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", check=False)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "6 of 6 right answers pass, 0 fail; 0 large faults missed" in done.stdout
+    pairs = 4 if "this CPU has no bf16" in done.stdout else 6
+    assert f"{pairs} of {pairs} right answers pass, 0 fail; 0 large faults missed" in done.stdout
     planted, large = re.search(r"\| all \| (\d+) \| \d+ \| \d+ \| (\d+) \|", done.stdout).groups()
-    assert int(planted) >= 6 * 13
+    assert int(planted) >= pairs * 13
     assert int(large) > int(planted) / 3

@@ -142,7 +142,10 @@ def test_a_soak_finds_a_leak_for_each_token(project, faulty):
 @pytest.mark.parametrize("precision", ["FP32", "BF16"])
 def test_openvino_generates_from_a_compiled_model(project, openvino, precision):
     keys = {"provider": "openvino", "device": "CPU", "options": {"precision": precision}, "compile": True}
-    session = project.run(**DECODER, **keys, generate=SHORT, verify=True).expect(0).session
+    outcome = project.run(**DECODER, **keys, generate=SHORT, verify=True)
+    if outcome.said("unsupported_precision"):
+        pytest.skip("this CPU has no bf16")
+    session = outcome.expect(0).session
     assert session["compile"]["path"].endswith(".onnx")
 
 

@@ -227,10 +227,9 @@ def test_a_closed_terminal_ends_in_a_stored_result(project):
 @pytest.mark.slow
 class TestPlantedFaults:
     def test_a_clean_provider_passes(self, project, faulty):
-        assert (
-            soak(project, SQUARE, 15, {"interval": 0.25}, **faulty()).expect(0).case["memory"]["verdict"]
-            == "pass"
-        )
+        # Flat out on a busy host, the buffers of latencies alone move resident memory by half a megabyte.
+        outcome = soak(project, SQUARE, 15, {"interval": 0.25}, rate=2000, **faulty())
+        assert outcome.expect(0).case["memory"]["verdict"] == "pass"
 
     def test_a_leak_fails_at_about_its_rate(self, project, faulty):
         outcome = soak(project, SQUARE, 10, {"interval": 0.25}, **faulty(leak_bytes=64)).expect(1)
