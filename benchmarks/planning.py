@@ -1,6 +1,8 @@
 """The CPU time to read a long graph and plan its inputs, beside that of another checkout.
 
 python benchmarks/planning.py [OTHER_CHECKOUT]
+
+The other checkout must have `orchestra/_preparer/inputs`, which release 0.1.0 lacks.
 """
 
 import statistics
