@@ -71,6 +71,7 @@ def test_an_unsorted_topk_is_a_set_of_pairs(exam, ordered):
     v, i = (each[:, ::-1].copy() for each in model.right().values())
     assert model.verdicts(v=v, i=i) == ("fail" if ordered else "pass")
     assert "fail" in model.verdicts(v=v)
+    assert "fail" in model.verdicts(i=i)
     assert "fail" in model.verdicts(v=v, i=(i + 1) % 99)
 
 
@@ -82,6 +83,7 @@ def test_what_is_made_of_an_unsorted_topk_is_a_set_too(exam, ending):
     y, i = (each[:, ::-1].copy() for each in model.right().values())
     assert model.verdicts(y=y, i=i) == "pass"
     assert "fail" in model.verdicts(y=y)
+    assert "fail" in model.verdicts(i=i)
     assert "fail" in model.verdicts(y=y * np.float32(1.01), i=i)
 
 
@@ -93,6 +95,15 @@ def test_an_order_that_cannot_be_followed_from_an_unsorted_topk_is_no_proof_of_a
     model = exam(graph, (2, 99), k=np.int64([5]))
     y = model.right()["y"][::-1].copy()
     assert [model.verdicts(y=y), model.verdicts(y=y * np.float32(1.01))] == [verdict, "fail"]
+
+
+def test_outputs_of_an_unsorted_topk_do_not_pass_when_their_pairing_cannot_be_seen(exam):
+    graph = (
+        "(float[2,99] x) => (float[2,5] v, int64[2,5] row) { v, i = TopK<sorted = 0>(x, k) row = Div(i, k) }"
+    )
+    model = exam(graph, (2, 99), k=np.int64([5]))
+    for name, right in model.right().items():
+        assert model.judge(**{name: right[:, ::-1].copy()})[name].verdict == "inconclusive"
 
 
 def test_an_unsorted_topk_excuses_no_order_past_a_sum_over_its_results(exam):

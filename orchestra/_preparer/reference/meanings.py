@@ -218,9 +218,11 @@ def _meaning(flow: Flow, output: Tensor) -> Meaning | None:
     return None
 
 
-def _unsorted(flow: Flow, top: onnx.NodeProto, count: int | None = None) -> Unsorted:
-    outputs = (value.name for value in flow.proto.graph.output)
+def _unsorted(flow: Flow, top: onnx.NodeProto, count: int | None = None) -> Unsorted | None:
+    outputs = [value.name for value in flow.proto.graph.output if _unsorted_source(flow, value.name) == top]
     places = next((o for o in outputs if flow.origin(o, _SAME_ORDER | {"Cast"}) == top.output[1]), None)
+    if places is None and len(outputs) > 1:  # Each might be the right set, and yet not pair with the others.
+        return None
     return Unsorted(scores=top.input[0], axis=attribute(top, "axis", -1), places=places, count=count)
 
 

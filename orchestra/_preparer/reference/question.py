@@ -110,6 +110,13 @@ class Question:
                     study,
                     functools.partial(self._draws, selection.outputs),
                 )
+        # Values that look right are wrong if the places beside them have moved.
+        wanted.update(
+            name
+            for name, meaning in self._subject.meanings.of.items()
+            if isinstance(meaning, Unsorted) and meaning.places in wanted
+            if name in self._tolerances and name in actual and name in expected
+        )
         for name in wanted - checks.keys():
             checks[name] = self._by_meaning(name, actual, expected, inner, study) or self._by_noise(
                 name, actual[name], expected[name], others, study
