@@ -63,9 +63,9 @@ def our_generation(folder):
     import onnxruntime as ort
 
     from orchestra._config.schema import SessionConfig
-    from orchestra._preparer.model.graph import read_model
-    from orchestra._preparer.model.sources import fetch
-    from orchestra._preparer.programs.plan import draft_program
+    from orchestra._graph.model import read_model
+    from orchestra._models.sources import fetch
+    from orchestra._programs.plan import draft_program
     from orchestra._protocol.programs import TOKENS
     from orchestra._runtime.programs import Stage, Stepper, zeros
 

@@ -13,10 +13,10 @@ from collections import Counter
 
 import harness
 from orchestra._config.schema import SessionConfig
-from orchestra._preparer.inputs.plan import plan_inputs
-from orchestra._preparer.inputs.values import make_feed
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.model.sources import fetch
+from orchestra._graph.model import read_model
+from orchestra._inputs.plan import plan_inputs
+from orchestra._inputs.values import make_feed
+from orchestra._models.sources import fetch
 from real_models import MODELS
 
 LEAST_VALID = 28

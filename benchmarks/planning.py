@@ -19,8 +19,8 @@ ROUNDS = 3
 MEASURE = """
 import sys, time
 from orchestra._config.schema import SessionConfig
-from orchestra._preparer.inputs.plan import plan_inputs
-from orchestra._preparer.model.graph import read_model
+from orchestra._inputs.plan import plan_inputs
+from orchestra._graph.model import read_model
 config, start = SessionConfig(model=sys.argv[1]), time.process_time()
 plan_inputs(read_model(sys.argv[1]), config)
 print(time.process_time() - start)

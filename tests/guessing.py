@@ -7,8 +7,8 @@ import pytest
 
 from orchestra._base.findings import RefusedError
 from orchestra._config.schema import SessionConfig
-from orchestra._preparer.inputs.plan import plan_inputs
-from orchestra._preparer.inputs.values import make_feed
+from orchestra._inputs.plan import plan_inputs
+from orchestra._inputs.values import make_feed
 
 
 def plan(model, implied=None, **keys):

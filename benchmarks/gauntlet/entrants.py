@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from orchestra._config.schema import SessionConfig
-from orchestra._preparer.inputs.feeds import write_feeds
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.model.sources import fetch
+from orchestra._graph.model import read_model
+from orchestra._inputs.feeds import write_feeds
+from orchestra._models.sources import fetch
 from orchestra._protocol.answers import Feed
 from orchestra.plugin import ChainEntry, Translation
 from rig.cache import cached

@@ -10,15 +10,15 @@ from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
+from orchestra._graph.model import read_model
 from orchestra._judge.checks import coarsest
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.reference.examiner import Examiner
-from orchestra._preparer.reference.outputs import make_references
-from orchestra._preparer.reference.twin import Twin
-from orchestra._preparer.reference.vacuity import vacuous_outputs
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Standard, Tolerance
+from orchestra._reference.outputs import make_references
+from orchestra._reference.twin import Twin
 from orchestra._result.verdicts import worst
+from orchestra._verify.uninformative import vacuous_outputs
+from orchestra._verify.verifier import Examiner
 
 _SILENT = SimpleNamespace(phase=lambda *_, **__: None)
 

@@ -12,8 +12,8 @@ from orchestra._base.units import format_duration
 from orchestra._engine import references
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session, dump
-from orchestra._engine.standard import neighbours, standard
-from orchestra._judge.standing import Standing
+from orchestra._engine.verify_settings import neighbours, standard
+from orchestra._judge.totals import Standing
 from orchestra._protocol.answers import Answer, Feed, Reference
 from orchestra._protocol.preparer import FindVacuous, JudgeAnswer, SaveEvidence, WriteBolderFeeds
 from orchestra._protocol.worker import Collect, CollectWatched

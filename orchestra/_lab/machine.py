@@ -28,8 +28,8 @@ from orchestra._base.cache import cache_dir
 from orchestra._base.codec import decode, encode
 from orchestra._base.findings import refusal
 from orchestra._lab import messages
+from orchestra._lab.file_cache import Shelf, sweep
 from orchestra._lab.messages import PIECE_BYTES, Job, News, Offer, OwnPaths, Piece, Stage, inside
-from orchestra._lab.shelf import Shelf, sweep
 from orchestra._lab.turns import Turn, start_runner
 from orchestra._store.folder import EVENTS
 

@@ -26,8 +26,8 @@ from orchestra._engine.run import Run
 from orchestra._engine.signals import Interrupt, run_blocking
 from orchestra._engine.tasks import together
 from orchestra._lab import messages
+from orchestra._lab.file_cache import Shelf
 from orchestra._lab.messages import Job, Offer, OwnPaths, Side
-from orchestra._lab.shelf import Shelf
 from orchestra._providers.discovery import installed_names
 from orchestra._result.providers import ProviderStatus
 from orchestra._result.run import Result

@@ -11,10 +11,10 @@ from orchestra._preparer.services.tracing import Tracing
 from orchestra._protocol.channel import Channel
 
 AHEAD = (
-    "orchestra._preparer.plan",
-    "orchestra._preparer.model.sources",
-    "orchestra._preparer.reference.examiner",
-    "orchestra._preparer.reference.vacuity",
+    "orchestra._planning.session",
+    "orchestra._models.sources",
+    "orchestra._verify.verifier",
+    "orchestra._verify.uninformative",
     "numpy.random",
 )
 """What nearly every run needs, for a preparer that starts early."""

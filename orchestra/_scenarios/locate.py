@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestra._base.findings import CrashedError, FindingsError, StoppedError
 from orchestra._engine.case import Case
 from orchestra._engine.session import Session, dump
-from orchestra._engine.standard import standard
+from orchestra._engine.verify_settings import standard
 from orchestra._judge.layers import decibels, worst_layers
 from orchestra._protocol.preparer import ChartLayers, Locate, LocateNext
 from orchestra._protocol.probes import Probe

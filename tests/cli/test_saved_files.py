@@ -11,8 +11,8 @@ import pytest
 from orchestra._base.findings import RefusedError
 from orchestra._commands.conformance.files import read_known
 from orchestra._config.loading import load
-from orchestra._preparer.inputs import sets, stored
-from orchestra._preparer.model.graph import read_model
+from orchestra._data import sets, stored
+from orchestra._graph.model import read_model
 from support import COMMAND, write_model
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="makes pipes and links to devices")

@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 from orchestra._base.findings import FindingsError
-from orchestra._preparer.model.contexts import check_context, write_seal
-from orchestra._preparer.model.graph import read_model
+from orchestra._graph.model import read_model
+from orchestra._models.contexts import check_context, write_seal
 from orchestra.plugin import ChainEntry, Translation
 from support import RELU, write_model
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from orchestra._judge.checks import combine
-from orchestra._judge.noise import measure_noise
-from orchestra._judge.outputs import Yardsticks, compare
 from orchestra._protocol.answers import Tolerance
+from orchestra._reference.noise import measure_noise
+from orchestra._verify.outputs import Yardsticks, compare
 from orchestra.plugin import Precision
 
 precisions = st.sampled_from(get_args(Precision))

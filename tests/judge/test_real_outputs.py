@@ -8,9 +8,9 @@ import onnx
 import psutil
 import pytest
 
-from orchestra._judge.outputs import compare
-from orchestra._preparer.model.sources import fetch
+from orchestra._models.sources import fetch
 from orchestra._protocol.answers import Tolerance
+from orchestra._verify.outputs import compare
 
 MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 MINILM_INT8 = "hf:Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx"

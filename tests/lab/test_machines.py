@@ -111,7 +111,7 @@ def test_weights_and_data_travel_once(lab, client):
 
 
 def test_a_language_model_takes_the_files_that_are_read_beside_it(lab, client):
-    from orchestra._preparer.model import builtin
+    from orchestra._models import builtin
 
     (client.folder / "export/onnx").mkdir(parents=True)
     onnx.save(builtin.MODELS["decoder"](), client.folder / "export/onnx/model.onnx")

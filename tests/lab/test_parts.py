@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra._base.findings import RefusedError
+from orchestra._lab.file_cache import Shelf
 from orchestra._lab.messages import OwnPaths, Piece, inside
-from orchestra._lab.shelf import Shelf
 from orchestra._lab.work import _use_own_paths
 
 PARTS = st.sampled_from(["..", ".", "", "a", "C:", "\\", "..\\a", "é", "\0", "~"])

@@ -4,7 +4,7 @@ import onnx
 import pytest
 
 from guessing import weights
-from orchestra._preparer.model.graph import read_model
+from orchestra._graph.model import read_model
 
 
 @pytest.fixture

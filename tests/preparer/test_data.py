@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from guessing import feed, plan, refused, said
 from orchestra._base.findings import RefusedError
-from orchestra._preparer.inputs.values import expected_outputs, make_feed
+from orchestra._inputs.values import expected_outputs, make_feed
 
 X = np.arange(8, dtype="float32").reshape(2, 4)
 TEXT = "g (int64[B,S] ids, int64[B,S] attention_mask) => (int64[B,S] y) { y = Mul(ids, attention_mask) }"

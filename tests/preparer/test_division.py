@@ -2,10 +2,10 @@
 
 import pytest
 
+from orchestra._graph.model import read_model
 from orchestra._judge.placement import format_share, judge_placement
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.placement import work
-from orchestra._preparer.placement.division import divide
+from orchestra._placement import work
+from orchestra._placement.division import divide
 from orchestra._result.session import SessionResult
 from orchestra.plugin import CPU_PROVIDER, Node
 from support import write_model

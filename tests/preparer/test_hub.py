@@ -11,9 +11,9 @@ import onnx
 import pytest
 
 FETCH = """
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.model.hub import commit_of
-from orchestra._preparer.model.sources import fetch
+from orchestra._graph.model import read_model
+from orchestra._models.hub import commit_of
+from orchestra._models.sources import fetch
 from orchestra._base.findings import RefusedError
 for source in ("hf:owner/repo/onnx/e.onnx", "hf:owner/repo@v1/onnx/e.onnx"):
     model = read_model(fetch(source))

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from guessing import feed, plan, refused, run
-from orchestra._preparer.inputs.convert import from_numpy, to_numpy, write_data_set
-from orchestra._preparer.inputs.values import expected_outputs, make_feed
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.model.sources import fetch
+from orchestra._data.convert import from_numpy, to_numpy, write_data_set
+from orchestra._graph.model import read_model
+from orchestra._inputs.values import expected_outputs, make_feed
+from orchestra._models.sources import fetch
 from orchestra._protocol import tensors
 
 PAIR = "g (float[A,B] x, float[A,B] z) => (float[A,B] y) { y = Add(x, z) }"

@@ -4,8 +4,8 @@ import onnxruntime
 import pytest
 
 from orchestra._base.findings import RefusedError
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.model.sources import fetch
+from orchestra._graph.model import read_model
+from orchestra._models.sources import fetch
 
 WEIGHTED = "g (float[N,4] x, float[4] w) => (float[N,4] y) <float[4] w = {1,2,3,4}> { y = Mul(x, w) }"
 

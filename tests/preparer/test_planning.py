@@ -5,10 +5,10 @@ import pytest
 from orchestra._base.findings import RefusedError
 from orchestra._base.secrets import Secrets
 from orchestra._config.schema import SessionConfig
+from orchestra._data.convert import write_data_set
 from orchestra._engine.settings import make_candidate
-from orchestra._preparer.inputs.convert import write_data_set
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.plan import plan_session
+from orchestra._graph.model import read_model
+from orchestra._planning.session import plan_session
 from orchestra._protocol.sessions import Described, Opened
 from orchestra._providers.discovery import find_plugin
 from orchestra._providers.provider import load_provider

@@ -3,10 +3,10 @@ import pytest
 
 from orchestra._base.findings import RefusedError
 from orchestra._config.schema import SessionConfig
-from orchestra._preparer.inputs.plan import plan_inputs
-from orchestra._preparer.inputs.values import expected_outputs, make_feed
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.model.sources import fetch
+from orchestra._graph.model import read_model
+from orchestra._inputs.plan import plan_inputs
+from orchestra._inputs.values import expected_outputs, make_feed
+from orchestra._models.sources import fetch
 
 pytestmark = pytest.mark.slow
 

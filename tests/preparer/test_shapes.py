@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from guessing import plan, refused, said, valid_feed
-from orchestra._preparer.inputs.axes import terms
-from orchestra._preparer.model.graph import read_model
+from orchestra._graph.model import read_model
+from orchestra._inputs.axes import terms
 
 STEP = """g (int64[batch,new] ids, float[batch,%s,8] past, int64[batch,%s] seen) => (float[?,?,?] y) {
     x = Gather(table, ids) keys = Concat<axis = 1>(past, x)

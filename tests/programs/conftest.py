@@ -3,9 +3,9 @@ import functools
 import pytest
 
 from orchestra._config.schema import SessionConfig
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.model.sources import fetch
-from orchestra._preparer.programs.plan import draft_program
+from orchestra._graph.model import read_model
+from orchestra._models.sources import fetch
+from orchestra._programs.plan import draft_program
 
 
 @pytest.fixture

@@ -2,15 +2,15 @@ import numpy as np
 import onnx
 import pytest
 
-from orchestra._judge.noise import measure_noise
-from orchestra._judge.outputs import Yardsticks
-from orchestra._judge.steps import judge_steps, judge_tokens, step_errors
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.placement import work
-from orchestra._preparer.reference.outputs import reference_session
-from orchestra._preparer.reference.rounding import EXACT
-from orchestra._preparer.reference.twin import Twin
+from orchestra._graph.model import read_model
+from orchestra._placement import work
 from orchestra._protocol.answers import Tolerance
+from orchestra._reference.noise import measure_noise
+from orchestra._reference.outputs import reference_session
+from orchestra._reference.rounding import EXACT
+from orchestra._reference.twin import Twin
+from orchestra._verify.outputs import Yardsticks
+from orchestra._verify.steps import judge_steps, judge_tokens, step_errors
 from rig import decoders
 from support import write_model
 

@@ -6,7 +6,7 @@ import pytest
 
 import orchestra
 from orchestra._base.findings import RefusedError
-from orchestra._preparer.model import builtin
+from orchestra._models import builtin
 from orchestra._protocol.programs import PROMPT
 from rig import decoders
 from support import write_model

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra._config.programs import StreamConfig
-from orchestra._preparer.programs.chunks import cut
+from orchestra._programs.chunks import cut
 from orchestra._protocol.programs import PROMPT, TOKENS
 from orchestra._result.steps import spans
 from orchestra._runtime.programs import Stage, Stepper, zeros

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from orchestra._preparer.model import builtin
+from orchestra._models import builtin
 
 FAULTS = ("cache ignored", "cache a position out", "cache lost after 100 tokens")
 _HEADER = '<ir_version: 10, opset_import: ["" : 17, "com.microsoft" : 1]> g '

@@ -7,12 +7,12 @@ import numpy as np
 import onnx
 import pytest
 
+from orchestra._graph.model import read_model
 from orchestra._judge.checks import coarsest
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.reference.examiner import Examiner
-from orchestra._preparer.reference.outputs import make_references
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Standard, Tolerance
+from orchestra._reference.outputs import make_references
+from orchestra._verify.verifier import Examiner
 from support import write_model
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from orchestra._preparer.reference.vacuity import vacuous_outputs
 from orchestra._protocol.answers import Tolerance
+from orchestra._verify.uninformative import vacuous_outputs
 
 ONE = np.float32(1)
 SCORES = [{"x": np.float32([[1.0, 0.9995, 0.2, -0.5], [0.1, 0.3, 0.9, -0.8]])}]

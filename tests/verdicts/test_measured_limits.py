@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra._judge.logits import agreement, kl_divergence, top1_matches
-from orchestra._judge.outputs import compare
-from orchestra._preparer.inputs.convert import write_data_set
-from orchestra._preparer.model.graph import read_model
-from orchestra._preparer.reference.rounding import EXACT, Rounding, rounding
-from orchestra._preparer.reference.twin import Twin
+from orchestra._data.convert import write_data_set
+from orchestra._graph.model import read_model
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Tolerance
+from orchestra._reference.rounding import EXACT, Rounding, rounding
+from orchestra._reference.twin import Twin
+from orchestra._verify.logits import agreement, kl_divergence, top1_matches
+from orchestra._verify.outputs import compare
 
 RANDOM = np.random.default_rng(0)
 W1, W2 = (RANDOM.standard_normal((64, 64)).astype("f") / 8 for _ in range(2))

@@ -9,7 +9,7 @@ from orchestra._protocol.channel import Channel
 
 if TYPE_CHECKING:
     from orchestra._config.schema import SessionConfig
-    from orchestra._preparer.model.graph import Model
+    from orchestra._graph.model import Model
 
 
 class Models:
@@ -19,8 +19,8 @@ class Models:
 
     def read(self, source: str) -> Model:
         """Read the file afresh, which `get` does only once."""
-        from orchestra._preparer.model.graph import read_model
-        from orchestra._preparer.model.sources import fetch
+        from orchestra._graph.model import read_model
+        from orchestra._models.sources import fetch
 
         self._channel.phase(f"reading {source}")
         return read_model(fetch(source))

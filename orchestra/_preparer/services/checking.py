@@ -14,7 +14,7 @@ from orchestra._protocol.command import answers
 from orchestra._result.outputs import OutputCheck
 
 if TYPE_CHECKING:
-    from orchestra._preparer.reference.examiner import Examiner
+    from orchestra._verify.verifier import Examiner
 
 
 class Checking(Service):
@@ -24,7 +24,7 @@ class Checking(Service):
 
     @answers(asked.MakeReferences)
     def references(self, command: asked.MakeReferences) -> list[Reference]:
-        from orchestra._preparer.reference.outputs import make_references
+        from orchestra._reference.outputs import make_references
 
         return make_references(
             self._models.get(command.source),
@@ -36,8 +36,8 @@ class Checking(Service):
 
     @answers(asked.CheckOutputs)
     def check(self, command: asked.CheckOutputs) -> dict[str, OutputCheck]:
-        from orchestra._preparer.reference.outputs import check_outputs
         from orchestra._protocol import tensors
+        from orchestra._reference.outputs import check_outputs
 
         return check_outputs(
             tensors.load(command.path), command.reference, command.tolerances, command.precision
@@ -51,7 +51,7 @@ class Checking(Service):
 
     @answers(asked.ConvertInputs)
     def convert_inputs(self, command: asked.ConvertInputs) -> str | None:
-        from orchestra._preparer.reference.conversion import convert_inputs
+        from orchestra._reference.conversion import convert_inputs
 
         standard = command.standard
         return convert_inputs(
@@ -60,14 +60,14 @@ class Checking(Service):
 
     @answers(asked.FindVacuous)
     def find_vacuous(self, command: asked.FindVacuous) -> dict[str, str]:
-        from orchestra._preparer.reference.vacuity import vacuous_outputs
+        from orchestra._verify.uninformative import vacuous_outputs
 
         model, names = self._models.get(command.standard.reference_model), command.standard.tolerances
         return vacuous_outputs(model, names, command.feeds, command.references)
 
     @answers(asked.WriteBolderFeeds)
     def bolder_feeds(self, command: asked.WriteBolderFeeds) -> list[Feed]:
-        from orchestra._preparer.reference.vacuity import bolder_feeds
+        from orchestra._verify.uninformative import bolder_feeds
 
         self._channel.phase("making other inputs")
         model = self._models.get(command.config["model"])
@@ -75,7 +75,7 @@ class Checking(Service):
 
     @answers(asked.SaveEvidence)
     def save_evidence(self, command: asked.SaveEvidence) -> None:
-        from orchestra._preparer.inputs.convert import signature, write_data_set
+        from orchestra._data.convert import signature, write_data_set
         from orchestra._protocol import tensors
 
         model, folder = self._models.get(command.source), Path(command.folder, "test_data_set_0")
@@ -86,13 +86,13 @@ class Checking(Service):
 
     @answers(asked.WriteBlankModel)
     def write_blank_model(self, command: asked.WriteBlankModel) -> None:
-        from orchestra._preparer.conformance import write_blank_model
+        from orchestra._optests.tests import write_blank_model
 
         write_blank_model(command.path)
 
     @answers(asked.PrepareTests)
     def prepare_tests(self, command: asked.PrepareTests) -> None:
-        from orchestra._preparer.conformance import prepare_cases
+        from orchestra._optests.tests import prepare_cases
 
         prepare_cases(
             command.tests, session_config(command.config), command.request, command.opened, self._channel
@@ -100,13 +100,13 @@ class Checking(Service):
 
     @answers(asked.CompareTests)
     def compare_tests(self, command: asked.CompareTests) -> None:
-        from orchestra._preparer.conformance import compare_cases
+        from orchestra._optests.tests import compare_cases
 
         compare_cases(command.comparisons, command.tolerance, self._channel)
 
     def _examiner(self, standard: Standard) -> Examiner:
         """Keep one for each session's name, so that a matrix does not hold a twin for each of its cases."""
-        from orchestra._preparer.reference.examiner import Examiner
+        from orchestra._verify.verifier import Examiner
 
         if (kept := self._examiners.get(standard.session)) is None or kept.standard != standard:
             progress = functools.partial(self._channel.phase, "measuring the model's noise", standard.session)

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 class Locating(Service):
     @answers(asked.Locate)
     def locate(self, command: asked.Locate) -> Step:
-        from orchestra._preparer.locate.bench import Bench
-        from orchestra._preparer.locate.search import advance, search
+        from orchestra._locate.runner import Bench
+        from orchestra._locate.search import advance, search
 
         progress = functools.partial(self._channel.phase, "looking for the node at fault", command.job.name)
         bench = Bench(
@@ -36,13 +36,13 @@ class Locating(Service):
 
     @answers(asked.LocateNext)
     def locate_next(self, command: asked.LocateNext) -> Step:
-        from orchestra._preparer.locate.search import advance
+        from orchestra._locate.search import advance
 
         return advance(self._search, command.error)
 
     @answers(asked.ChartLayers)
     def chart_layers(self, command: asked.ChartLayers) -> list[Layer]:
-        from orchestra._preparer.locate.layers import chart_layers
+        from orchestra._locate.layers import chart_layers
 
         standard = command.standard
         progress = functools.partial(self._channel.phase, "comparing the layers", standard.session)

@@ -54,18 +54,18 @@ class Plugins(Service):
 
     @answers(asked.Examine)
     def examine(self, command: asked.Examine) -> Examined:
-        from orchestra._preparer.contract.pure import examine
+        from orchestra._contract.pure import examine
 
         return examine(command.trial, self._channel)
 
     @answers(asked.OpenAndLeave)
     def open_and_leave(self, command: asked.OpenAndLeave) -> Examined:
-        from orchestra._preparer.contract.release import open_and_leave
+        from orchestra._contract.release import open_and_leave
 
         return open_and_leave(command.trial, self._channel)
 
     @answers(asked.WriteModels)
     def write_models(self, command: asked.WriteModels) -> None:
-        from orchestra._preparer.contract.models import write_models
+        from orchestra._contract.models import write_models
 
         write_models(command.graphs)

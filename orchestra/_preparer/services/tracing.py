@@ -13,13 +13,13 @@ from orchestra._result.outputs import OutputCheck
 from orchestra._result.steps import Continuation
 
 if TYPE_CHECKING:
-    from orchestra._preparer.programs.examiner import TraceExaminer
+    from orchestra._verify.trace_verifier import TraceExaminer
 
 
 class Tracing(Service):
     @functools.cached_property
     def _traces(self) -> TraceExaminer:
-        from orchestra._preparer.programs.examiner import TraceExaminer
+        from orchestra._verify.trace_verifier import TraceExaminer
 
         return TraceExaminer(
             self._models.get, functools.partial(self._channel.phase, "running the reference")

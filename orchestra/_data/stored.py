@@ -1,0 +1,260 @@
+"""One real input, or recorded output, in a file. Nothing is unpickled."""
+
+from __future__ import annotations
+
+import io
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import IO, Any, TypeVar
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from onnx.checker import ValidationError
+
+from orchestra._base.files import require_regular
+from orchestra._base.findings import refusal, suggest
+from orchestra._data import polygraphy, raw
+from orchestra._data.convert import empty_message, from_message, from_numpy, numpy_type, type_name
+from orchestra._graph.model import Model
+from orchestra._graph.walk import all_graphs, all_nodes
+from orchestra._protocol.tensors import ELEMENT_TYPES, Value, from_bytes
+from orchestra.plugin import Tensor
+
+T = TypeVar("T")
+
+_SUFFIXES = (".npy", ".npz", ".pb", ".json", *raw.SUFFIXES)
+_MOST_STRINGS = 1_000_000
+_STRING_BYTES = 256
+"""What each string costs on its way to the worker, beside its text."""
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    KeyError,
+    EOFError,
+    RecursionError,
+    DecodeError,
+    ValidationError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stored:
+    """One value in a file."""
+
+    path: Path
+    key: str
+    """The config key that named the file."""
+    member: str = ""
+    """Its entry in an `.npz` file."""
+    item: int | None = None
+    """Its place along the entry's first axis, when the entry is a list."""
+    content: bytes | None = field(default=None, repr=False)
+    """The `.npy` file, when that was inside the JSON at `path`."""
+    shape: tuple[int, ...] | None = None
+    """None for anything but a tensor."""
+    size_bytes: int = 0
+    repeated: bool = False
+    """Whether the file holds one element, which is repeated to fill `shape`."""
+
+
+def open_file(
+    model: Model,
+    tensor: Tensor,
+    path: Path,
+    shape: tuple[int, ...] | None = None,
+    dims: Mapping[str, int] = MappingProxyType({}),
+) -> Stored:
+    """Check the file that `inputs.NAME.file` names. `shape` and `dims` are for a raw file."""
+    stored = Stored(path=path, key=f"inputs.{tensor.name}.file", shape=shape)
+    if path.suffix.lower() == ".npz":
+        stored = replace(stored, member=_pick(members(path, stored.key), tensor, stored))
+    elif path.suffix.lower() == ".json":
+        with reading(path, stored.key):
+            first, *others = polygraphy.read_feeds(path, stored.key)
+        if others:
+            message = f"{path} holds {len(others) + 1:,} sets of inputs"
+            raise refusal("data_names", message, key=stored.key, hint="Give it as data.")
+        stored = replace(stored, content=_pick(first, tensor, stored))
+    stored = inspect(model, tensor, stored, dims)
+    if shape not in (None, stored.shape):
+        message = f"is {list(shape or ())}, but {path} has the shape {list(stored.shape or ())}"
+        raise refusal(
+            "conflict", message, key=f"inputs.{tensor.name}.shape", hint="Only a raw file needs one."
+        )
+    return stored
+
+
+def _pick(held: Mapping[str, T], tensor: Tensor, stored: Stored) -> T:
+    if tensor.name not in held and len(held) != 1:
+        message = f'{stored.path} has no array named "{tensor.name}"'
+        raise refusal("data_names", message, key=stored.key, hint=suggest(tensor.name, held))
+    return held.get(tensor.name, next(iter(held.values())))
+
+
+def load(model: Model, tensor: Tensor, stored: Stored) -> Value:
+    suffix = stored.path.suffix.lower()
+    with reading(stored.path, stored.key):
+        if suffix in raw.SUFFIXES:
+            return from_bytes(tensor.dtype, stored.shape or (), stored.path.read_bytes())
+        if suffix == ".pb":
+            value = _retype(_read_message(model, tensor, stored), tensor)
+            if stored.repeated and isinstance(value, np.ndarray):
+                value = np.resize(value, stored.shape or ())
+            return from_numpy(value)
+        with _open_array(stored) as file:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+        return from_numpy(_retype(array if stored.item is None else array[stored.item, ...], tensor))
+
+
+def inspect(
+    model: Model, tensor: Tensor, stored: Stored, dims: Mapping[str, int], message: Any = None
+) -> Stored:
+    """Check the type, and note the shape and size. `message` is a `.pb` file's, if it is read already."""
+    suffix = stored.path.suffix.lower()
+    if suffix not in _SUFFIXES:
+        problem = f"cannot read {stored.path}: expected a .npy, .npz, .pb, .json or raw .bin file"
+        raise refusal(
+            "data_format", problem, key=stored.key, hint="Save arrays with numpy.save or numpy.savez."
+        )
+    shape: tuple[int, ...] | None
+    with reading(stored.path, stored.key):
+        size_bytes = stored.path.stat().st_size
+        if suffix in raw.SUFFIXES:
+            shape = raw.raw_shape(stored.path, tensor, stored.key, stored.shape, dims)
+            return replace(stored, shape=shape, size_bytes=size_bytes)
+        if suffix == ".pb":
+            value = _read_message(model, tensor, stored, message)
+            items: Sequence[Any] = value if isinstance(value, list) else [value]
+            dtypes = {item.dtype for item in items if isinstance(item, np.ndarray)}
+            shape = value.shape if isinstance(value, np.ndarray) else None
+            count = sum(item.size for item in items if isinstance(item, np.ndarray))
+        else:
+            shape, dtype = read_header(tensor, stored)
+            shape = shape if stored.item is None else shape[1:]
+            count = math.prod(shape)
+            dtypes, size_bytes = {dtype}, count * dtype.itemsize
+    for dtype in dtypes:
+        if tensor.dtype not in (type_name(dtype), "undefined") and not _holds_bits(dtype, tensor):
+            problem = f'{stored.path} holds {type_name(dtype)} for "{tensor.name}", not {tensor.dtype}'
+            hint = f"Convert it with array.astype({numpy_type(tensor.dtype).name!r})."
+            raise refusal("data_type", problem, key=stored.key, hint="" if tensor.dtype == "string" else hint)
+    if "string" in map(type_name, dtypes):
+        if count > _MOST_STRINGS:
+            problem = f"{stored.path} holds {count:,} strings, and the limit is {_MOST_STRINGS:,}"
+            raise refusal("data_too_large", problem, key=stored.key)
+        size_bytes += count * _STRING_BYTES
+    if suffix == ".pb" and shape == (1,) and tensor.shape != shape and _gives_only_a_type(model, tensor):
+        full = tuple(size for size in tensor.shape or () if isinstance(size, int))
+        return replace(stored, shape=full, size_bytes=size_bytes * math.prod(full), repeated=True)
+    return replace(stored, shape=shape, size_bytes=size_bytes)
+
+
+def _gives_only_a_type(model: Model, tensor: Tensor) -> bool:
+    """Test cases record a single element for such an input, whatever shape the model declares."""
+    if model.proto is None or tensor.role != "input" or not tensor.static:
+        return False
+    read = {value.name for graph in all_graphs(model.proto) for value in graph.output}
+    for node in all_nodes(model.proto):
+        read.update(node.input[:1] if node.op_type == "CastLike" else node.input)
+    return tensor.name not in read
+
+
+def read_header(tensor: Tensor, stored: Stored) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    if tensor.kind != "tensor":
+        message = f'{stored.path} holds an array for "{tensor.name}", but the model has a {tensor.kind}'
+        raise refusal("data_type", message, key=stored.key, hint="Give it as a .pb file.")
+    with _open_array(stored) as file:
+        first_version = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read(file)
+        end = file.tell() + math.prod(shape) * dtype.itemsize
+    if dtype.hasobject:
+        message = f'{stored.path} holds pickled Python objects for "{tensor.name}", which are never loaded'
+        raise refusal(
+            "data_pickled", message, key=stored.key, hint="Save plain numbers, or text with dtype=str."
+        )
+    if (size := _array_bytes(stored)) < end:
+        message = f"{stored.path} is truncated: it has {size:,} of {end:,} bytes"
+        raise refusal("data_unreadable", message, key=stored.key, hint="Save or copy it again.")
+    return shape, dtype
+
+
+def _array_bytes(stored: Stored) -> int:
+    if stored.member:
+        with zipfile.ZipFile(stored.path) as archive:
+            return archive.getinfo(stored.member).file_size
+    return stored.path.stat().st_size if stored.content is None else len(stored.content)
+
+
+def _read_message(model: Model, tensor: Tensor, stored: Stored, message: Any = None) -> Value:
+    if message is None:
+        message = empty_message(model.types[tensor.name])
+        message.ParseFromString(stored.path.read_bytes())
+    return from_message(message, stored.path.parent)
+
+
+def _holds_bits(dtype: np.dtype[Any], tensor: Tensor) -> bool:
+    """numpy saves the types that it lacks as raw bytes, and ONNX's older cases hold bfloat16 as uint16."""
+    element = ELEMENT_TYPES.get(tensor.dtype)
+    if element is None or element.numpy is not None:
+        return False
+    raw = dtype.name.startswith("void") or (dtype.kind == "u" and tensor.dtype == "bfloat16")
+    return raw and dtype.itemsize == numpy_type(tensor.dtype).itemsize
+
+
+def _retype(value: Value, tensor: Tensor) -> Value:
+    if isinstance(value, list):
+        return [_retype(item, tensor) for item in value]
+    if isinstance(value, np.ndarray) and _holds_bits(value.dtype, tensor):
+        return value.astype(value.dtype.newbyteorder("="), order="C").view(numpy_type(tensor.dtype))
+    return value
+
+
+def members(path: Path, key: str) -> dict[str, str]:
+    with reading(path, key), zipfile.ZipFile(path) as archive:
+        return {member.removesuffix(".npy"): member for member in archive.namelist()}
+
+
+@contextmanager
+def _open_array(stored: Stored) -> Iterator[IO[bytes]]:
+    if stored.content is not None:
+        yield io.BytesIO(stored.content)
+    elif stored.member:
+        with zipfile.ZipFile(stored.path) as archive, archive.open(stored.member) as member:
+            yield member
+    else:
+        with stored.path.open("rb") as file:
+            yield file
+
+
+@contextmanager
+def reading(file: Path, key: str) -> Iterator[None]:
+    with explained(file, key):
+        require_regular(file)
+        yield
+
+
+@contextmanager
+def explained(path: Path, key: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        hint = "Paths in a config are relative to the config."
+        raise refusal("data_missing", f"{path} does not exist", key=key, hint=hint) from error
+    except OSError as error:
+        raise refusal("data_unreadable", f"cannot read {path}: {error.strerror or error}", key=key) from error
+    except UnicodeDecodeError as error:
+        message = f"{path} holds a string that is not UTF-8: {error.object[:40]!r}"
+        hint = "ONNX's strings are UTF-8. Decode them from their own encoding, and save them as text."
+        raise refusal("data_unreadable", message, key=key, hint=hint) from error
+    except _DAMAGE as error:
+        message = f"{path} is damaged, or is not a {path.suffix} file: {error}"
+        raise refusal("data_unreadable", message, key=key, hint="Save it again.") from error

@@ -1,0 +1,204 @@
+"""What a model file says of itself."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import onnx
+
+from orchestra._base.findings import refusal
+from orchestra._graph import files
+from orchestra._graph.walk import all_graphs, all_nodes, all_tensors, attribute
+from orchestra._protocol.tensors import ELEMENT_TYPES, TYPE_NAMES
+from orchestra.plugin import ContextNode, ModelInfo, Precision, Tensor
+
+_RANDOM = {
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+}
+_QUANTISED_WORDS = (
+    "Quantize",
+    "QLinear",
+    "Integer",
+    "NBits",
+    "Bnb4",
+    "QGemm",
+    "QAttention",
+    "QOrdered",
+    "QMoE",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    info: ModelInfo
+    proto: onnx.ModelProto | None
+    """Without its external weights. None for a model in ORT's own format."""
+    types: Mapping[str, onnx.TypeProto]
+    """The full type of each input and output."""
+    files: tuple[Path, ...]
+    precision: Precision
+    random_ops: tuple[str, ...] = ()
+
+
+def read_model(path: str | Path) -> Model:
+    path = Path(path).absolute()
+    files.check_file(path)
+    if files.is_ort_format(path):
+        return _read_ort_format(path)
+    proto = files.parse(path)
+    nodes = all_nodes(proto)
+    inputs, outputs = fed_inputs(proto), list(proto.graph.output)
+    operators = Counter(node.op_type for node in nodes)
+    info = ModelInfo(
+        path=str(path),
+        inputs=tuple(_describe(value, "input") for value in inputs),
+        outputs=tuple(_describe(value, "output") for value in outputs),
+        operators=dict(operators),
+        opset=next((entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx")), None),
+        contexts=tuple(_context(node, path) for node in nodes if node.op_type == "EPContext"),
+    )
+    numbers = {tensor.data_type for tensor in all_tensors(proto)}
+    numbers |= {attribute(node, "to") for node in nodes if node.op_type == "Cast"}
+    return Model(
+        info=info,
+        proto=proto,
+        types={value.name: value.type for value in (*outputs, *inputs)},
+        files=(path, *files.weight_files(path, proto)),
+        precision="quantised"
+        if _has_quantised_weights(proto, nodes)
+        else _precision(info, {TYPE_NAMES.get(number, "") for number in numbers}),
+        random_ops=_random_ops(proto, nodes),
+    )
+
+
+def fed_inputs(proto: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """The graph's inputs, less the weights that older exporters list among them."""
+    weights = weight_names(proto)
+    return [value for value in proto.graph.input if value.name not in weights]
+
+
+def weight_names(proto: onnx.ModelProto) -> set[str]:
+    graph = proto.graph
+    return {tensor.name for tensor in graph.initializer} | {s.values.name for s in graph.sparse_initializer}
+
+
+def declared_shape(declared: onnx.TypeProto) -> tuple[int | str | None, ...] | None:
+    tensor = declared.sparse_tensor_type if declared.HasField("sparse_tensor_type") else declared.tensor_type
+    if not tensor.HasField("shape"):
+        return None
+    return tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else _symbol(dim.dim_param)
+        for dim in tensor.shape.dim
+    )
+
+
+def _symbol(name: str) -> str | None:
+    # Some exporters write these for every unknown dimension, so they tie nothing together.
+    return None if name in ("", "?", "None", "-1") else name
+
+
+def _describe(value: onnx.ValueInfoProto, role: Literal["input", "output"]) -> Tensor:
+    optional = value.type.HasField("optional_type")
+    inner = value.type.optional_type.elem_type if optional else value.type
+    kinds: dict[str | None, Literal["tensor", "sequence", "map", "sparse"]] = {
+        "sequence_type": "sequence",
+        "map_type": "map",
+        "sparse_tensor_type": "sparse",
+    }
+    kind = kinds.get(inner.WhichOneof("value"), "tensor")
+    while inner.WhichOneof("value") in ("sequence_type", "map_type"):
+        inner = inner.map_type.value_type if inner.HasField("map_type") else inner.sequence_type.elem_type
+    dtype = TYPE_NAMES.get(inner.tensor_type.elem_type or inner.sparse_tensor_type.elem_type, "undefined")
+    shape = declared_shape(inner)
+    return Tensor(name=value.name, role=role, dtype=dtype, shape=shape, kind=kind, optional=optional)
+
+
+def _context(node: onnx.NodeProto, path: Path) -> ContextNode:
+    def text(name: str) -> str:
+        return str(attribute(node, name, b"").decode(errors="surrogateescape"))
+
+    separate = attribute(node, "embed_mode", 1) == 0 and attribute(node, "main_context", 1) == 1
+    location = text("ep_cache_context") if separate else ""
+    binary = str(path.parent / location) if location else None
+    return ContextNode(source=text("source"), binary=binary)
+
+
+def _has_quantised_weights(proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> bool:
+    fed = {value.name for value in fed_inputs(proto)}
+    return any(node.op_type == "DequantizeLinear" and fed.isdisjoint(node.input[:1]) for node in nodes)
+
+
+def _precision(info: ModelInfo, inner_dtypes: set[str]) -> Precision:
+    dtypes = inner_dtypes | {tensor.dtype for tensor in (*info.inputs, *info.outputs)}
+    if any(word in operator for operator in info.operators for word in _QUANTISED_WORDS):
+        return "quantised"
+    if any(dtype.startswith(("float8", "float4")) for dtype in dtypes):
+        return "quantised"
+    if "bfloat16" in dtypes:
+        return "bf16"
+    return "fp16" if "float16" in dtypes else "fp32"
+
+
+def _random_ops(proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> tuple[str, ...]:
+    found = {node.op_type for node in nodes} & _RANDOM
+    modes = {node.input[2] for node in nodes if node.op_type == "Dropout" and len(node.input) > 2} - {""}
+    if modes:
+        constants = {tensor.name: tensor for graph in all_graphs(proto) for tensor in graph.initializer}
+        constants |= {
+            node.output[0]: attribute(node, "value") for node in nodes if node.op_type == "Constant"
+        }
+        for mode in (constants.get(name) for name in modes):
+            if mode is None or any(mode.raw_data) or any(mode.int32_data):
+                found.add("Dropout")
+    return tuple(sorted(found))
+
+
+def _read_ort_format(path: Path) -> Model:
+    import onnxruntime
+
+    import orchestra._runtime  # noqa: F401 - it turns telemetry off
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    try:
+        session = onnxruntime.InferenceSession(
+            str(path), options, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
+    except Exception as error:  # The runtime's exceptions share no narrower base.
+        message = f"{path} is truncated, or is not a model in ONNX Runtime's format: {error}"
+        raise refusal("model_not_onnx", message, key="model", hint="Convert or download it again.") from error
+    inputs, outputs = (
+        [onnx.helper.make_value_info(arg.name, parse_type(arg.type, arg.shape)) for arg in args]
+        for args in (session.get_inputs(), session.get_outputs())
+    )
+    info = ModelInfo(
+        path=str(path),
+        inputs=tuple(_describe(value, "input") for value in inputs),
+        outputs=tuple(_describe(value, "output") for value in outputs),
+    )
+    types = {value.name: value.type for value in (*outputs, *inputs)}
+    return Model(info=info, proto=None, types=types, files=(path,), precision=_precision(info, set()))
+
+
+def parse_type(text: str, shape: Sequence[Any] | None) -> onnx.TypeProto:
+    """Read the runtime's spelling of a type, such as `seq(map(int64,tensor(float)))`."""
+    kind, _, inner = text.removesuffix(")").partition("(")
+    if kind == "seq":
+        return onnx.helper.make_sequence_type_proto(parse_type(inner, None))
+    if kind == "optional":
+        return onnx.helper.make_optional_type_proto(parse_type(inner, shape))
+    if kind == "map":
+        key, _, value = inner.partition(",")
+        return onnx.helper.make_map_type_proto(ELEMENT_TYPES[key].number, parse_type(value.strip(), ()))
+    element = ELEMENT_TYPES.get((inner or kind).lower())
+    return onnx.helper.make_tensor_type_proto(element.number if element else 0, shape)

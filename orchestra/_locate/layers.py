@@ -1,0 +1,152 @@
+"""Following a conversion's error through the model, by the tensors that it shares with the original."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from orchestra._base.findings import refusal
+from orchestra._data.convert import to_numpy
+from orchestra._graph.model import Model
+from orchestra._graph.wiring import MOVES, is_heavy, reads, sorted_nodes, varying
+from orchestra._protocol import tensors
+from orchestra._protocol.answers import Feed
+from orchestra._reference.conversion import convert_inputs
+from orchestra._reference.estimates import Arrays, is_numeric
+from orchestra._reference.noise import is_whole, layout, live_sample
+from orchestra._reference.outputs import reference_session
+from orchestra._result.outputs import Layer
+from orchestra._runtime.values import error_text, run_unbound
+from orchestra._verify.distance import distance
+from orchestra._verify.meanings import Meanings
+from orchestra.plugin import Tensor
+
+_MOST_FEEDS = 8
+_MOST_DB = 140.0  # About fp32's own rounding. It stands for no error at all.
+_FOLDED = ("Relu", "Clip")
+
+
+def chart_layers(
+    model: Model,
+    original: Model,
+    feeds: Sequence[Feed],
+    custom_ops: str | None,
+    on_progress: Callable[[], object],
+) -> list[Layer]:
+    """Run both models on the CPU provider, and give the signal-to-noise ratio after each layer."""
+    if model.proto is None or original.proto is None or model.info.contexts or original.info.contexts:
+        raise refusal("no_layers", "a compiled or .ort model does not show its layers")
+    nodes, converted = sorted_nodes(original.proto.graph), onnx.ModelProto()
+    converted.CopyFrom(model.proto)
+    pairs, meanings = _pairs(original, nodes, converted.graph), Meanings(original)
+    powers: dict[str, list[tuple[float, float]]] = {}
+    try:
+        on_progress()
+        own = _exposing(converted, model, pairs.values(), custom_ops)
+        other = _exposing(original.proto, original, pairs, custom_ops)
+        for feed in feeds[:_MOST_FEEDS]:
+            on_progress()
+            inputs = tensors.load(convert_inputs(feed.path, model, original) or feed.path)
+            actual, expected = own(tensors.load(feed.path)), other(inputs)
+            for name, partner in pairs.items():
+                got, want = actual[partner], expected[name]
+                if _are_floats(got, want) and got.shape == want.shape and want.size > 1:
+                    shown = meanings.shown(
+                        Tensor(name=name, role="output", dtype="float", shape=None), want.shape, inputs
+                    )
+                    powers.setdefault(name, []).append(_powers(got, want, shown))
+    except Exception as error:  # The runtime's exceptions share no narrower base.
+        raise refusal("no_layers", f"the CPU provider cannot show the layers: {error_text(error)}") from None
+    sums = {name: np.sum(each, axis=0) for name, each in powers.items()}
+    return _layers(nodes, {name: float(error / signal) for name, (signal, error) in sums.items() if signal})
+
+
+def _are_floats(*arrays: Any) -> bool:
+    return all(is_numeric(array) and not is_whole(array.dtype) for array in arrays)
+
+
+def _powers(got: Any, want: Any, shown: Any) -> tuple[float, float]:
+    found = distance(got, want, np.abs, math.inf, shown=shown, fill_below=layout(want, shown).fill_below)
+    values = live_sample(want, shown)
+    return float(values.var()) if values.size else 0.0, found.rms(found.errors) ** 2
+
+
+def _pairs(original: Model, nodes: list[onnx.NodeProto], graph: onnx.GraphProto) -> dict[str, str]:
+    """Give the original's tensors that are worth charting, each with what stands for it in `graph`.
+
+    Quantisers keep names. A tensor is taken after its quantisation, and `graph` gains the nodes to undo that.
+    """
+    assert original.proto is not None
+    made = {name for node in graph.node for name in node.output}
+    weights = {tensor.name for tensor in graph.initializer}
+    quantised = {n.output[0]: n.input[0] for n in graph.node if n.op_type == "QuantizeLinear"}
+    restored = {
+        quantised[node.input[0]]: node.output[0]
+        for node in graph.node
+        if node.op_type == "DequantizeLinear" and node.input[0] in quantised
+    }
+    inputs = [tensor.name for tensor in original.info.inputs]
+    live, outputs = varying(original.proto.graph, set(inputs)), {t.name for t in original.info.outputs}
+    pairs = {name: restored[name] for name in inputs if name in restored}
+    has_heavy = any(map(is_heavy, nodes))
+    for node in nodes:
+        for name in live.intersection(node.output):
+            steps = [f"{name}_{part}" for part in ("quantized", "scale", "zero_point")]
+            if name not in made and steps[0] in made and weights.issuperset(steps[1:]):
+                restored[name] = f"{name}_restored_for_chart"
+                graph.node.append(onnx.helper.make_node("DequantizeLinear", steps, [restored[name]]))
+            if name in restored and (node.op_type not in MOVES or name in outputs):
+                pairs[name] = restored[name]
+            elif name in made and (is_heavy(node) or name in outputs or not has_heavy):
+                pairs[name] = name
+    return pairs
+
+
+def _exposing(
+    proto: onnx.ModelProto, model: Model, names: Iterable[str], custom_ops: str | None
+) -> Callable[[dict[str, tensors.Value]], Arrays]:
+    given = {value.name for value in proto.graph.output}
+    more = onnx.GraphProto(
+        output=[onnx.ValueInfoProto(name=n) for n in dict.fromkeys(names) if n not in given]
+    )
+    # Messages that follow each other are merged, which spares a copy of the weights.
+    data = proto.SerializeToString() + onnx.ModelProto(graph=more).SerializeToString()
+    session = reference_session(data, custom_ops, Path(model.info.path).parent)
+    return lambda inputs: {name: to_numpy(value) for name, value in run_unbound(session, inputs).items()}
+
+
+def _layers(nodes: list[onnx.NodeProto], ratios: dict[str, float]) -> list[Layer]:
+    """`ratios` are of the error's power to the signal's."""
+    makers = {name: node for node in nodes for name in node.output}
+    layers = [
+        Layer(node=name, operator="input", tensor=name, snr_db=_db(ratio), snr_before_db=_MOST_DB)
+        for name, ratio in ratios.items()
+        if name not in makers
+    ]
+    carried = dict(ratios)
+    for node in nodes:
+        before = max((carried.get(name, 0.0) for name in reads(node)), default=0.0)
+        for name in node.output:
+            carried.setdefault(name, 0.0 if node.op_type == "Shape" else before)
+            if name in ratios:
+                folded = node.op_type in _FOLDED and node.input[0] not in ratios
+                owner = makers.get(node.input[0], node) if folded else node
+                layers.append(
+                    Layer(
+                        node=owner.name or owner.output[0],
+                        operator=owner.op_type,
+                        tensor=name,
+                        snr_db=_db(ratios[name]),
+                        snr_before_db=_db(before),
+                    )
+                )
+    return layers
+
+
+def _db(ratio: float) -> float:
+    return min(_MOST_DB, -10 * math.log10(ratio)) if ratio > 0 else _MOST_DB

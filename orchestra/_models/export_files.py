@@ -1,0 +1,94 @@
+"""What exporters write beside a language model: its settings, its tokenizer and its other models."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from orchestra._base.findings import refusal
+from orchestra._graph.model import Model
+from orchestra._models import hub
+
+TOKENIZER = "tokenizer.json"
+_MOST_BYTES = 1 << 22
+_CONTEXT_KEYS = ("max_target_positions", "max_position_embeddings", "n_positions")
+
+
+class Beside:
+    """`source` is the `model` key, and `model` what it names."""
+
+    def __init__(self, source: str, model: Model) -> None:
+        self._source, self._path = source, Path(model.info.path)
+
+    def find(self, name: str) -> Path | None:
+        """Look beside the model and, since repositories keep models in `onnx/`, above such a folder."""
+        if self._source.startswith("hf:"):
+            return hub.fetch_beside(self._source, self._path, name)
+        folder = self._path.parent
+        folders = [folder, folder.parent] if folder.name == "onnx" else [folder]
+        return next((each / name for each in folders if (each / name).is_file()), None)
+
+    def sibling(self, stem: str) -> str | None:
+        """Name a model of the same variant: `decoder_model_merged_int8` has `encoder_model_int8`."""
+        name, replaced = re.subn("^decoder_(model_merged|with_past_model)", stem, self._path.name)
+        if not (replaced and (path := self.find(name))):
+            return None
+        return f"{self._source.rpartition('/')[0]}/{name}" if self._source.startswith("hf:") else str(path)
+
+    def context_length(self) -> tuple[int, str] | None:
+        """Give the most tokens that a sequence may have, and where that is said."""
+        table = self._settings
+        key = next((key for key in _CONTEXT_KEYS if _is_id(table.get(key)) and table[key]), None)
+        return (table[key], f"{key} in config.json") if key else None
+
+    def start_tokens(self) -> list[int] | None:
+        """Give what an encoder's decoder starts from. Whisper's go on to name the language and the task."""
+        first, forced = map(self._settings.get, ("decoder_start_token_id", "forced_decoder_ids"))
+        pairs = [pair for pair in forced if isinstance(pair, list)] if isinstance(forced, list) else []
+        tokens: list[Any] = [first, *(pair[-1] for pair in pairs if pair)]
+        return list(filter(_is_id, tokens)) if _is_id(first) else None
+
+    @functools.cached_property
+    def _settings(self) -> dict[str, Any]:
+        if (path := self.find("config.json")) is None:
+            return {}
+        try:
+            if path.stat().st_size > _MOST_BYTES:
+                raise ValueError(f"it is over the limit of {_MOST_BYTES:,} bytes")
+            table = json.loads(path.read_bytes())
+        except (OSError, ValueError, RecursionError) as error:
+            hint = "It gives the model's context length. Export it again, or move it away."
+            raise refusal("model_config", f"cannot read {path}: {error}", key="model", hint=hint) from error
+        return table if isinstance(table, dict) else {}
+
+    def tokenizer(self) -> Any:
+        key, instead = "generate.prompt", "Or give a list of token ids, or generate.prompt_tokens."
+        if (path := self.find(TOKENIZER)) is None:
+            message = f"a prompt in words needs a {TOKENIZER} beside the model, and there is none"
+            raise refusal(
+                "no_tokenizer", message, key=key, hint=f"Copy it from the model's source. {instead}"
+            )
+        try:
+            return _read_tokenizer(path)
+        except ImportError:
+            message = "a prompt in words needs the tokenizers package"
+            hint = f'pip install "orchestra-ort[text]". {instead}'
+            raise refusal("no_tokenizer", message, key=key, hint=hint) from None
+        except Exception as error:  # The library raises nothing narrower.
+            raise refusal("no_tokenizer", f"cannot read {path}: {error}", key=key, hint=instead) from None
+
+
+def _is_id(value: object) -> bool:
+    return type(value) is int and value >= 0
+
+
+@functools.cache
+def _read_tokenizer(path: Path) -> Any:
+    from tokenizers import Tokenizer
+
+    found = Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
+    found.padding = found.truncation = None
+    return found.compile()

@@ -1,0 +1,1 @@
+"""Operator tests: planning them and comparing their outputs."""

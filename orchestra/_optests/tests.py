@@ -1,0 +1,118 @@
+"""Planning test cases and comparing their outputs, several to a command."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+
+from orchestra._base.codec import encode
+from orchestra._base.findings import RefusedError
+from orchestra._config.schema import SessionConfig
+from orchestra._graph.model import Model, read_model
+from orchestra._inputs.feeds import write_feeds
+from orchestra._judge.checks import combine
+from orchestra._planning.session import plan_session
+from orchestra._protocol import tensors
+from orchestra._protocol.answers import Feed, Reference, Tolerance
+from orchestra._protocol.channel import Channel
+from orchestra._protocol.conformance import CaseFiles, CaseJob, Comparison, Prepared
+from orchestra._protocol.sessions import Opened, OpenRequest
+from orchestra._reference.outputs import check_outputs, make_references
+from orchestra._result.outputs import OutputCheck
+
+_READING = "reading the test case"
+_BLANK = (
+    '<ir_version: 8, opset_import: ["" : 17]> blank () => (float y) { y = Constant<value_float = 0.0>() }'
+)
+
+
+def write_blank_model(path: str) -> None:
+    """A model to choose the provider with: whatever is refused for it is refused for every case."""
+    Path(path).write_bytes(onnx.parser.parse_model(_BLANK).SerializeToString())
+
+
+def prepare_cases(
+    cases: Mapping[str, CaseFiles],
+    config: SessionConfig,
+    request: OpenRequest,
+    opened: Opened,
+    channel: Channel,
+) -> None:
+    """`cases` are keyed by the start of the paths of their tensor files."""
+    channel.phase(_READING)
+    for start, files in cases.items():
+        own = config.model_copy(update={"model": files.model, "data": list(files.data)})
+        channel.item(_prepare(own, request, opened, Path(start), channel))
+
+
+def _prepare(
+    config: SessionConfig, request: OpenRequest, opened: Opened, start: Path, channel: Channel
+) -> Prepared:
+    operators: tuple[str, ...] = ()
+    try:
+        model = read_model(config.model)
+        operators = tuple(sorted(model.info.operators))
+        planned = plan_session(model, config, request, opened)
+        if gaps := [finding for finding in planned.findings if finding.code == "data_incomplete"]:
+            raise RefusedError(*(replace(finding, severity="error") for finding in gaps))
+        feeds = write_feeds(model, config, planned.plan.translation, 0, start.parent, f"{start.name}-")
+    except RefusedError as error:
+        return Prepared(findings=error.findings, operators=operators)
+    references = _references(model, feeds.timed, request.settings.name, channel)
+    if model.random_ops or not all(reference.recorded for reference in references):
+        channel.phase(_READING)
+    job = CaseJob(model=planned.plan.model, translation=planned.plan.translation, feeds=feeds)
+    return Prepared(
+        job=json.dumps(encode(job)),
+        translation=job.translation,
+        findings=planned.findings,
+        operators=operators,
+        references=tuple(references),
+        precision=planned.precision,
+    )
+
+
+def _references(model: Model, feeds: tuple[Feed, ...], session: str, channel: Channel) -> list[Reference]:
+    if not model.random_ops:
+        return make_references(model, feeds, session, channel)
+    drawn = make_references(model, tuple(replace(feed, recorded=None) for feed in feeds), session, channel)
+    return [_unless_random(model, *pair) for pair in zip(feeds, drawn, strict=True)]
+
+
+def _unless_random(model: Model, feed: Feed, drawn: Reference) -> Reference:
+    """A random model's recorded output counts only if the reference gives it too, twice running.
+
+    Two draws of a few bits often agree by chance, so agreeing with itself is not enough.
+    """
+    if feed.recorded is None:
+        return drawn
+    recorded = Reference(path=feed.recorded, recorded=tuple(tensors.load(feed.recorded)))
+    checks = check_outputs(tensors.load(drawn.path), recorded, {}, "fp32") if drawn.path else {}
+    repeated = {name for name, check in checks.items() if check.verdict == "pass"} - set(drawn.unstable)
+    return replace(
+        recorded,
+        unstable=tuple(name for name in recorded.recorded if name not in repeated),
+        reason=f"the model is random (it has {', '.join(model.random_ops)}), and the recording is one draw",
+    )
+
+
+def compare_cases(comparisons: Iterable[Comparison], tolerance: Tolerance, channel: Channel) -> None:
+    channel.phase("comparing outputs")
+    for comparison in comparisons:
+        channel.item(_compare(comparison, tolerance))
+
+
+def _compare(comparison: Comparison, tolerance: Tolerance) -> dict[str, OutputCheck]:
+    found: dict[str, list[OutputCheck]] = {}
+    for answer in comparison.answers:
+        actual, reference = tensors.load(answer.path), comparison.references[answer.feed]
+        checks = check_outputs(actual, reference, dict.fromkeys(actual, tolerance), comparison.precision)
+        for name, check in checks.items():
+            if check.verdict == "fail" and len(comparison.references) > 1:
+                check.reason += f" (data set {answer.feed + 1} of {len(comparison.references)})"
+            found.setdefault(name, []).append(check)
+    return {name: combine(checks) for name, checks in found.items()}

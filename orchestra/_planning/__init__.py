@@ -1,0 +1,1 @@
+"""From a plugin's pure hooks to a session's plan."""

@@ -1,0 +1,173 @@
+"""Planning a session whose requests have several steps."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from orchestra._base.findings import RefusedError, errors, refusal, under
+from orchestra._base.machine import memory_limit_bytes
+from orchestra._base.units import format_size
+from orchestra._config.programs import GenerateConfig
+from orchestra._config.schema import SessionConfig
+from orchestra._config.verification import selects
+from orchestra._graph.model import Model
+from orchestra._judge.checks import coarsest
+from orchestra._planning.session import plan_session
+from orchestra._programs.drafts import Draft
+from orchestra._programs.generation import Bounds, draft_generation
+from orchestra._programs.stream import draft_stream
+from orchestra._protocol import tensors
+from orchestra._protocol.answers import Feed, Feeds
+from orchestra._protocol.programs import Program, part_session
+from orchestra._protocol.sessions import Opened, OpenRequest, Planned
+from orchestra._providers.provider import load_provider
+from orchestra._result.session import TensorResult
+from orchestra.plugin import Finding, Memory, Plan
+
+Reader = Callable[[str], Model]
+
+_SEEDS = 1 << 64
+_MOST_FEEDS = 256
+_TRACE_COPIES = 4  # The reference's logits and the provider's, with room to compare them.
+
+
+def draft_program(read: Reader, config: SessionConfig, bounds: Bounds) -> Draft:
+    if config.generate:
+        return draft_generation(read, config, bounds)
+    return draft_stream(read(config.model), config, bounds)
+
+
+def plan_program(read: Reader, config: SessionConfig, request: OpenRequest, opened: Opened) -> Planned:
+    """Each model goes through the plugin's hooks as a plain session's does, with the shapes of its calls."""
+    plain = config.model_copy(update={"verify": None, "inputs": {}})
+    planned = plan_session(
+        read(config.model),
+        config.model_copy(update={"verify": config.checks.model_copy(update={"samples": None})}),
+        request,
+        opened,
+        lambda _model, _config, bounds: draft_program(read, config, bounds).inputs(""),
+    )
+    draft = draft_program(read, config, planned.plan.translation.input_shapes)
+    _check_limits(draft, config, planned.plan)
+    parts = {}
+    for part in filter(None, draft.models):
+        try:
+            inputs = draft.inputs(part)
+            named = replace(
+                request, settings=replace(request.settings, name=part_session(request.settings.name, part))
+            )
+            parts[part] = plan_session(draft.models[part], plain, named, opened, lambda *_, own=inputs: own)
+        except RefusedError as error:
+            raise RefusedError(*under(f"generate.{part}", error.findings)) from None
+    unjudged = _unjudged_outputs(draft, config)
+    every = [planned, *parts.values()]
+    memory, notes = _state_memory(config, request, planned.plan)
+    return replace(
+        planned,
+        findings=(
+            *dict.fromkeys(f for each in every for f in each.findings),
+            *draft.findings,
+            *notes,
+            *unjudged,
+        ),
+        model_files=tuple(file for each in every for file in each.model_files),
+        precision=coarsest(*(each.precision for each in every)),
+        tensors={
+            name: _as_bound(name, each, draft.program, memory) for name, each in planned.tensors.items()
+        },
+        program=replace(draft.program, state_memory=memory),
+        parts=parts,
+        generation=draft.generation,
+        stream=draft.stream,
+    )
+
+
+def _state_memory(config: SessionConfig, request: OpenRequest, plan: Plan) -> tuple[Memory, list[Finding]]:
+    """A cache stays on the device whatever `memory` says, since no application would copy it out."""
+    provider, asked = load_provider(request.plugin), config.generate
+
+    def problems(memory: Memory) -> list[Finding]:
+        return errors(provider.validate(replace(plan.settings, memory=memory), plan.model, plan.host))
+
+    if isinstance(asked, GenerateConfig) and asked.cache_memory:
+        if found := problems(asked.cache_memory):
+            raise RefusedError(*(replace(finding, key="generate.cache_memory") for finding in found))
+        memory = asked.cache_memory
+    else:
+        memory = "device" if asked and config.memory == "host" and not problems("device") else config.memory
+    message = (
+        "applies only to what is carried from step to step; the other inputs and outputs are on the host"
+    )
+    note = Finding(code="memory_unused", severity="info", key="memory", message=message)
+    return memory, [] if config.memory == "host" else [note]
+
+
+def _as_bound(name: str, tensor: TensorResult, program: Program, memory: Memory) -> TensorResult:
+    """Only a shared cache has a buffer of its own."""
+    state = next((s for own, s in program.states.items() if name in (own, s.name)), None)
+    stays = state is not None and state.update != "appended"
+    return replace(
+        tensor, memory=memory if stays else "host", preallocated=bool(state and state.update == "shared")
+    )
+
+
+def _unjudged_outputs(draft: Draft, config: SessionConfig) -> list[Finding]:
+    answers, checks = draft.program.answers, config.checks
+    if all(map(checks.leaves_out, answers)):
+        message = f"leaves out all that {draft.program.kind} judges: {', '.join(answers)}"
+        raise refusal("nothing_to_verify", message, key="verify.outputs", hint="Or set verify = false.")
+    message = "selects only what is carried from step to step, which is judged by its effect on the answers"
+    return [
+        Finding(code="not_used", severity="warning", key=f"verify.outputs.{pattern}", message=message)
+        for pattern, limits in checks.outputs.items()
+        if limits is not False and not any(selects(pattern, name) for name in answers)
+    ]
+
+
+def _check_limits(draft: Draft, config: SessionConfig, plan: Plan) -> None:
+    program = draft.program
+    if plan.translation.replays_buffers:
+        message = "a captured graph replays one set of buffers, and each step binds others"
+        raise refusal("replayed_buffers", message, key=program.kind)
+    if key := plan.translation.keeps_state:
+        message = (
+            f"makes the provider keep one cache of its own, which {program.kind} can neither bind nor check"
+        )
+        raise refusal("state_kept", message, key=key, hint="Remove it. The cache is then bound at each step.")
+    if config.compile and (route := plan.translation.compile) and route.needs_request:
+        message = f"this provider compiles for single requests, which {program.kind} does not send"
+        hint = (
+            "Compile with a config of one step that gives the range of shapes, and name the result in model."
+        )
+        raise refusal("nothing_compiled", message, key="compile", hint=hint)
+    if (count := len(draft.labels) * (config.checks.samples or 1)) > _MOST_FEEDS:
+        message = f"this makes {count:,} sets of inputs, and the limit with {program.kind} is {_MOST_FEEDS}"
+        raise refusal("too_many_feeds", message, key=program.kind)
+    shapes = plan.model.feeds[-1]
+    needed = sum(tensors.size_bytes(s.dtype, shapes[name]) for name, s in program.states.items())
+    logits = next(t.shape for t in plan.model.outputs if t.name == program.answers[0])
+    if draft.generation and config.verify is not False and logits and isinstance(logits[-1], int):
+        needed += _TRACE_COPIES * tensors.size_bytes(
+            "float", (program.steps, draft.generation.batch, logits[-1])
+        )
+    if needed * config.concurrency > memory_limit_bytes() // 2:
+        message = (
+            f"the caches and checked answers of {config.concurrency} lane(s) take "
+            f"{format_size(needed * config.concurrency)}, over half of this machine's memory"
+        )
+        raise refusal("too_large", message, key=program.kind, hint="Use fewer tokens, steps or lanes.")
+
+
+def write_program_feeds(draft: Draft, config: SessionConfig, seed: int, folder: Path) -> Feeds:
+    """Every step has other inputs than the one before, so one sample is enough to show a stale answer."""
+    folder.mkdir(parents=True, exist_ok=True)
+    feeds: list[Feed] = []
+    samples = range(config.checks.samples or 1 if draft.synthetic else 1)
+    for sample, (place, label) in itertools.product(samples, enumerate(draft.labels)):
+        path = folder / f"timed-{len(feeds)}"
+        tensors.save(path, draft.make_feed(place, seed + sample * _SEEDS))
+        feeds.append(Feed(label=label, path=str(path), sample=sample))
+    return Feeds(timed=tuple(feeds))

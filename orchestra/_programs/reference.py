@@ -1,0 +1,115 @@
+"""Running a program on the CPU provider: as the reference, with its state lost, or as its twin."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+from numpy.typing import NDArray
+
+from orchestra._graph.model import Model
+from orchestra._protocol import tensors
+from orchestra._protocol.answers import Feed, Reference
+from orchestra._protocol.programs import PROMPT, Call, Program, Source
+from orchestra._protocol.traces import Runnable
+from orchestra._reference.outputs import reference_session
+from orchestra._runtime.programs import Stage, Step, Stepper, stack
+from orchestra._runtime.values import error_text, read_host_value
+
+Sessions = Mapping[str, Any]
+
+_NO_KERNEL = "NOT_IMPLEMENTED"
+_FEW_STEPS = 8
+
+
+def reference_sessions(runnable: Runnable, read: Callable[[str], Model]) -> Sessions:
+    models = {part: read(source) for part, source in runnable.models.items()}
+    if any(model.info.contexts for model in models.values()):
+        raise ValueError("a compiled model runs only on the provider that compiled it")
+    return {part: reference_session(model.info.path, runnable.custom_ops) for part, model in models.items()}
+
+
+@contextlib.contextmanager
+def _stepper(program: Program, sessions: Sessions) -> Iterator[Stepper]:
+    """The cache grows here even where the provider shares a buffer, so the sharing is checked too."""
+    stages = {part: Stage(session=each, run_options=ort.RunOptions()) for part, each in sessions.items()}
+    with contextlib.closing(Stepper(program.unshared(), stages, {})) as stepper:
+        yield stepper
+
+
+def make_traces(
+    runnable: Runnable,
+    read: Callable[[str], Model],
+    feeds: tuple[Feed, ...],
+    on_progress: Callable[[], object],
+) -> list[Reference]:
+    references, sessions, program = [], None, runnable.program
+    random = sorted({name for source in runnable.models.values() for name in read(source).random_ops})
+    for feed in feeds:
+        try:
+            on_progress()
+            sessions = sessions or reference_sessions(runnable, read)
+            with _stepper(program, sessions) as stepper:
+                traced = stepper.trace(tensors.load(feed.path), None, read_host_value)
+        except Exception as error:  # The runtime's exceptions share no narrower base.
+            reason = f"the reference failed on the CPU provider: {error_text(error)}"
+            references.append(
+                Reference(reason=reason, rejected=bool(sessions) and _NO_KERNEL not in str(error))
+            )
+            continue
+        tensors.save(path := f"{feed.path}.reference", traced)
+        reason = f"the model is random (it has {', '.join(random)})" if random else ""
+        references.append(Reference(path=path, unstable=program.answers if random else (), reason=reason))
+    return references
+
+
+def forgetful_trace(
+    program: Program, sessions: Sessions, feed: Mapping[str, Any], forced: NDArray[Any] | None
+) -> Step:
+    """Give the answers of a provider that loses the state after every step. A few tokens show that."""
+    steps = min(program.steps, _FEW_STEPS) if program.kind == "generate" else program.steps
+    with _stepper(replace(program, steps=steps), sessions) as stepper:
+
+        def forgetting() -> Iterator[Step]:
+            for step in stepper.steps(feed, forced):
+                yield step
+                for source in program.states.values():
+                    value = stepper.carried[source.name]
+                    ctypes.memset(value.data_ptr(), 0, tensors.size_bytes(source.dtype, tuple(value.shape())))
+
+        return stack(forgetting(), steps)
+
+
+def twin_trace(
+    program: Program,
+    sessions: Sessions,
+    settings: Mapping[str, Any],
+    feed: Mapping[str, Any],
+    forced: NDArray[Any] | None,
+) -> Step:
+    """Run twins, which take `settings` at every call. A generation may give only its first steps."""
+
+    def extended(call: Call) -> Call:
+        added = {name: Source(role="fed", dtype="float", name=name) for name in settings}
+        return replace(call, inputs=call.inputs | added)
+
+    encoder = extended(program.encoder) if program.encoder else None
+    program = replace(program, encoder=encoder, first=extended(program.first), later=extended(program.later))
+    feed = {**feed, **settings}
+    if forced is not None:
+        # A twin rounds all its weights at each call, so the forced tokens go in as one long prompt.
+        if program.width is None and not program.capacity:
+            prompt = np.concatenate([feed[PROMPT], forced[:-1].T], axis=1)
+            with _stepper(replace(program, steps=1), sessions) as stepper:
+                next(stepper.steps({**feed, PROMPT: prompt}))
+                logits = stepper.carried[program.answers[0]].numpy()
+            if logits.ndim == 3 and logits.shape[1] == prompt.shape[1]:
+                return {program.answers[0]: logits[:, -len(forced) :].swapaxes(0, 1).copy()}
+        program = replace(program, steps=min(len(forced), _FEW_STEPS))
+    with _stepper(program, sessions) as stepper:
+        return stack(stepper.steps(feed, forced), program.steps)

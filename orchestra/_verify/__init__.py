@@ -1,0 +1,1 @@
+"""Judging a provider's answers against the reference."""

@@ -1,0 +1,256 @@
+"""Comparing one output with its reference."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestra._judge.checks import combine
+from orchestra._protocol.answers import Tolerance
+from orchestra._reference.noise import Layout, Noise, assumed_noise, is_whole, layout, noise_at, sample, wide
+from orchestra._result.outputs import OutputCheck
+from orchestra._verify.distance import Distance, distance
+from orchestra._verify.tolerances import given_limits
+from orchestra.plugin import Precision
+
+MOST_NOISES = 8.0
+"""How many times the model's noise an error may be. Most right answers stay under three."""
+_MOST_TAILS = 3.0  # How much further than the twin's worst element one of the answer's may stand out.
+_MOST_SIGNAL = 0.5  # Right answers stay under 0.3 of the signal, and another input's is at 1.4.
+# An error past that share of the signal is wrong from here on, and undecided below. Right answers from
+# quantised models, the only ones that come near that share, stay under 2.
+_NOISES_PAST_SIGNAL = 3.0
+_MOST_GAIN = 0.1
+_GAIN_ELEMENTS = 16
+_MEAN_TO_RMS = math.sqrt(math.pi / 2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Yardsticks:
+    """What is known of the model, beyond its answer to one input."""
+
+    noise: Noise | None = None
+    """None assumes what is typical of the precision."""
+    others: Sequence[NDArray[Any]] = ()
+    """The reference's answers to other inputs of the same shape, or their samples. They give the signal."""
+    shown: NDArray[np.bool_] | None = None
+    """True at the elements that count, in the output's shape."""
+    converted: bool = False
+    """Whether the answer comes from a conversion of the reference's model, which noise does not excuse."""
+
+
+def compare(
+    actual: Any,
+    expected: Any,
+    tolerance: Tolerance,
+    precision: Precision,
+    *,
+    recorded: bool = False,
+    yardsticks: Yardsticks = Yardsticks(),
+) -> OutputCheck:
+    """Judge by the limits that the user set, or those for recorded outputs, or else by noise and signal."""
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        if actual.keys() != expected.keys():
+            return _differs(f"its keys are {list(actual)[:8]}, not {list(expected)[:8]}")
+        actual, expected = np.array([actual[key] for key in expected]), np.array(list(expected.values()))
+    if type(actual) is not type(expected):
+        return _differs(f"it is {_kind(actual)}, not {_kind(expected)}")
+    if expected is None:
+        return OutputCheck(verdict="pass")
+    if isinstance(expected, list):
+        if len(actual) != len(expected):
+            return _differs(f"it has {len(actual)} items, not {len(expected)}")
+        pairs = zip(actual, expected, strict=True)
+        return combine(
+            compare(
+                a, e, tolerance, precision, recorded=recorded, yardsticks=Yardsticks(noise=yardsticks.noise)
+            )
+            for a, e in pairs
+        )
+    if actual.shape != expected.shape:
+        return _differs(f"its shape is {list(actual.shape)}, not {list(expected.shape)}")
+    if expected.dtype.kind in "OU" or actual.dtype.kind in "OU":
+        return _compare_text(actual, expected)
+    if limits := given_limits(expected, tolerance, precision, recorded):
+        return _by_limits(actual, expected, limits, recorded, yardsticks.shown)
+    return _by_noise(actual, expected, yardsticks.noise or assumed_noise(precision), yardsticks)
+
+
+def _differs(reason: str) -> OutputCheck:
+    return OutputCheck(verdict="fail", reason=reason)
+
+
+def _kind(value: Any) -> str:
+    return {type(None): "empty", list: "a sequence", dict: "a map"}.get(type(value), "a tensor")
+
+
+def _index(flat: int, shape: tuple[int, ...]) -> list[int]:
+    return [int(position) for position in np.unravel_index(flat, shape)]
+
+
+def _compare_text(actual: NDArray[Any], expected: NDArray[Any]) -> OutputCheck:
+    wrong = np.flatnonzero(actual.astype(object) != expected.astype(object))
+    if not wrong.size:
+        return OutputCheck(verdict="pass")
+    index = _index(wrong[0], expected.shape)
+    return OutputCheck(
+        verdict="fail",
+        worst_index=index,
+        reason=f"{wrong.size} of {expected.size} strings differ; at {index} it is "
+        f"{str(actual.flat[wrong[0]])!r}, not {str(expected.flat[wrong[0]])!r}",
+    )
+
+
+def _figures(found: Distance, expected: NDArray[Any]) -> OutputCheck:
+    check = OutputCheck(verdict="pass", max_abs_error=found.largest if math.isfinite(found.largest) else None)
+    if found.shown:
+        check.max_rel_error, check.cosine = found.largest_relative, found.cosine
+        check.worst_index = _index(found.largest_at, expected.shape)
+        check.rms_error = found.rms(found.errors)
+    return check
+
+
+def _undefined(found: Distance) -> OutputCheck:
+    reason = (
+        f"the reference is NaN in {found.undefined} of {found.shown} elements, so these inputs prove nothing"
+    )
+    return OutputCheck(verdict="inconclusive", reason=reason)
+
+
+def _fail_at_worst(
+    check: OutputCheck, size: str, found: Distance, actual: NDArray[Any], expected: NDArray[Any]
+) -> OutputCheck:
+    """Give a failure whose reason leads with the error's `size`."""
+    index = _index(found.worst_at, expected.shape)
+    got, want = (wide(each.reshape(-1)[found.worst_at :][:1])[0] for each in (actual, expected))
+    parts = [
+        size if math.isfinite(found.largest) else "its error is unbounded",
+        f"{found.off} of {found.shown} elements are off" if found.off else "",
+        f"the worst, at {index}, is {got:.7g}, not {want:.7g}",
+    ]
+    reason = "; ".join(filter(None, parts))
+    if np.isnan(got):
+        reason += " (an element that the provider never wrote also reads as NaN)"
+    return replace(check, verdict="fail", reason=reason, worst_index=index)
+
+
+def _by_limits(
+    actual: NDArray[Any],
+    expected: NDArray[Any],
+    limits: Tolerance,
+    recorded: bool,
+    shown: NDArray[np.bool_] | None,
+) -> OutputCheck:
+    """An element matches when `|actual - expected| <= atol + rtol * |expected|`."""
+    rtol, atol = limits.rtol or 0.0, math.inf if limits.atol is None else limits.atol
+    found = distance(actual, expected, lambda want: atol + rtol * np.abs(want), 1.0, shown=shown)
+    if found.undefined and not recorded:
+        return _undefined(found)
+    check = replace(_figures(found, expected), rtol=limits.rtol, atol=limits.atol, min_cosine=limits.cosine)
+    if found.off:
+        size = f"it is off by up to {found.largest:.3g}"
+        if math.isfinite(found.worst_score):
+            size += f", {_times(found.worst_score)} the limit"
+        return _fail_at_worst(check, size, found, actual, expected)
+    if limits.cosine is not None and check.cosine is not None and check.cosine < limits.cosine:
+        check.verdict = "fail"
+        check.reason = f"its cosine with the reference is {check.cosine:.5f}, under {limits.cosine}"
+    return check
+
+
+def element_limit(want: NDArray[Any], noise: Noise, lying: Layout) -> NDArray[Any]:
+    """Give how far each of these elements may move, in an answer that is otherwise as exact as the twin."""
+    return _MOST_TAILS * noise.tail * noise_at(want, noise, lying)
+
+
+def _by_noise(actual: NDArray[Any], expected: NDArray[Any], noise: Noise, known: Yardsticks) -> OutputCheck:
+    lying = layout(expected, known.shown)
+    found = distance(
+        actual,
+        expected,
+        lambda want: noise_at(want, noise, lying),
+        MOST_NOISES,
+        shown=known.shown,
+        fill_below=lying.fill_below,
+        fills_saturate=noise.precision != "fp32",
+    )
+    if found.undefined:
+        return _undefined(found)
+    check, signal = _figures(found, expected), _signal(expected, noise, lying, known)
+    error, own_noise, score = found.rms(found.errors), found.rms(found.units), found.rms(found.scores)
+    # The first figure is swayed by the many small elements, and the second by the few large ones.
+    noises = max(score, error / own_noise) if found.live else 0.0
+    share = max(score / signal.score, error / signal.rms) if signal.score and signal.rms else 0.0
+    if found.live:
+        check.noise, check.signal = own_noise, signal.rms if signal.between_inputs else None
+        check.rtol, check.atol = 0.0, _MOST_TAILS * noise.tail * own_noise
+        check.rms_limit = min(MOST_NOISES * own_noise, _MOST_SIGNAL * signal.rms or math.inf)
+    basis = f"the {'noise' if noise.measured else 'noise assumed'} at {noise.precision}"
+    basis = basis.replace("at quantised", "for a quantised model")
+    of_signal = f"{share:.0%} of" if share < 10 else _times(share)
+    of_signal += " its signal" if signal.between_inputs else " its spread"
+    size = f"it is off by {error:.3g} (root mean square), {_times(noises)} {basis}"
+    if share >= 0.01:
+        size += f" and {of_signal}"
+    drowned = share > _MOST_SIGNAL
+    unrelated = known.converted and found.live >= _GAIN_ELEMENTS and score >= signal.own_score > 0
+    if noises > MOST_NOISES or (drowned and (noises > _NOISES_PAST_SIGNAL or unrelated)):
+        return _fail_at_worst(check, size, found, actual, expected)
+    level = _MEAN_TO_RMS * found.plain_scores / max(1, found.live)
+    if found.worst_score > _MOST_TAILS * noise.tail * max(1.0, level):
+        size = f"it is off by up to {found.largest:.3g}, {_times(found.worst_score)} {basis}"
+        return _fail_at_worst(check, size, found, actual, expected)
+    if found.live >= _GAIN_ELEMENTS and found.rms(found.expected) > own_noise and not drowned:
+        gain, limit = math.sqrt(found.actual / found.expected), max(_MOST_GAIN, _MOST_TAILS * noise.gain)
+        if abs(gain - 1) > limit and not is_whole(expected.dtype):
+            reason = f"its norm is {gain:.3g} times the reference's, more than {limit:.0%} off"
+            return replace(check, verdict="fail", reason=reason)
+    if drowned:
+        reason = (
+            f"it is off by {of_signal}, which rounding alone could explain, "
+            "so a right answer cannot be told from a wrong one on these inputs"
+        )
+        return replace(check, verdict="inconclusive", reason=reason)
+    return check
+
+
+@dataclass(frozen=True)
+class _Signal:
+    rms: float = 0.0
+    score: float = 0.0
+    """In units of noise."""
+    between_inputs: bool = False
+    own_score: float = 0.0
+    """How far the elements lie from their own mean, which stands in when there is no other input."""
+
+
+@np.errstate(all="ignore")
+def _signal(expected: NDArray[Any], noise: Noise, lying: Layout, known: Yardsticks) -> _Signal:
+    def rms(values: NDArray[Any]) -> float:
+        return math.sqrt(float(np.square(np.abs(values)).mean())) if values.size else 0.0
+
+    want = wide(sample(expected))
+    live = np.isfinite(want) & (want.real >= lying.fill_below)
+    if known.shown is not None:
+        live &= sample(known.shown)
+    if not live.any():
+        return _Signal()
+    want = want[live]
+    units = noise_at(want, noise, lying)
+    weights = np.square(units.min() / units)
+    own = rms((want - (want * weights).sum() / weights.sum()) / units) if np.ptp(want.real) else 0.0
+    others = np.array([wide(sample(other))[live] for other in known.others]).reshape(-1, want.size)
+    usable = np.isfinite(others) & (others.real >= lying.fill_below)
+    moved = (others - want) / math.sqrt(2)
+    if between := rms(moved[usable]):
+        return _Signal(between, rms((moved / units)[usable]), True, own)
+    return _Signal(rms(want - want.mean()), own, False, own)
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:,.0f} times" if 10 <= ratio < 1e7 else f"{ratio:.2g} times"
