@@ -14,9 +14,9 @@ from orchestra._graph.model import read_model
 from orchestra._judge.checks import coarsest
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Standard, Tolerance
-from orchestra._reference.outputs import make_references
 from orchestra._reference.twin import Twin
 from orchestra._result.verdicts import worst
+from orchestra._verify.references import make_references
 from orchestra._verify.uninformative import vacuous_outputs
 from orchestra._verify.verifier import Examiner
 

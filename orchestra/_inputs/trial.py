@@ -26,7 +26,7 @@ from orchestra._inputs.values import make_feed
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed
 from orchestra._protocol.channel import Channel
-from orchestra._reference.outputs import reference_session
+from orchestra._reference.session import reference_session
 from orchestra._runtime.values import error_text, run_unbound
 
 _SEARCH_S = 20.0

@@ -19,7 +19,7 @@ from orchestra._protocol.answers import Feed
 from orchestra._reference.conversion import convert_inputs
 from orchestra._reference.estimates import Arrays, is_numeric
 from orchestra._reference.noise import is_whole, layout, live_sample
-from orchestra._reference.outputs import reference_session
+from orchestra._reference.session import reference_session
 from orchestra._result.outputs import Layer
 from orchestra._runtime.values import error_text, run_unbound
 from orchestra._verify.distance import distance

@@ -30,8 +30,8 @@ from orchestra._protocol.sessions import SessionJob
 from orchestra._protocol.tensors import Packed, Value
 from orchestra._providers.provider import load_provider
 from orchestra._reference.estimates import Studies, Study
-from orchestra._reference.outputs import reference_session
 from orchestra._reference.rounding import EXACT, rounding
+from orchestra._reference.session import reference_session
 from orchestra._result.outputs import OutputCheck
 from orchestra._runtime.values import error_text, run_unbound
 from orchestra._verify.outputs import Yardsticks, compare

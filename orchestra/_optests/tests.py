@@ -21,8 +21,8 @@ from orchestra._protocol.answers import Feed, Reference, Tolerance
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.conformance import CaseFiles, CaseJob, Comparison, Prepared
 from orchestra._protocol.sessions import Opened, OpenRequest
-from orchestra._reference.outputs import check_outputs, make_references
 from orchestra._result.outputs import OutputCheck
+from orchestra._verify.references import check_outputs, make_references
 
 _READING = "reading the test case"
 _BLANK = (

@@ -17,7 +17,7 @@ from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Reference
 from orchestra._protocol.programs import PROMPT, Call, Program, Source
 from orchestra._protocol.traces import Runnable
-from orchestra._reference.outputs import reference_session
+from orchestra._reference.session import reference_session
 from orchestra._runtime.programs import Stage, Step, Stepper, stack
 from orchestra._runtime.values import error_text, read_host_value
 

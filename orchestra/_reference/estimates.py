@@ -13,12 +13,19 @@ from numpy.typing import NDArray
 from orchestra._data.convert import to_numpy
 from orchestra._graph.model import Model
 from orchestra._protocol import tensors
-from orchestra._reference.noise import Noise, assumed_noise, is_whole, measure_noise, sample, wide
+from orchestra._reference.noise import (
+    MOST_NOISES,
+    Noise,
+    assumed_noise,
+    is_whole,
+    measure_noise,
+    sample,
+    wide,
+)
 from orchestra._reference.rounding import EXACT, Rounding
 from orchestra._reference.twin import Twin
 from orchestra._result.outputs import OutputCheck
 from orchestra._runtime.values import error_text
-from orchestra._verify.outputs import MOST_NOISES
 from orchestra.plugin import Precision
 
 Arrays = dict[str, Any]

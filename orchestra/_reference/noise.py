@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from orchestra.plugin import Precision
 
+MOST_NOISES = 8.0
+"""How many times the model's noise an error may be. Most right answers stay under three."""
 Floats = NDArray[Any]
 
 SAMPLE_SIZE = 1 << 16

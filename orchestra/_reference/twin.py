@@ -14,8 +14,8 @@ from orchestra._graph.model import Model, fed_inputs
 from orchestra._graph.walk import attribute
 from orchestra._graph.wiring import MOVES, SHAPE_READERS, sorted_nodes
 from orchestra._protocol.tensors import Value
-from orchestra._reference.outputs import reference_session
 from orchestra._reference.rounding import EXACT, FLOAT_BITS, Rounding
+from orchestra._reference.session import reference_session
 from orchestra._runtime.values import run_unbound
 
 _FLOAT = onnx.TensorProto.FLOAT

@@ -12,14 +12,22 @@ from numpy.typing import NDArray
 
 from orchestra._judge.checks import combine
 from orchestra._protocol.answers import Tolerance
-from orchestra._reference.noise import Layout, Noise, assumed_noise, is_whole, layout, noise_at, sample, wide
+from orchestra._reference.noise import (
+    MOST_NOISES,
+    Layout,
+    Noise,
+    assumed_noise,
+    is_whole,
+    layout,
+    noise_at,
+    sample,
+    wide,
+)
 from orchestra._result.outputs import OutputCheck
 from orchestra._verify.distance import Distance, distance
 from orchestra._verify.tolerances import given_limits
 from orchestra.plugin import Precision
 
-MOST_NOISES = 8.0
-"""How many times the model's noise an error may be. Most right answers stay under three."""
 _MOST_TAILS = 3.0  # How much further than the twin's worst element one of the answer's may stand out.
 _MOST_SIGNAL = 0.5  # Right answers stay under 0.3 of the signal, and another input's is at 1.4.
 # An error past that share of the signal is wrong from here on, and undecided below. Right answers from

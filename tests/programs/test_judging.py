@@ -6,8 +6,8 @@ from orchestra._graph.model import read_model
 from orchestra._placement import work
 from orchestra._protocol.answers import Tolerance
 from orchestra._reference.noise import measure_noise
-from orchestra._reference.outputs import reference_session
 from orchestra._reference.rounding import EXACT
+from orchestra._reference.session import reference_session
 from orchestra._reference.twin import Twin
 from orchestra._verify.outputs import Yardsticks
 from orchestra._verify.steps import judge_steps, judge_tokens, step_errors

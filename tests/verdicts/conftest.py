@@ -11,7 +11,7 @@ from orchestra._graph.model import read_model
 from orchestra._judge.checks import coarsest
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Standard, Tolerance
-from orchestra._reference.outputs import make_references
+from orchestra._verify.references import make_references
 from orchestra._verify.verifier import Examiner
 from support import write_model
 

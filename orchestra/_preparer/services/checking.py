@@ -24,7 +24,7 @@ class Checking(Service):
 
     @answers(asked.MakeReferences)
     def references(self, command: asked.MakeReferences) -> list[Reference]:
-        from orchestra._reference.outputs import make_references
+        from orchestra._verify.references import make_references
 
         return make_references(
             self._models.get(command.source),
@@ -37,7 +37,7 @@ class Checking(Service):
     @answers(asked.CheckOutputs)
     def check(self, command: asked.CheckOutputs) -> dict[str, OutputCheck]:
         from orchestra._protocol import tensors
-        from orchestra._reference.outputs import check_outputs
+        from orchestra._verify.references import check_outputs
 
         return check_outputs(
             tensors.load(command.path), command.reference, command.tolerances, command.precision

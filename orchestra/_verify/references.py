@@ -4,39 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnxruntime as ort
 
 from orchestra._data.convert import to_numpy
 from orchestra._graph.model import Model
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Reference, Tolerance
 from orchestra._protocol.channel import Channel
-from orchestra._protocol.sessions import CPU_PROVIDER
+from orchestra._reference.session import reference_session
 from orchestra._result.outputs import OutputCheck
-from orchestra._runtime.sessions import create_session
 from orchestra._runtime.values import error_text, run_unbound
 from orchestra._verify.outputs import compare
 from orchestra.plugin import Precision
 
-_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 _NO_KERNEL = "NOT_IMPLEMENTED"
-
-
-def reference_session(path: Any, custom_ops: str | None, weights_folder: Path | None = None) -> Any:
-    """`path` may be a model's bytes, whose external weights are in `weights_folder`."""
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4  # Its errors are reported as reasons, and its warnings are not the user's.
-    options.enable_cpu_mem_arena = False
-    if weights_folder:
-        options.add_session_config_entry(_WEIGHTS_FOLDER, str(weights_folder))
-    if custom_ops:
-        options.register_custom_ops_library(custom_ops)
-    return create_session(path, options, [(CPU_PROVIDER, {})])
 
 
 def make_references(
