@@ -13,12 +13,12 @@ from unittest import mock
 from orchestra._graph.model import read_model
 from orchestra._judge.checks import coarsest
 from orchestra._protocol import tensors
-from orchestra._protocol.answers import Standard, Tolerance
+from orchestra._protocol.answers import Tolerance, VerifySettings
 from orchestra._reference.twin import Twin
 from orchestra._result.verdicts import worst
 from orchestra._verify.references import make_references
 from orchestra._verify.uninformative import vacuous_outputs
-from orchestra._verify.verifier import Examiner
+from orchestra._verify.verifier import Verifier
 
 _SILENT = SimpleNamespace(phase=lambda *_, **__: None)
 
@@ -44,7 +44,7 @@ class Judge:
         self._checks = functools.cache(self._check)
 
     def _new_examiner(self, arithmetic, function_bits):
-        standard = Standard(
+        standard = VerifySettings(
             session="",
             model=self._model.info.path,
             reference_model=self._model.info.path,
@@ -53,7 +53,7 @@ class Judge:
             function_bits=function_bits,
             tolerances=dict.fromkeys(self._names, Tolerance()),
         )
-        return Examiner(standard, self._model, self._model, lambda: None)
+        return Verifier(standard, self._model, self._model, lambda: None)
 
     def _check(self, path, feed, feeds, *declared):
         others = [self._references[other] for other in feeds if other != feed]

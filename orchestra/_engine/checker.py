@@ -13,7 +13,7 @@ from orchestra._engine import references
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session, dump
 from orchestra._engine.verify_settings import neighbours, standard
-from orchestra._judge.totals import Standing
+from orchestra._judge.totals import OutputTotals
 from orchestra._protocol.answers import Answer, Feed, Reference
 from orchestra._protocol.preparer import FindVacuous, JudgeAnswer, SaveEvidence, WriteBolderFeeds
 from orchestra._protocol.worker import Collect, CollectWatched
@@ -32,7 +32,7 @@ class Checker:
         self._folder = folder
         self.standard = standard(session)
         self._other: Session | None = None
-        self._standing = Standing(len(session.job.feeds.checked))
+        self._standing = OutputTotals(len(session.job.feeds.checked))
         self._neighbours = neighbours(session.job.feeds.checked)
         self._references: list[Reference] = []
         self._last_compared: dict[int, str] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from orchestra._base.findings import CrashedError, FindingsError, StoppedError
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session
-from orchestra._protocol.answers import Feed, Reference, Standard
+from orchestra._protocol.answers import Feed, Reference, VerifySettings
 from orchestra._protocol.preparer import CheckOutputs, ConvertInputs, MakeReferences
 from orchestra._protocol.worker import Record
 
@@ -21,7 +21,7 @@ async def computed(run: Run, session: Session, feeds: tuple[Feed, ...]) -> list[
         return [Reference(reason=f"the reference did not finish: {error.findings[0].message}") for _ in feeds]
 
 
-async def from_session(run: Run, other: Session, standard: Standard, feed: Feed) -> Reference:
+async def from_session(run: Run, other: Session, standard: VerifySettings, feed: Feed) -> Reference:
     """`other` must be loaded."""
     converted = await run.preparer.call(ConvertInputs(standard, feed.path))
     paths = [f"{feed.path}.reference", f"{feed.path}.again"]

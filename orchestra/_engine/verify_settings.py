@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from orchestra._engine.session import Session
 from orchestra._judge.checks import coarsest
-from orchestra._protocol.answers import Feed, Standard
+from orchestra._protocol.answers import Feed, VerifySettings
 
 _OTHERS = 3
 
 
-def standard(session: Session, other: Session | None = None) -> Standard:
+def standard(session: Session, other: Session | None = None) -> VerifySettings:
     """`other` is the session that `against` names."""
     both, checks = (session, other or session), session.config.checks
     names = [
@@ -19,7 +19,7 @@ def standard(session: Session, other: Session | None = None) -> Standard:
     ]
     declared = [each.config.checks.precision or "fp32" for each in both]
     translations = [each.planned.plan.translation for each in both]
-    return Standard(
+    return VerifySettings(
         session=session.name,
         model=session.config.model,
         reference_model=both[1].config.model,

@@ -46,7 +46,7 @@ class Use(NamedTuple):
         return self.operand(1 if self.slot == 0 else 0)
 
 
-class Flow:
+class GraphIndex:
     """An index of who makes and who reads each value."""
 
     def __init__(self, proto: onnx.ModelProto) -> None:
@@ -55,13 +55,13 @@ class Flow:
         self.inputs = {value.name: declared_shape(value.type) for value in fed_inputs(proto)}
         self.weights = {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
         self.branches = len(graphs) > 1
-        self.makers: dict[str, onnx.NodeProto] = {}
-        self.readers: dict[str, list[Use]] = defaultdict(list)
+        self.producers: dict[str, onnx.NodeProto] = {}
+        self.consumers: dict[str, list[Use]] = defaultdict(list)
         for node in (node for graph in graphs for node in graph.node if node.output):
-            self.makers.update(dict.fromkeys(filter(None, node.output), node))
+            self.producers.update(dict.fromkeys(filter(None, node.output), node))
             for slot, name in enumerate(node.input):
                 if name:
-                    self.readers[name].append(Use(node, slot))
+                    self.consumers[name].append(Use(node, slot))
             if node.op_type == "Constant" and (tensor := constant_tensor(node)) is not None:
                 self.weights[node.output[0]] = tensor
 
@@ -70,7 +70,7 @@ class Flow:
         queue, seen = deque([(name, 0)]), {name}
         while queue:
             value, offset = queue.popleft()
-            for use in self.readers.get(value, ()):
+            for use in self.consumers.get(value, ()):
                 operator = use.node.op_type
                 added: float | None = 0
                 if operator == "Add":
@@ -89,13 +89,15 @@ class Flow:
 
     def origin(self, name: str, through: frozenset[str] = SAME_VALUES) -> str:
         seen = set()
-        while name not in seen and (node := self.makers.get(name)) and node.op_type in through and node.input:
+        while (
+            name not in seen and (node := self.producers.get(name)) and node.op_type in through and node.input
+        ):
             seen.add(name)
             name = node.input[0]
         return name
 
     def made_by(self, name: str) -> str:
-        node = self.makers.get(self.origin(name))
+        node = self.producers.get(self.origin(name))
         return str(node.op_type) if node else ""
 
     def feeding_inputs(self, name: str) -> Iterator[str]:
@@ -105,7 +107,7 @@ class Flow:
             value = queue.popleft()
             if value in self.inputs:
                 yield value
-            elif node := self.makers.get(value):
+            elif node := self.producers.get(value):
                 queue.extend(source for source in node.input if source not in seen)
                 seen.update(node.input)
 

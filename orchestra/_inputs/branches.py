@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from orchestra._graph.index import SAME_VALUES, Flow, Use
+from orchestra._graph.index import SAME_VALUES, GraphIndex, Use
 from orchestra._graph.walk import attribute, subgraphs
 from orchestra.plugin import Finding, Tensor
 
@@ -47,14 +47,14 @@ class Switch(NamedTuple):
         return graph
 
 
-def find_switches(flow: Flow | None, inputs: Sequence[Tensor]) -> dict[str, list[Switch]]:
+def find_switches(flow: GraphIndex | None, inputs: Sequence[Tensor]) -> dict[str, list[Switch]]:
     if flow is None or not flow.branches:
         return {}
     single = [t for t in inputs if t.kind == "tensor" and t.dtype != "string" and set(t.shape or ()) <= {1}]
     return {t.name: found for t in single if (found := list(_switches(flow, t.name, False, None)))}
 
 
-def _switches(flow: Flow, name: str, negated: bool, test: Use | None) -> Iterator[Switch]:
+def _switches(flow: GraphIndex, name: str, negated: bool, test: Use | None) -> Iterator[Switch]:
     for use in flow.uses(name, _KEEP_THE_VALUE):
         kind = use.node.op_type
         if kind == "If":

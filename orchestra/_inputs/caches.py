@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from orchestra._graph.index import Flow, words
+from orchestra._graph.index import GraphIndex, words
 from orchestra._graph.model import Model
 from orchestra._inputs.axes.terms import Axis
 from orchestra.plugin import Tensor
@@ -20,7 +20,7 @@ class Cache(NamedTuple):
     """Whether the model takes a cache that it never gives, so that it cannot make the first step."""
 
 
-def find_cache(model: Model, flow: Flow | None) -> Cache | None:
+def find_cache(model: Model, flow: GraphIndex | None) -> Cache | None:
     inputs = [tensor for tensor in model.info.inputs if tensor.kind == "tensor" and tensor.shape]
     pasts = tuple(filter(None, (_past_axis(tensor, flow) for tensor in inputs)))
     if not pasts:
@@ -35,7 +35,7 @@ def _is_cache(tensor: Tensor) -> bool:
     return "past" in words(tensor.name) and len(tensor.shape or ()) > 2
 
 
-def _past_axis(tensor: Tensor, flow: Flow | None) -> Axis | None:
+def _past_axis(tensor: Tensor, flow: GraphIndex | None) -> Axis | None:
     shape = tensor.shape or ()
     # What a decoder keeps of its encoder's output does not grow.
     if len(shape) < 3 or words(tensor.name) & {"encoder", "cross"}:
@@ -44,7 +44,8 @@ def _past_axis(tensor: Tensor, flow: Flow | None) -> Axis | None:
         if isinstance(size, str) and size.isidentifier() and "past" in words(size):
             return tensor.name, axis
     attended = flow is not None and any(
-        use.node.op_type == "GroupQueryAttention" and use.slot in (3, 4) for use in flow.readers[tensor.name]
+        use.node.op_type == "GroupQueryAttention" and use.slot in (3, 4)
+        for use in flow.consumers[tensor.name]
     )
     if (attended or _is_cache(tensor)) and len(shape) > 3 and not isinstance(shape[-2], int):
         return tensor.name, len(shape) - 2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from orchestra._graph.index import SAME_VALUES, Flow, Shape, is_integer, words
+from orchestra._graph.index import SAME_VALUES, GraphIndex, Shape, is_integer, words
 from orchestra._graph.walk import attribute
 from orchestra._inputs.axes.terms import Axis
 from orchestra._inputs.branches import Switch, tested_value
@@ -27,7 +27,7 @@ def switch(tensor: Tensor, switches: Sequence[Switch], cache: Cache | None) -> F
     return Fill(value=int(value) if value == int(value) else value, reason="the graph tests for this")
 
 
-def length(flow: Flow, tensor: Tensor) -> Fill | None:
+def length(flow: GraphIndex, tensor: Tensor) -> Fill | None:
     if not is_integer(tensor.dtype) or any(size != 1 for size in (tensor.shape or ())[1:]):
         return None
     for use in flow.uses(tensor.name, SAME_VALUES | {"Add", "Slice", "Gather", "Split", "Concat"}):
@@ -53,7 +53,7 @@ def length(flow: Flow, tensor: Tensor) -> Fill | None:
     return None
 
 
-def _measured_axis(flow: Flow, tensor: Tensor, measured: str, axis: int) -> Axis | None:
+def _measured_axis(flow: GraphIndex, tensor: Tensor, measured: str, axis: int) -> Axis | None:
     if measured in flow.inputs:
         return measured, axis
     for name in flow.feeding_inputs(measured):

@@ -12,12 +12,12 @@ import numpy as np
 from orchestra._data import stored
 from orchestra._data.convert import to_numpy
 from orchestra._data.stored import Stored
-from orchestra._graph.index import Flow
+from orchestra._graph.index import GraphIndex
 from orchestra._graph.model import Model
 from orchestra._inputs import branches, companions
 from orchestra._inputs.caches import Cache, find_cache
 from orchestra._inputs.fill import Fill
-from orchestra._inputs.relations import Beside, encoder_lengths
+from orchestra._inputs.relations import ExportSettings, encoder_lengths
 from orchestra._inputs.roles import choose_fill
 from orchestra._models.encoder import encoded_length
 from orchestra._models.genai import read_genai_config
@@ -26,7 +26,7 @@ from orchestra.plugin import Tensor
 
 
 class Reading(NamedTuple):
-    flow: Flow | None
+    flow: GraphIndex | None
     fills: Mapping[str, Fill]
     switches: Mapping[str, Sequence[branches.Switch]]
     conditions: Mapping[str, bool]
@@ -34,14 +34,14 @@ class Reading(NamedTuple):
     cache: Cache | None
     wants_past: bool
     """Whether the user has picked the branch that reads the cache."""
-    beside: Beside
+    beside: ExportSettings
 
 
 def read(model: Model, generated: Sequence[Tensor], chosen: Mapping[str, Fill | Stored]) -> Reading:
     """`chosen` holds the values that the user gave."""
     inputs = model.info.inputs
     needs_graph = generated or "If" in model.info.operators or any(not tensor.static for tensor in inputs)
-    flow = Flow(model.proto) if model.proto is not None and needs_graph else None
+    flow = GraphIndex(model.proto) if model.proto is not None and needs_graph else None
     cache, switches = find_cache(model, flow), branches.find_switches(flow, inputs)
     fills = {
         tensor.name: companions.switch(tensor, switches[tensor.name], cache)
@@ -63,10 +63,10 @@ def read(model: Model, generated: Sequence[Tensor], chosen: Mapping[str, Fill | 
     )
 
 
-def _beside(model: Model, cache: Cache | None) -> Beside:
+def _beside(model: Model, cache: Cache | None) -> ExportSettings:
     path = Path(model.info.path)
     follows_encoder = encoder_lengths(tensor.shape or () for tensor in model.info.inputs)
-    return Beside(
+    return ExportSettings(
         read_genai_config(path) if cache else None, encoded_length(path) if follows_encoder else None
     )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from orchestra._graph.index import MOVES_VALUES, Flow, Shape, words
+from orchestra._graph.index import MOVES_VALUES, GraphIndex, Shape, words
 from orchestra._inputs.axes import terms
 from orchestra._inputs.axes.terms import Axis, Dimension, Size, Sum
 from orchestra._inputs.axes.trace import Demands
@@ -20,7 +20,7 @@ _GREATEST_FIT = 1 << 22
 """A graph that seems to demand more than this has been misread."""
 
 
-class Beside(NamedTuple):
+class ExportSettings(NamedTuple):
     """What the files beside a model say of it."""
 
     genai: genai.GenaiConfig | None
@@ -66,10 +66,10 @@ class Relations:
     def __init__(
         self,
         declared: Mapping[str, Shape],
-        flow: Flow | None,
+        flow: GraphIndex | None,
         branches: Mapping[str, bool],
         cache: Cache | None,
-        beside: Beside,
+        beside: ExportSettings,
     ) -> None:
         self._declared = declared
         free = dict.fromkeys(
@@ -163,7 +163,7 @@ class Relations:
         for name, size in self._written.items():
             yield from _equation(terms.free(name), size, "as its name says", name)
 
-    def _from_files(self, cache: Cache | None, beside: Beside) -> Iterator[Equation]:
+    def _from_files(self, cache: Cache | None, beside: ExportSettings) -> Iterator[Equation]:
         if cache and beside.genai:
             for head in dict.fromkeys(self._forms[name][-1] for name, _ in cache.pasts):
                 yield from _equation(head, beside.genai.head_size, f"from {genai.FILE_NAME}")

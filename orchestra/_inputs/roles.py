@@ -12,7 +12,7 @@ from typing import Any
 from orchestra._graph.index import (
     MOVES_VALUES,
     SAME_SHAPE,
-    Flow,
+    GraphIndex,
     Use,
     is_integer,
     words,
@@ -85,7 +85,9 @@ _MASKING_PENALTY = -1000
 _MOST_SCALES = 8
 
 
-def choose_fill(flow: Flow | None, tensor: Tensor, inputs: tuple[Tensor, ...], cache: Cache | None) -> Fill:
+def choose_fill(
+    flow: GraphIndex | None, tensor: Tensor, inputs: tuple[Tensor, ...], cache: Cache | None
+) -> Fill:
     if tensor.kind == "map":
         return Fill(keys=_vocabulary(flow, tensor), range=_plain(tensor).range)
     if flow and tensor.kind == "tensor" and (known := _categories(flow, tensor)):
@@ -103,7 +105,7 @@ def choose_fill(flow: Flow | None, tensor: Tensor, inputs: tuple[Tensor, ...], c
     return fill
 
 
-def _by_use(flow: Flow, tensor: Tensor) -> Fill | None:
+def _by_use(flow: GraphIndex, tensor: Tensor) -> Fill | None:
     rules = (_index, companions.length, _mask, _setting, _scale, _positive)
     return next(filter(None, (rule(flow, tensor) for rule in rules)), None)
 
@@ -117,7 +119,7 @@ def table_axis(use: Use) -> tuple[str, int] | None:
     return use.operand(slot), attribute(use.node, axis, 0) if isinstance(axis, str) else axis
 
 
-def _index(flow: Flow, tensor: Tensor) -> Fill | None:
+def _index(flow: GraphIndex, tensor: Tensor) -> Fill | None:
     if tensor.dtype == "bool":
         return None
     ranges: list[tuple[int, int]] = []
@@ -157,7 +159,7 @@ def integer_limits(dtype: str) -> tuple[int, int]:
     return (0, count - 1) if dtype.startswith("u") else (-count // 2, count // 2 - 1)
 
 
-def _mask(flow: Flow, tensor: Tensor) -> Fill | None:
+def _mask(flow: GraphIndex, tensor: Tensor) -> Fill | None:
     whole = is_integer(tensor.dtype) or tensor.dtype == "bool"
 
     def penalises(use: Use) -> bool:
@@ -181,7 +183,7 @@ def _mask(flow: Flow, tensor: Tensor) -> Fill | None:
     return None
 
 
-def _setting(flow: Flow, tensor: Tensor) -> Fill | None:
+def _setting(flow: GraphIndex, tensor: Tensor) -> Fill | None:
     if len(tensor.shape or ()) > 1:
         return None
     for use in flow.uses(tensor.name):
@@ -199,7 +201,7 @@ def _setting(flow: Flow, tensor: Tensor) -> Fill | None:
     return None
 
 
-def _own_sizes(flow: Flow, tensor: Tensor, resized: str) -> Fill | None:
+def _own_sizes(flow: GraphIndex, tensor: Tensor, resized: str) -> Fill | None:
     """A size for every axis has to leave the batch and the channels as they are."""
     shape, source = flow.shape(resized) or (), flow.origin(resized, SAME_SHAPE)
     if tensor.shape != (len(shape),):
@@ -211,7 +213,7 @@ def _own_sizes(flow: Flow, tensor: Tensor, resized: str) -> Fill | None:
     return Fill(sides_of=axes, reason=reason) if source in flow.inputs else None
 
 
-def _scale(flow: Flow, tensor: Tensor) -> Fill | None:
+def _scale(flow: GraphIndex, tensor: Tensor) -> Fill | None:
     """A few numbers that only multiply what the model computes from larger inputs."""
 
     def few(shape: tuple[Any, ...] | None) -> bool:
@@ -231,7 +233,7 @@ def _scale(flow: Flow, tensor: Tensor) -> Fill | None:
     return Fill(value=1, reason="a scale") if scales else None
 
 
-def _positive(flow: Flow, tensor: Tensor) -> Fill | None:
+def _positive(flow: GraphIndex, tensor: Tensor) -> Fill | None:
     uses = list(flow.uses(tensor.name))
     # An epsilon on the way guards against zero, and not against a negative number.
     guards = [use for use in uses if use.node.op_type == "Add" and 0 < (flow.number(use.other) or 0) < 1]
@@ -253,13 +255,13 @@ def _plain(tensor: Tensor) -> Fill:
     return Fill(range=(0.5, 2.0) if tensor.dtype == "float8e8m0" else (-1.0, 1.0))
 
 
-def _vocabulary(flow: Flow | None, tensor: Tensor) -> tuple[int | str, ...]:
+def _vocabulary(flow: GraphIndex | None, tensor: Tensor) -> tuple[int | str, ...]:
     if flow is None:
         return ()
     return _listed(flow.uses(tensor.name), "int64_vocabulary", "string_vocabulary")
 
 
-def _categories(flow: Flow, tensor: Tensor) -> tuple[int | str, ...]:
+def _categories(flow: GraphIndex, tensor: Tensor) -> tuple[int | str, ...]:
     if tensor.dtype == "string":
         uses = flow.uses(
             tensor.name, MOVES_VALUES | {"ArrayFeatureExtractor", "StringNormalizer", "Tokenizer"}

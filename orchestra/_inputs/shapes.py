@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestra._base.findings import suggest
-from orchestra._graph.index import Flow, Shape
+from orchestra._graph.index import GraphIndex, Shape
 from orchestra._inputs import sizes
 from orchestra._inputs.axes.terms import Dimension, title
 from orchestra._inputs.fill import Fill
@@ -135,7 +135,7 @@ class Solver:
         return (None,) * (sizes.assumed_rank(self.reading.flow, tensor) if implied is None else len(implied))
 
     def _read_limits(
-        self, flow: Flow, tensor: Tensor, free: Mapping[int, Dimension], fill: Fill | None
+        self, flow: GraphIndex, tensor: Tensor, free: Mapping[int, Dimension], fill: Fill | None
     ) -> None:
         rank = len(self.declared[tensor.name])
         limits = sizes.greatest_sizes(flow, tensor.name, rank) if tensor.shape is not None else {}

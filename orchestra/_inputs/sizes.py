@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from orchestra._graph.index import SAME_SHAPE, SAME_VALUES, Flow, Shape, Use, is_integer, words
+from orchestra._graph.index import SAME_SHAPE, SAME_VALUES, GraphIndex, Shape, Use, is_integer, words
 from orchestra._graph.walk import attribute
 from orchestra._inputs.axes.trace import Role
 from orchestra._inputs.roles import table_axis
@@ -43,7 +43,7 @@ def usual_size(tensor: Tensor, shape: Shape, axis: int, role: Role | None) -> in
     return _AUDIO_SAMPLES if audio and not is_integer(tensor.dtype) else LENGTH
 
 
-def assumed_rank(flow: Flow | None, tensor: Tensor) -> int:
+def assumed_rank(flow: GraphIndex | None, tensor: Tensor) -> int:
     if flow is not None:
         for use in flow.uses(tensor.name, SAME_SHAPE):
             if use.node.op_type in ("Conv", "ConvTranspose") and (weight := flow.weight_shape(use.other)):
@@ -51,7 +51,7 @@ def assumed_rank(flow: Flow | None, tensor: Tensor) -> int:
     return 2
 
 
-def greatest_sizes(flow: Flow, name: str, rank: int) -> dict[int, int]:
+def greatest_sizes(flow: GraphIndex, name: str, rank: int) -> dict[int, int]:
     """Limits set by tables, such as one of positions, that are cut or indexed by the input's size."""
     limits: dict[int, int] = {}
     for axis, limit in _limits(flow, name, rank):
@@ -60,7 +60,7 @@ def greatest_sizes(flow: Flow, name: str, rank: int) -> dict[int, int]:
     return limits
 
 
-def _limits(flow: Flow, name: str, rank: int) -> Iterator[tuple[int, int]]:
+def _limits(flow: GraphIndex, name: str, rank: int) -> Iterator[tuple[int, int]]:
     for use in flow.uses(name, SAME_SHAPE):
         if use.node.op_type == "EmbedLayerNormalization" and use.slot == 0:
             yield 1, (flow.weight_shape(use.operand(3)) or (0,))[0]
@@ -74,7 +74,7 @@ def _limits(flow: Flow, name: str, rank: int) -> Iterator[tuple[int, int]]:
                     yield from _limits_of_shape(flow, later, rank + len(table) - 1)
 
 
-def _limits_of_shape(flow: Flow, shape: Use, rank: int) -> Iterator[tuple[int, int]]:
+def _limits_of_shape(flow: GraphIndex, shape: Use, rank: int) -> Iterator[tuple[int, int]]:
     axes = range(rank)[attribute(shape.node, "start", 0) : attribute(shape.node, "end", rank)]
     sizes = [(axes[0], shape.node.output[0])] if len(axes) == 1 else []
     for use in flow.uses(shape.node.output[0], SAME_SHAPE):
@@ -92,7 +92,7 @@ def _limits_of_shape(flow: Flow, shape: Use, rank: int) -> Iterator[tuple[int, i
                 yield axis, rows - use.offset
 
 
-def _rows_reached(flow: Flow, use: Use) -> Iterator[int]:
+def _rows_reached(flow: GraphIndex, use: Use) -> Iterator[int]:
     if use.node.op_type == "Slice" and use.slot == 2:
         table = flow.weight_shape(use.operand(0))
         axis = flow.number(use.operand(3)) if use.operand(3) else 0

@@ -16,7 +16,7 @@ _UNITS = {"request": "a request", "cycle": "a cycle", "hour": "an hour"}
 
 
 @dataclass(frozen=True)
-class Course:
+class GaugeSeries:
     """A gauge's readings, and the growth that is allowed between any two. With no allowance, none is."""
 
     metric: Metric
@@ -58,7 +58,7 @@ class Course:
         )
 
 
-def judge_course(course: Course) -> Diagnosis:
+def judge_course(course: GaugeSeries) -> Diagnosis:
     values, leak, pooled = course.values, course.leak, replace(course, pooled=True)
     if rise := growth.floor(values, leak.noise, pooled.allowed):
         return _leaking(pooled, rise)
@@ -86,14 +86,14 @@ def judge_course(course: Course) -> Diagnosis:
     return found
 
 
-def _excess(course: Course, bound: Rise) -> float:
+def _excess(course: GaugeSeries, bound: Rise) -> float:
     """Give a bound, with what the gauge could hide, as a multiple of the allowance."""
     amount = bound.amount + course.leak.hides
     allowed = max(course.allowed(bound.start, bound.end), course.leak.forgiven)
     return amount / allowed if allowed else math.inf if amount else 0.0
 
 
-def _measured(course: Course, rise: Rise) -> Diagnosis:
+def _measured(course: GaugeSeries, rise: Rise) -> Diagnosis:
     rates = course.rates(rise.amount, rise.start, rise.end)
     return Diagnosis(
         measure=course.metric.name,
@@ -103,7 +103,7 @@ def _measured(course: Course, rise: Rise) -> Diagnosis:
     )
 
 
-def _leaking(course: Course, rise: Rise) -> Diagnosis:
+def _leaking(course: GaugeSeries, rise: Rise) -> Diagnosis:
     metric, found = course.metric, _measured(course, rise)
     rates = course.worded(course.rates(rise.amount, rise.start, rise.end))
     found.verdict, found.grew, found.message = "fail", True, f"{metric.title} grows by {rates}"
@@ -117,7 +117,7 @@ def _leaking(course: Course, rise: Rise) -> Diagnosis:
     return found
 
 
-def _flat(course: Course, bound: Rise, most: dict[str, float]) -> str:
+def _flat(course: GaugeSeries, bound: Rise, most: dict[str, float]) -> str:
     metric = course.metric
     text = f"{metric.title} grows by at most {course.worded(most)}"
     if metric.unit == "count":
@@ -132,7 +132,7 @@ def _flat(course: Course, bound: Rise, most: dict[str, float]) -> str:
     return text
 
 
-def _doubt(course: Course, bound: Rise, most: dict[str, float], *, grew: bool, late: bool) -> str:
+def _doubt(course: GaugeSeries, bound: Rise, most: dict[str, float], *, grew: bool, late: bool) -> str:
     title, worded = course.metric.title, course.metric.format
     if bound.swing:
         return f"swings of {worded(bound.swing)} in {title} could hide growth of {course.worded(most)}"

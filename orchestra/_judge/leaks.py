@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from orchestra._base.units import format_duration
-from orchestra._judge.flatness import Course, judge_course
+from orchestra._judge.flatness import GaugeSeries, judge_course
 from orchestra._result.metrics import BY_NAME, PAGES_BESIDE_HEAP, SAMPLED, Metric
 from orchestra._result.soak import Allowance, Diagnosis, Point, SoakResult
 
@@ -105,7 +105,7 @@ def _gauge(
     if not (values := _readings(metric, life)):
         message = f"the gauge of {metric.title} reads nothing here, so no run of any length can judge it"
         return Diagnosis(verdict="inconclusive", measure=metric.name, message=message)
-    return judge_course(Course(metric, metric.leak, life, values, allowances, by_cycle))
+    return judge_course(GaugeSeries(metric, metric.leak, life, values, allowances, by_cycle))
 
 
 def _readings(metric: Metric, life: Sequence[Point]) -> list[float]:

@@ -11,7 +11,7 @@ from orchestra._judge.checks import combine
 from orchestra._result.outputs import OutputCheck
 
 
-class Standing:
+class OutputTotals:
     """Most limits hold for each answer. `top1` and `kl` hold over the data, so they wait for every input."""
 
     def __init__(self, feeds: int) -> None:

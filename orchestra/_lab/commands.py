@@ -31,7 +31,7 @@ from orchestra._lab.connection import Lab, Machine, connect
 from orchestra._lab.dispatch import Dispatch, Order
 from orchestra._lab.merging import TestsMerger
 from orchestra._lab.messages import Job, Side
-from orchestra._lab.packing import Parcel, Sources
+from orchestra._lab.packing import JobFiles, Sources
 from orchestra._protocol import events
 from orchestra._result.run import CaseResult, Result
 from orchestra._store.folder import EVENTS, POSTINGS, RESULT
@@ -71,7 +71,7 @@ class _Sender:
     def peers(self, machine: Machine) -> list[str]:
         return [machine.name] if self.pinned else placing.peers(machine, self.machines)
 
-    async def order(self, parcel: Parcel, job: partial[Job], **rest: Any) -> Order:
+    async def order(self, parcel: JobFiles, job: partial[Job], **rest: Any) -> Order:
         files = await parcel.hashed()
         sources = {digest: self.sources.by_digest[digest] for digest in files.values() if digest}
         title = f"{self.run.state.result.command} {Path(self.run.state.result.source).name}".strip()
@@ -134,7 +134,7 @@ async def each_case(
                 configs[name] = variant.config
                 try:
                     able = placing.able(group, variant.config.sessions.items(), run.strict)
-                    parcel = Parcel(sender.sources)
+                    parcel = JobFiles(sender.sources)
                     side = await parcel.side(variant.config)
                     lasting = command == "run" and bool(config.soak)
                     job = partial(
@@ -202,7 +202,7 @@ async def each_test(where: Where, request: Request, known: Known, *, out: Path |
                 for start in range(0, len(tests), size):
                     names = {test: sender.named(test, group) for test in tests[start : start + size]}
                     origins |= {name: test for test, name in names.items()}
-                    parcel = Parcel(sender.sources)
+                    parcel = JobFiles(sender.sources)
                     side = await parcel.side(config, [root / test for test in names])
                     order = await sender.order(
                         parcel,
@@ -254,7 +254,7 @@ async def compare(
                 message = f"a comparison runs on one machine, and --on names {len(sender.groups)}"
                 raise refusal("usage", message, hint="Run it once for each.")
             sessions = [item for config in configs.values() for item in config.sessions.items()]
-            able, parcel = placing.able(sender.machines, sessions, run.strict), Parcel(sender.sources)
+            able, parcel = placing.able(sender.machines, sessions, run.strict), JobFiles(sender.sources)
             sides = [
                 await parcel.side(side)
                 if isinstance(side, Config)

@@ -19,7 +19,7 @@ from orchestra._engine.tasks import together
 from orchestra._lab import machine as remote
 from orchestra._lab import transfer
 from orchestra._lab.connection import Lab, LostError, Machine
-from orchestra._lab.merging import Merger, Posting
+from orchestra._lab.merging import Merger, SentJob
 from orchestra._lab.messages import Job, News
 from orchestra._result.soak import RESUME_HINT
 from orchestra._store.folder import POSTINGS
@@ -42,7 +42,7 @@ class Order:
     sources: dict[str, Path]
     """By hash."""
     spellings: dict[str, str]
-    new_merger: Callable[[Run, Posting], Merger] = Merger
+    new_merger: Callable[[Run, SentJob], Merger] = Merger
     losses: list[Finding] = field(default_factory=list)
     tries: int = 0
 
@@ -51,7 +51,7 @@ class Dispatch:
     def __init__(self, run: Run, lab: Lab, peers: Callable[[Machine], list[str]], total: int) -> None:
         self.run = run
         self.lab = lab
-        self.postings: list[Posting] = []
+        self.postings: list[SentJob] = []
         self._peers = peers
         self._total = total
         self._waiting: list[Order] = []
@@ -134,12 +134,12 @@ class Dispatch:
         posting = self._posting(machine, order)
         order.new_merger(self.run, replace(posting, losses=[])).fail([*order.losses, finding], "crashed")
 
-    def _posting(self, machine: Machine, order: Order) -> Posting:
+    def _posting(self, machine: Machine, order: Order) -> SentJob:
         job, offer = uuid.uuid4().hex[:12], machine.offer
         folder = (PureWindowsPath if offer.host["system"] == "Windows" else PurePosixPath)(
             offer.jobs_folder, job
         )
-        return Posting(
+        return SentJob(
             job=job,
             machine=machine.name,
             host=offer.host,

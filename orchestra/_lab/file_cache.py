@@ -20,7 +20,7 @@ _LARGEST_COPIED_BYTES = (
 )  # A provider may write to a small file, such as a cache, and a link would share that.
 
 
-class Shelf:
+class FileCache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._arriving = ("", 0)

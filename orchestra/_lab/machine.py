@@ -28,7 +28,7 @@ from orchestra._base.cache import cache_dir
 from orchestra._base.codec import decode, encode
 from orchestra._base.findings import refusal
 from orchestra._lab import messages
-from orchestra._lab.file_cache import Shelf, sweep
+from orchestra._lab.file_cache import FileCache, sweep
 from orchestra._lab.messages import PIECE_BYTES, Job, News, Offer, OwnPaths, Piece, Stage, inside
 from orchestra._lab.turns import Turn, start_runner
 from orchestra._store.folder import EVENTS
@@ -49,7 +49,7 @@ class Home:
         self.folder = cache_dir() / "lab"
         self.files, self.jobs = self.folder / "files", self.folder / "jobs"
         self.own = OwnPaths()
-        self.shelf = Shelf(self.files)
+        self.shelf = FileCache(self.files)
         self.turns: dict[str, Turn] = {}
         self.released: deque[str] = deque(maxlen=1000)
         """Dask may start a turn just after its client has given it up."""

@@ -21,7 +21,7 @@ _OF_THE_WHOLE_RUN = ("interrupted", "terminated", "cases_not_run")
 
 
 @dataclass(kw_only=True)
-class Posting:
+class SentJob:
     """A job that was given to a machine. The run folder lists these, so that `--resume` can collect them."""
 
     job: str
@@ -45,7 +45,7 @@ class Posting:
 class Merger:
     """Any event of a case passes through as it is, so a new kind needs nothing here."""
 
-    def __init__(self, run: Run, posting: Posting) -> None:
+    def __init__(self, run: Run, posting: SentJob) -> None:
         self.run = run
         self.posting = posting
         self.offset = 0
@@ -207,7 +207,7 @@ class Merger:
 class TestsMerger(Merger):
     """Tests come whole, each under its path. `names` gives the id that each has in the client's run."""
 
-    def __init__(self, run: Run, posting: Posting, names: Mapping[str, str], known: Iterable[str]) -> None:
+    def __init__(self, run: Run, posting: SentJob, names: Mapping[str, str], known: Iterable[str]) -> None:
         super().__init__(run, posting)
         self._names = names
         self._known = set(known)

@@ -80,7 +80,7 @@ def _needs_parsing(source: str) -> bool:
     return False
 
 
-class Parcel:
+class JobFiles:
     """The files of one job. Those that lie together on the client do so on the machine."""
 
     def __init__(self, sources: Sources) -> None:

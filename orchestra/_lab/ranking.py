@@ -13,14 +13,14 @@ from orchestra._config.loading import Config
 from orchestra._engine.run import Run
 from orchestra._engine.settings import at_found_rate
 from orchestra._judge.ranking import rank
-from orchestra._lab.merging import Posting
+from orchestra._lab.merging import SentJob
 from orchestra._protocol import events
 from orchestra._result.run import CaseResult
 from orchestra.plugin import Finding
 
 
 def conclude(
-    run: Run, config: Config, configs: Mapping[str, Config], postings: Sequence[Posting], total: int
+    run: Run, config: Config, configs: Mapping[str, Config], postings: Sequence[SentJob], total: int
 ) -> None:
     """`configs` has the config of each case that was asked for, in order."""
     states = run.state.cases

@@ -17,7 +17,7 @@ from orchestra._lab import placing, ranking
 from orchestra._lab.commands import Where, variants
 from orchestra._lab.connection import LostError, Machine, connect
 from orchestra._lab.dispatch import Dispatch
-from orchestra._lab.merging import Merger, Posting
+from orchestra._lab.merging import Merger, SentJob
 from orchestra._protocol import events
 from orchestra._result.run import Result
 from orchestra._store import reader
@@ -29,7 +29,7 @@ from orchestra._store.journal import read_run
 class _Sent:
     lab: str
     cases: int
-    postings: list[Posting]
+    postings: list[SentJob]
 
 
 async def resume(where: Where | None, request: Request, *, out: Path) -> Result:
@@ -86,7 +86,7 @@ def _take_over(run: Run, folder: Path, earlier: Result) -> None:
         run.record(events.CaseFinished(case=case.id, result=case))
 
 
-async def _finish(dispatch: Dispatch, machine: Machine, posting: Posting) -> None:
+async def _finish(dispatch: Dispatch, machine: Machine, posting: SentJob) -> None:
     run, merger = dispatch.run, Merger(dispatch.run, posting)
     try:
         if posting.lasting and not await machine.call(remote.is_running, posting.job):

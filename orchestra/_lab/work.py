@@ -26,7 +26,7 @@ from orchestra._engine.run import Run
 from orchestra._engine.signals import Interrupt, run_blocking
 from orchestra._engine.tasks import together
 from orchestra._lab import messages
-from orchestra._lab.file_cache import Shelf
+from orchestra._lab.file_cache import FileCache
 from orchestra._lab.messages import Job, Offer, OwnPaths, Side
 from orchestra._providers.discovery import installed_names
 from orchestra._result.providers import ProviderStatus
@@ -51,7 +51,7 @@ def carry_out(action: str, folder: Path, files: Path, lifeline: int) -> None:
         job = decode(Job, json.loads((folder / messages.JOB).read_bytes()))
         try:
             if action == "start":
-                Shelf(files).lay_out(job.files, folder)
+                FileCache(files).lay_out(job.files, folder)
             result = await _command(job, own, folder, interrupt, resume=action == "resume")
         except FindingsError as error:
             return Result(verdict=error.verdict, findings=list(error.findings))

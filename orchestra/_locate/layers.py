@@ -122,11 +122,11 @@ def _exposing(
 
 def _layers(nodes: list[onnx.NodeProto], ratios: dict[str, float]) -> list[Layer]:
     """`ratios` are of the error's power to the signal's."""
-    makers = {name: node for node in nodes for name in node.output}
+    producers = {name: node for node in nodes for name in node.output}
     layers = [
         Layer(node=name, operator="input", tensor=name, snr_db=_db(ratio), snr_before_db=_MOST_DB)
         for name, ratio in ratios.items()
-        if name not in makers
+        if name not in producers
     ]
     carried = dict(ratios)
     for node in nodes:
@@ -135,7 +135,7 @@ def _layers(nodes: list[onnx.NodeProto], ratios: dict[str, float]) -> list[Layer
             carried.setdefault(name, 0.0 if node.op_type == "Shape" else before)
             if name in ratios:
                 folded = node.op_type in _FOLDED and node.input[0] not in ratios
-                owner = makers.get(node.input[0], node) if folded else node
+                owner = producers.get(node.input[0], node) if folded else node
                 layers.append(
                     Layer(
                         node=owner.name or owner.output[0],

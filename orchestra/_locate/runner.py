@@ -24,18 +24,18 @@ from orchestra._inputs.values import expected_outputs, make_feed
 from orchestra._judge.checks import coarsest
 from orchestra._planning.session import translate
 from orchestra._protocol import tensors
-from orchestra._protocol.answers import Feed, Reference, Standard, Tolerance
+from orchestra._protocol.answers import Feed, Reference, Tolerance, VerifySettings
 from orchestra._protocol.probes import Probe
 from orchestra._protocol.sessions import SessionJob
 from orchestra._protocol.tensors import Packed, Value
 from orchestra._providers.provider import load_provider
-from orchestra._reference.estimates import Studies, Study
+from orchestra._reference.estimates import NoiseEstimate, NoiseEstimator
 from orchestra._reference.rounding import EXACT, rounding
 from orchestra._reference.session import reference_session
 from orchestra._result.outputs import OutputCheck
 from orchestra._runtime.values import error_text, run_unbound
-from orchestra._verify.outputs import Yardsticks, compare
-from orchestra._verify.verifier import Examiner
+from orchestra._verify.outputs import ErrorScales, compare
+from orchestra._verify.verifier import Verifier
 from orchestra.plugin import Plan, Precision
 
 T = TypeVar("T")
@@ -48,13 +48,13 @@ class NoAnswerError(Exception):
     """A piece did not load or run."""
 
 
-class Bench:
+class PieceRunner:
     def __init__(
         self,
         model: Model,
         config: SessionConfig,
         job: SessionJob,
-        standard: Standard,
+        standard: VerifySettings,
         scratch: Path,
         on_progress: Callable[[], object],
     ) -> None:
@@ -75,8 +75,8 @@ class Bench:
         self._standard = replace(
             standard, tolerances={n: _each_answer(t) for n, t in standard.tolerances.items()}
         )
-        self._examiner = Examiner(self._standard, model, model, on_progress)
-        self._study_at: Callable[[Precision], Study] = lambda arithmetic: Study(
+        self._examiner = Verifier(self._standard, model, model, on_progress)
+        self._study_at: Callable[[Precision], NoiseEstimate] = lambda arithmetic: NoiseEstimate(
             precision=self.precision, rounding=EXACT
         )
         self._scratch = scratch
@@ -95,7 +95,7 @@ class Bench:
                 to_numpy(expected[name]),
                 Tolerance() if rounding_at else _each_answer(self._config.checks.tolerance(name)),
                 study.precision,
-                yardsticks=Yardsticks(noise=study.noise(name)),
+                scales=ErrorScales(noise=study.noise(name)),
             )
             for name, value in actual.items()
             if name not in self.unstable
@@ -124,9 +124,9 @@ class Bench:
         first, again = self._cpu(*self._write(self.graph.piece(names), inputs), runs=2)
         self.reference = inputs | first
         self.unstable |= set(self.differences(again, first))
-        studies = Studies(self._model, self._config.custom_ops, names, self._on_progress)
+        studies = NoiseEstimator(self._model, self._config.custom_ops, names, self._on_progress)
 
-        def study(arithmetic: Precision) -> Study:
+        def study(arithmetic: Precision) -> NoiseEstimate:
             precision = coarsest(self.precision, arithmetic)
             bits = rounding(arithmetic, self._model, function_bits=self._standard.function_bits)
             return studies.study(

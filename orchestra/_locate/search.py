@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestra._graph.pieces import Piece
 from orchestra._graph.wiring import is_heavy
 from orchestra._judge.checks import coarsest
-from orchestra._locate.runner import Bench, NoAnswerError, Probing, Values
+from orchestra._locate.runner import NoAnswerError, PieceRunner, Probing, Values
 from orchestra._protocol.probes import Step
 from orchestra._result.outputs import Location
 
@@ -39,7 +39,7 @@ def advance(running: Probing[Location], error: str | None) -> Step:
         return Step(location=finished.value)
 
 
-def search(bench: Bench, folder: Path) -> Probing[Location]:
+def search(bench: PieceRunner, folder: Path) -> Probing[Location]:
     try:
         for feed in bench.feeds:
             if wrong := (yield from bench.wrong_outputs(feed)):
@@ -51,7 +51,7 @@ def search(bench: Bench, folder: Path) -> Probing[Location]:
 
 
 class _Search:
-    def __init__(self, bench: Bench, wrong: tuple[str, ...]) -> None:
+    def __init__(self, bench: PieceRunner, wrong: tuple[str, ...]) -> None:
         self.bench, self.graph, self.wrong = bench, bench.graph, wrong
         self.live = self.graph.ordered(self.graph.piece(wrong).nodes)
         self.vanishes = False

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestra._graph.model import Model
 from orchestra._models import encoder, genai
-from orchestra._models.export_files import TOKENIZER, Beside
+from orchestra._models.export_files import TOKENIZER, ExportFiles
 
 
 def files_of(model: Model, read: Callable[[str], Model], *, generates: bool) -> list[Path]:
@@ -18,7 +18,7 @@ def files_of(model: Model, read: Callable[[str], Model], *, generates: bool) -> 
     if path.name.startswith("decoder"):
         found.append(path.with_name(encoder.FILE_NAME))
     if generates:
-        beside = Beside(str(path), model)
+        beside = ExportFiles(str(path), model)
         found += filter(None, map(beside.find, ("config.json", TOKENIZER)))
         stems = ["encoder_model"]
         if path.name.startswith("decoder_with_past"):  # A merged decoder takes its own first step.

@@ -17,7 +17,7 @@ _MOST_BYTES = 1 << 22
 _CONTEXT_KEYS = ("max_target_positions", "max_position_embeddings", "n_positions")
 
 
-class Beside:
+class ExportFiles:
     """`source` is the `model` key, and `model` what it names."""
 
     def __init__(self, source: str, model: Model) -> None:

@@ -51,7 +51,7 @@ class _Dial:
         )
 
 
-class Panel:
+class GaugeSet:
     def __init__(self, sessions: Iterable[SessionJob]) -> None:
         self._stack = contextlib.ExitStack()
         self._findings: list[Finding] = []

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from orchestra._base.findings import RefusedError, refusal
-from orchestra._graph.index import Flow, is_integer
+from orchestra._graph.index import GraphIndex, is_integer
 from orchestra._graph.model import Model
 from orchestra._inputs.fill import Fill
 from orchestra._inputs.reading import read
@@ -48,8 +48,8 @@ class Decoder:
         }
 
     @cached_property
-    def _flow(self) -> Flow | None:
-        return Flow(self.model.proto) if self.model.proto else None
+    def _flow(self) -> GraphIndex | None:
+        return GraphIndex(self.model.proto) if self.model.proto else None
 
     def _fill(self, tensor: Tensor) -> Fill:
         """Give what a plain session would be fed, which shows how the graph uses the input."""
@@ -214,7 +214,7 @@ class Decoder:
             return None
         tables = [
             node.input[slot]
-            for node in self._flow.makers.values()
+            for node in self._flow.producers.values()
             if (slot := _ROTARY_TABLES.get(node.op_type)) and slot < len(node.input)
         ]
         if positions := self.with_role("positions"):

@@ -16,7 +16,7 @@ from orchestra._config.schema import SessionConfig
 from orchestra._data import stored
 from orchestra._data.convert import from_numpy, numpy_type
 from orchestra._graph.model import Model
-from orchestra._models.export_files import Beside
+from orchestra._models.export_files import ExportFiles
 from orchestra._programs import calls
 from orchestra._programs.decoder import Decoder, unfit
 from orchestra._programs.drafts import Draft, Shapes, assumed
@@ -43,7 +43,7 @@ class _Planner:
         self._findings: list[Finding] = []
         sizes = {name: size if isinstance(size, int) else size[0] for name, size in config.dims.items()}
         self._decoder = decoder = Decoder(read(config.model), sizes, bounds)
-        self._beside = Beside(config.model, decoder.model)
+        self._beside = ExportFiles(config.model, decoder.model)
         if not decoder.pairs:
             hint = (
                 "Export it with its past, as optimum's tasks that end in -with-past do. "

@@ -65,11 +65,11 @@ def sounds_like_state(name: str) -> bool:
 def find_pairs(model: Model) -> list[Pair]:
     """Pair by the graph. Names settle what it leaves open, since sixty caches may share one shape."""
     inputs = {tensor.name: tensor for tensor in model.info.inputs}
-    makers = _makers(model.proto.graph, {}) if model.proto else {}
+    producers = _makers(model.proto.graph, {}) if model.proto else {}
     found = [
         pair
         for output in model.info.outputs
-        for name, (route, axis) in dict(_origins(output.name, makers)).items()
+        for name, (route, axis) in dict(_origins(output.name, producers)).items()
         if name in inputs
         and route not in ("copied", "cut")
         and fits(pair := Pair(inputs[name], output, route, axis))
@@ -124,10 +124,10 @@ def _makers(graph: onnx.GraphProto, outer: _Makers) -> _Makers:
     return ChainMap(own, outer)
 
 
-def _origins(output: str, makers: _Makers) -> Iterator[tuple[str, tuple[Route, int]]]:
+def _origins(output: str, producers: _Makers) -> Iterator[tuple[str, tuple[Route, int]]]:
     """Walk back from an output, through operators that only move values, to what no node makes."""
     start = _Place(output, 0, "copied", _POSITION_AXIS)
-    scopes, stack, seen = [makers], [start], {start}
+    scopes, stack, seen = [producers], [start], {start}
     while stack:
         place = stack.pop()
         if place.name not in scopes[place.scope]:

@@ -88,7 +88,7 @@ class Tolerance:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standard:
+class VerifySettings:
     """What a session's answers are judged by."""
 
     session: str

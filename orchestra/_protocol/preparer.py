@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from orchestra._base.records import dataclass
-from orchestra._protocol.answers import Feed, Feeds, Reference, Standard, Tolerance
+from orchestra._protocol.answers import Feed, Feeds, Reference, Tolerance, VerifySettings
 from orchestra._protocol.command import Command, Streaming
 from orchestra._protocol.conformance import CaseFiles, Comparison, Prepared
 from orchestra._protocol.contract import Examined, Trial
@@ -155,7 +155,7 @@ class CheckOutputs(Command[dict[str, OutputCheck]]):
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeAnswer(Command[dict[str, OutputCheck]]):
-    standard: Standard
+    standard: VerifySettings
     path: str
     feed: Feed
     reference: Reference
@@ -167,7 +167,7 @@ class JudgeAnswer(Command[dict[str, OutputCheck]]):
 class ConvertInputs(Command[str | None]):
     """Write a feed in the types that the reference's model takes. Gives its path, if they differ."""
 
-    standard: Standard
+    standard: VerifySettings
     path: str
 
 
@@ -175,7 +175,7 @@ class ConvertInputs(Command[str | None]):
 class FindVacuous(Command[dict[str, str]]):
     """Give the outputs that these inputs cannot prove, each with the reason."""
 
-    standard: Standard
+    standard: VerifySettings
     feeds: tuple[Feed, ...]
     references: tuple[Reference, ...]
 
@@ -212,14 +212,14 @@ class Locate(Command[Step]):
 
     config: dict[str, Any]
     job: SessionJob
-    standard: Standard
+    standard: VerifySettings
     scratch: str
     folder: str
 
 
 @dataclass(frozen=True)
 class ChartLayers(Command[list[Layer]]):
-    standard: Standard
+    standard: VerifySettings
     feeds: tuple[Feed, ...]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from orchestra._base.records import dataclass
-from orchestra._protocol.answers import Answer, Feed, Reference, Standard
+from orchestra._protocol.answers import Answer, Feed, Reference, VerifySettings
 from orchestra._protocol.command import Command
 from orchestra._protocol.programs import Program
 from orchestra._result.outputs import OutputCheck
@@ -59,7 +59,7 @@ class MakeTraces(Command[list[Reference]]):
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeTrace(Command[Judged]):
-    standard: Standard
+    standard: VerifySettings
     own: Runnable
     other: Runnable | None
     """That of the session that `against` names."""

@@ -10,7 +10,7 @@ import onnx
 from numpy.typing import NDArray
 
 from orchestra._data.convert import from_numpy, numpy_type
-from orchestra._graph.index import Flow
+from orchestra._graph.index import GraphIndex
 from orchestra._graph.model import Model
 from orchestra._protocol import tensors
 from orchestra._reference.estimates import Arrays, is_numeric, load_arrays
@@ -43,8 +43,8 @@ def dequantised_outputs(model: Model, actual: Arrays, expected: Arrays) -> Array
         want: Any = expected.get(name)
         if is_numeric(value) and is_numeric(want) and is_whole(value.dtype) and not is_whole(want.dtype):
             nodes = model.proto.graph.node if model.proto else ()
-            makers = (node for node in nodes if node.op_type == "QuantizeLinear" and name in node.output)
-            actual[name] = _dequantised(model, value, makers)
+            producers = (node for node in nodes if node.op_type == "QuantizeLinear" and name in node.output)
+            actual[name] = _dequantised(model, value, producers)
     return actual
 
 
@@ -54,7 +54,9 @@ def _range(dtype: np.dtype[Any]) -> tuple[float, float]:
 
 def _dequantisers(model: Model, name: str) -> Iterable[onnx.NodeProto]:
     uses = (
-        Flow(model.proto).uses(name, frozenset({"Identity", "Reshape", "Transpose"})) if model.proto else ()
+        GraphIndex(model.proto).uses(name, frozenset({"Identity", "Reshape", "Transpose"}))
+        if model.proto
+        else ()
     )
     return (
         use.node
@@ -72,7 +74,7 @@ def _step(model: Model, nodes: Iterable[onnx.NodeProto]) -> tuple[float, float]:
     """Give the first node's scale and zero point. With none, the numbers stand for themselves."""
     for node in nodes:
         assert model.proto is not None
-        flow = Flow(model.proto)
+        flow = GraphIndex(model.proto)
         if scale := flow.number(node.input[1]):
             return scale, (flow.number(node.input[2]) if len(node.input) > 2 else 0.0) or 0.0
     return 1.0, 0.0

@@ -39,7 +39,7 @@ class NoTwinError(Exception):
 
 
 @dataclass(kw_only=True)
-class Study:
+class NoiseEstimate:
     """It is small enough to keep for every input."""
 
     precision: Precision
@@ -73,7 +73,7 @@ class Study:
         return failed
 
 
-class Studies:
+class NoiseEstimator:
     def __init__(
         self, model: Model, custom_ops: str | None, inner: Iterable[str], on_progress: Callable[[], object]
     ) -> None:
@@ -111,9 +111,9 @@ class Studies:
         *,
         exact: Callable[[], Arrays] | None = None,
         shown: Shown = lambda name, shape: None,
-    ) -> Study:
+    ) -> NoiseEstimate:
         """`exact` gives every tensor with no rounding, where that is known already."""
-        found = Study(precision=precision, rounding=rounding)
+        found = NoiseEstimate(precision=precision, rounding=rounding)
         try:
             drawn = [_samples(self.run(inputs, rounding, draw)) for draw in range(draws)]
             unrounded = exact() if exact else self.run(inputs, EXACT)

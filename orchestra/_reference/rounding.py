@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import onnx
 
-from orchestra._graph.index import Flow
+from orchestra._graph.index import GraphIndex
 from orchestra._graph.model import Model
 from orchestra._graph.walk import all_nodes, attribute
 from orchestra._protocol.tensors import ELEMENT_TYPES, TYPE_NAMES
@@ -48,7 +48,7 @@ def quantisation(model: Model) -> Quantisation:
         return Quantisation()
     if model.proto is None:
         return Quantisation(8, 8)
-    flow, weights, values = Flow(model.proto), [32], [32]
+    flow, weights, values = GraphIndex(model.proto), [32], [32]
     for node in all_nodes(flow.proto):
         if node.op_type == "QuantizeLinear":
             zero = flow.weights.get(node.input[2]) if len(node.input) > 2 else None

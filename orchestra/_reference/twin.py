@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from orchestra._graph.index import Flow
+from orchestra._graph.index import GraphIndex
 from orchestra._graph.model import Model, fed_inputs
 from orchestra._graph.walk import attribute
 from orchestra._graph.wiring import MOVES, SHAPE_READERS, sorted_nodes
@@ -64,7 +64,7 @@ def twin_settings(rounding: Rounding, draw: int) -> dict[str, Value]:
 
 def _with_rounding(original: onnx.ModelProto, exposed: Iterable[str]) -> onnx.ModelProto:
     proto = onnx.ModelProto()
-    proto.CopyFrom(Flow(original).proto)
+    proto.CopyFrom(GraphIndex(original).proto)
     opsets = {
         "" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in proto.opset_import
     }

@@ -14,15 +14,22 @@ from numpy.typing import NDArray
 from orchestra._data.convert import from_numpy
 from orchestra._graph.model import Model
 from orchestra._protocol import tensors
-from orchestra._protocol.answers import Reference, Standard, Tolerance
-from orchestra._reference.estimates import Arrays, NoTwinError, Studies, Study, is_numeric, load_arrays
+from orchestra._protocol.answers import Reference, Tolerance, VerifySettings
+from orchestra._reference.estimates import (
+    Arrays,
+    NoiseEstimate,
+    NoiseEstimator,
+    NoTwinError,
+    is_numeric,
+    load_arrays,
+)
 from orchestra._reference.noise import Noise, is_whole, layout, live_sample
 from orchestra._reference.rounding import EXACT, Rounding
 from orchestra._result.outputs import OutputCheck
 from orchestra._verify.choices import Slack, along, compare_choices, compare_steps
 from orchestra._verify.logits import agreement
 from orchestra._verify.meanings import Choice, Meanings, Stepped, Unsorted
-from orchestra._verify.outputs import Yardsticks, compare, element_limit
+from orchestra._verify.outputs import ErrorScales, compare, element_limit
 from orchestra._verify.selections import judge_selection
 from orchestra._verify.tolerances import given_limits
 from orchestra.plugin import Precision
@@ -30,10 +37,10 @@ from orchestra.plugin import Precision
 Checks = dict[str, OutputCheck]
 
 
-class Subject:
+class ReferenceModel:
     """The model that answers are judged by. Nothing is worked out until it is needed."""
 
-    def __init__(self, standard: Standard, model: Model, on_progress: Callable[[], object]) -> None:
+    def __init__(self, standard: VerifySettings, model: Model, on_progress: Callable[[], object]) -> None:
         self.standard = standard
         self.model = model
         self.outputs = {tensor.name: tensor for tensor in model.info.outputs}
@@ -44,12 +51,16 @@ class Subject:
         return Meanings(self.model)
 
     @functools.cached_property
-    def studies(self) -> Studies:
-        return Studies(self.model, self.standard.custom_ops, self.meanings.inner_tensors, self._on_progress)
+    def studies(self) -> NoiseEstimator:
+        return NoiseEstimator(
+            self.model, self.standard.custom_ops, self.meanings.inner_tensors, self._on_progress
+        )
 
 
-class Question:
-    def __init__(self, subject: Subject, inputs: str, reference: Reference, *, converted: bool) -> None:
+class InputCheck:
+    def __init__(
+        self, subject: ReferenceModel, inputs: str, reference: Reference, *, converted: bool
+    ) -> None:
         self._subject = subject
         self._standard = subject.standard
         self._inputs = inputs
@@ -59,7 +70,7 @@ class Question:
         self.study = functools.cache(self._study)
         self._draws = functools.cache(self._draw)
 
-    def at_first_sight(
+    def check_without_noise(
         self, actual: Arrays, expected: Arrays, others: Sequence[Arrays]
     ) -> tuple[Checks, list[str]]:
         """Judge with no twin. Also give the outputs whose verdict a twin could change."""
@@ -88,8 +99,13 @@ class Question:
     def limits_are_measured(self, name: str) -> bool:
         return self._tolerances[name] == Tolerance() and name not in self._reference.recorded
 
-    def by_study(
-        self, names: Iterable[str], actual: Arrays, expected: Arrays, others: Sequence[Arrays], study: Study
+    def check_with_noise(
+        self,
+        names: Iterable[str],
+        actual: Arrays,
+        expected: Arrays,
+        others: Sequence[Arrays],
+        study: NoiseEstimate,
     ) -> Checks:
         """Judge these outputs, and any that belong with them, by what they mean and by the model's noise."""
         checks: Checks = {}
@@ -171,22 +187,20 @@ class Question:
         self, name: str, got: Any, want: Any, others: Sequence[Arrays], noise: Noise, *, masked: bool = True
     ) -> OutputCheck:
         shape = want.shape if is_numeric(want) else None
-        yardsticks = Yardsticks(
+        scales = ErrorScales(
             noise=noise,
             others=[other[name][1] for other in others if name in other and other[name][0] == shape],
             shown=self._shown(name, shape) if masked and shape else None,
             converted=self._converted,
         )
         tolerance, recorded = self._tolerances[name], name in self._reference.recorded
-        check = compare(
-            got, want, tolerance, self._standard.precision, recorded=recorded, yardsticks=yardsticks
-        )
-        if yardsticks.shown is not None:
+        check = compare(got, want, tolerance, self._standard.precision, recorded=recorded, scales=scales)
+        if scales.shown is not None:
             check.judged_as = "unmasked positions"
         return check
 
     def _by_noise(
-        self, name: str, got: Any, want: Any, others: Sequence[Arrays], study: Study
+        self, name: str, got: Any, want: Any, others: Sequence[Arrays], study: NoiseEstimate
     ) -> OutputCheck:
         check = self._plainly(name, got, want, others, study.noise(name))
         if check.verdict == "pass" and study.failure and check.noise:
@@ -207,7 +221,7 @@ class Question:
         return study.in_doubt(name, check, got, want)
 
     def _by_meaning(
-        self, name: str, actual: Arrays, expected: Arrays, inner: Arrays, study: Study
+        self, name: str, actual: Arrays, expected: Arrays, inner: Arrays, study: NoiseEstimate
     ) -> OutputCheck | None:
         meaning, got, want = self._subject.meanings.of.get(name), actual[name], expected[name]
         scores = inner.get(meaning.scores) if meaning else None
@@ -271,7 +285,7 @@ class Question:
             tensors.save(path, {name: from_numpy(exact[name]) for name in names})
         return load_arrays(path)
 
-    def _study(self, precision: Precision, rounding: Rounding, draws: int) -> Study:
+    def _study(self, precision: Precision, rounding: Rounding, draws: int) -> NoiseEstimate:
         def known() -> Arrays:
             return load_arrays(str(self._reference.path)) | self._inner()
 

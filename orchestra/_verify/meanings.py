@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from orchestra._graph.index import SAME_SHAPE, Flow, words
+from orchestra._graph.index import SAME_SHAPE, GraphIndex, words
 from orchestra._graph.model import Model
 from orchestra._graph.walk import attribute
 from orchestra._graph.wiring import is_heavy, sorted_nodes
@@ -97,7 +97,7 @@ Meaning = Choice | Unsorted | Stepped
 class Meanings:
     def __init__(self, model: Model) -> None:
         self._info = model.info
-        self._flow = Flow(model.proto) if model.proto else None
+        self._flow = GraphIndex(model.proto) if model.proto else None
         self.of: dict[str, Meaning] = {}
         self.selections: list[Selection] = []
         if flow := self._flow:
@@ -151,7 +151,10 @@ class Meanings:
         """Give the axis of an output's class scores. Unless they were `asked` for, it must look like some."""
         axis = None
         if flow := self._flow:
-            near = [flow.makers.get(flow.origin(output, SAME_SHAPE)), *(u.node for u in flow.readers[output])]
+            near = [
+                flow.producers.get(flow.origin(output, SAME_SHAPE)),
+                *(u.node for u in flow.consumers[output]),
+            ]
             for node in filter(None, near):
                 if node.op_type in ("Softmax", "LogSoftmax"):
                     axis = attribute(node, "axis", -1)
@@ -183,16 +186,16 @@ def _positions_axis(
     return None
 
 
-def _meaning(flow: Flow, output: Tensor) -> Meaning | None:
+def _meaning(flow: GraphIndex, output: Tensor) -> Meaning | None:
     name, labels = flow.origin(output.name, _SAME_ORDER | {"Cast"}), ()
-    node = flow.makers.get(name)
+    node = flow.producers.get(name)
     if (
         node
         and node.op_type in ("Gather", "ArrayFeatureExtractor")
         and (labels := _labels(flow, node.input[0]))
     ):
         name = flow.origin(node.input[1], _SAME_ORDER | {"Cast"})
-        node = flow.makers.get(name)
+        node = flow.producers.get(name)
     operator = node.op_type if node else ""
     if node and operator in ("ArgMax", "ArgMin"):
         return Choice(scores=node.input[0], axis=attribute(node, "axis", 0), labels=labels)
@@ -218,7 +221,7 @@ def _meaning(flow: Flow, output: Tensor) -> Meaning | None:
     return None
 
 
-def _unsorted(flow: Flow, top: onnx.NodeProto, count: int | None = None) -> Unsorted | None:
+def _unsorted(flow: GraphIndex, top: onnx.NodeProto, count: int | None = None) -> Unsorted | None:
     outputs = [value.name for value in flow.proto.graph.output if _unsorted_source(flow, value.name) == top]
     places = next((o for o in outputs if flow.origin(o, _SAME_ORDER | {"Cast"}) == top.output[1]), None)
     if places is None and len(outputs) > 1:  # Each might be the right set, and yet not pair with the others.
@@ -226,17 +229,17 @@ def _unsorted(flow: Flow, top: onnx.NodeProto, count: int | None = None) -> Unso
     return Unsorted(scores=top.input[0], axis=attribute(top, "axis", -1), places=places, count=count)
 
 
-def _unsorted_source(flow: Flow, name: str) -> onnx.NodeProto | None:
+def _unsorted_source(flow: GraphIndex, name: str) -> onnx.NodeProto | None:
     """Give the unsorted TopK whose order a value keeps, as a router's weights do after their Softmax."""
     seen = set()
-    while name not in seen and (node := flow.makers.get(name)) and node.op_type in _KEEP_PLACES:
+    while name not in seen and (node := flow.producers.get(name)) and node.op_type in _KEEP_PLACES:
         seen.add(name)
         name = next((each for each in node.input if flow.number(each) is None), "")
-    node = flow.makers.get(name)
+    node = flow.producers.get(name)
     return node if node and node.op_type == "TopK" and not attribute(node, "sorted", 1) else None
 
 
-def _labels(flow: Flow, name: str) -> tuple[Any, ...]:
+def _labels(flow: GraphIndex, name: str) -> tuple[Any, ...]:
     table = flow.weights.get(name)
     if table is None or len(table.dims) != 1 or table.external_data:
         return ()
@@ -244,7 +247,7 @@ def _labels(flow: Flow, name: str) -> tuple[Any, ...]:
     return labels if len(set(labels)) == len(labels) else ()
 
 
-def _selections(flow: Flow) -> Iterator[Selection]:
+def _selections(flow: GraphIndex) -> Iterator[Selection]:
     """Group the outputs by the last node that selected their rows, with no heavy work after it."""
     nodes = sorted_nodes(flow.proto.graph)
     latest: dict[str, int] = {}

@@ -39,7 +39,7 @@ _MEAN_TO_RMS = math.sqrt(math.pi / 2)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Yardsticks:
+class ErrorScales:
     """What is known of the model, beyond its answer to one input."""
 
     noise: Noise | None = None
@@ -59,7 +59,7 @@ def compare(
     precision: Precision,
     *,
     recorded: bool = False,
-    yardsticks: Yardsticks = Yardsticks(),
+    scales: ErrorScales = ErrorScales(),
 ) -> OutputCheck:
     """Judge by the limits that the user set, or those for recorded outputs, or else by noise and signal."""
     if isinstance(expected, dict) and isinstance(actual, dict):
@@ -75,9 +75,7 @@ def compare(
             return _differs(f"it has {len(actual)} items, not {len(expected)}")
         pairs = zip(actual, expected, strict=True)
         return combine(
-            compare(
-                a, e, tolerance, precision, recorded=recorded, yardsticks=Yardsticks(noise=yardsticks.noise)
-            )
+            compare(a, e, tolerance, precision, recorded=recorded, scales=ErrorScales(noise=scales.noise))
             for a, e in pairs
         )
     if actual.shape != expected.shape:
@@ -85,8 +83,8 @@ def compare(
     if expected.dtype.kind in "OU" or actual.dtype.kind in "OU":
         return _compare_text(actual, expected)
     if limits := given_limits(expected, tolerance, precision, recorded):
-        return _by_limits(actual, expected, limits, recorded, yardsticks.shown)
-    return _by_noise(actual, expected, yardsticks.noise or assumed_noise(precision), yardsticks)
+        return _by_limits(actual, expected, limits, recorded, scales.shown)
+    return _by_noise(actual, expected, scales.noise or assumed_noise(precision), scales)
 
 
 def _differs(reason: str) -> OutputCheck:
@@ -176,7 +174,7 @@ def element_limit(want: NDArray[Any], noise: Noise, lying: Layout) -> NDArray[An
     return _MOST_TAILS * noise.tail * noise_at(want, noise, lying)
 
 
-def _by_noise(actual: NDArray[Any], expected: NDArray[Any], noise: Noise, known: Yardsticks) -> OutputCheck:
+def _by_noise(actual: NDArray[Any], expected: NDArray[Any], noise: Noise, known: ErrorScales) -> OutputCheck:
     lying = layout(expected, known.shown)
     found = distance(
         actual,
@@ -238,7 +236,7 @@ class _Signal:
 
 
 @np.errstate(all="ignore")
-def _signal(expected: NDArray[Any], noise: Noise, lying: Layout, known: Yardsticks) -> _Signal:
+def _signal(expected: NDArray[Any], noise: Noise, lying: Layout, known: ErrorScales) -> _Signal:
     def rms(values: NDArray[Any]) -> float:
         return math.sqrt(float(np.square(np.abs(values)).mean())) if values.size else 0.0
 

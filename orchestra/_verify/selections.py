@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestra._protocol.answers import Tolerance
-from orchestra._reference.estimates import DRAWS, Arrays, NoTwinError, Study, is_numeric
+from orchestra._reference.estimates import DRAWS, Arrays, NoiseEstimate, NoTwinError, is_numeric
 from orchestra._reference.noise import Layout, Noise, noise_at
 from orchestra._reference.rounding import Rounding
 from orchestra._result.outputs import OutputCheck
@@ -24,7 +24,7 @@ def judge_selection(
     answers: Mapping[str, tuple[Any, Any]],
     count: int,
     given: Mapping[str, Tolerance | None],
-    study: Study,
+    study: NoiseEstimate,
     draw: Callable[[Rounding, int], Arrays],
 ) -> dict[str, OutputCheck]:
     """Judge those of the outputs, each actual and expected, that have the reference's `count` of rows."""

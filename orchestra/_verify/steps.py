@@ -16,7 +16,7 @@ from orchestra._reference.noise import Noise, layout, noise_at
 from orchestra._result.outputs import OutputCheck
 from orchestra._result.steps import StepErrors
 from orchestra._verify.logits import agreement, kl_divergence, top1_matches
-from orchestra._verify.outputs import MOST_NOISES, Yardsticks, compare, element_limit
+from orchestra._verify.outputs import MOST_NOISES, ErrorScales, compare, element_limit
 from orchestra.plugin import Precision
 
 _BLOCK_ELEMENTS = 1000  # Steps with fewer are judged some at a time, since a few numbers show no spread.
@@ -28,7 +28,7 @@ def judge_steps(
     expected: NDArray[Any],
     tolerance: Tolerance,
     precision: Precision,
-    yardsticks: Yardsticks,
+    scales: ErrorScales,
     *,
     logits: bool,
 ) -> tuple[OutputCheck, int | None]:
@@ -36,15 +36,15 @@ def judge_steps(
     if actual.shape != expected.shape:
         reason = f"at step 1, its shape is {list(actual.shape[1:])}, not {list(expected.shape[1:])}"
         return OutputCheck(verdict="fail", reason=reason), 1
-    noise, checks = yardsticks.noise or Noise(), []
+    noise, checks = scales.noise or Noise(), []
     for block in _blocks(expected):
         got, want = actual[block], expected[block]
-        check = compare(got, want, tolerance, precision, yardsticks=yardsticks)
+        check = compare(got, want, tolerance, precision, scales=scales)
         if logits and tolerance == Tolerance() and check.verdict == "pass":
             check = _by_choices(check, got, want, noise)
         if check.verdict == "fail":
             step = block.start + _first_wrong(got, want, check, noise)
-            return _failed_at(step, check, actual, expected, tolerance, precision, yardsticks), step + 1
+            return _failed_at(step, check, actual, expected, tolerance, precision, scales), step + 1
         checks.append(check)
     return combine(checks), None
 
@@ -75,10 +75,10 @@ def _failed_at(
     expected: NDArray[Any],
     tolerance: Tolerance,
     precision: Precision,
-    yardsticks: Yardsticks,
+    scales: ErrorScales,
 ) -> OutputCheck:
     """Word the failure for that step alone, if it shows there."""
-    alone = compare(actual[step, ...], expected[step, ...], tolerance, precision, yardsticks=yardsticks)
+    alone = compare(actual[step, ...], expected[step, ...], tolerance, precision, scales=scales)
     check = alone if alone.verdict == "fail" else check
     return replace(check, reason=f"first at step {step + 1:,} of {len(expected):,}, where {check.reason}")
 

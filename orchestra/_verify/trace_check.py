@@ -23,7 +23,7 @@ from orchestra._reference.rounding import EXACT, Rounding, rounding
 from orchestra._reference.twin import Twin, twin_settings
 from orchestra._result.outputs import OutputCheck
 from orchestra._result.steps import StepErrors
-from orchestra._verify.outputs import Yardsticks
+from orchestra._verify.outputs import ErrorScales
 from orchestra._verify.steps import judge_steps, step_errors, with_agreement
 from orchestra._verify.verifier import LOWER, explains
 from orchestra.plugin import Precision
@@ -36,7 +36,7 @@ _DRAWS = 2
 _MOST_STATES_SHOWN = 4
 
 
-class Question:
+class TraceCheck:
     def __init__(
         self,
         asked: JudgeTrace,
@@ -94,9 +94,9 @@ class Question:
         return Judged(checks=checks, errors=errors, same_tokens=same)
 
     def _by(self, name: str, got: Any, want: Any, noise: Noise) -> tuple[OutputCheck, int | None]:
-        yardsticks = Yardsticks(noise=noise, converted=self._converted)
+        scales = ErrorScales(noise=noise, converted=self._converted)
         tolerance, precision = self._standard.tolerances[name], self._standard.precision
-        return judge_steps(got, want, tolerance, precision, yardsticks, logits=self._generates)
+        return judge_steps(got, want, tolerance, precision, scales, logits=self._generates)
 
     def _judge(self, name: str, got: Any) -> tuple[OutputCheck, int | None]:
         standard, want = self._standard, self._expected[name]

@@ -14,7 +14,7 @@ import numpy as np
 from orchestra._base.findings import RefusedError
 from orchestra._data.convert import to_numpy
 from orchestra._graph.model import Model
-from orchestra._models.export_files import Beside
+from orchestra._models.export_files import ExportFiles
 from orchestra._programs import reference
 from orchestra._protocol import tensors, traces
 from orchestra._protocol.answers import Reference
@@ -22,12 +22,12 @@ from orchestra._protocol.programs import SCORES, TOKENS
 from orchestra._result.outputs import OutputCheck
 from orchestra._result.steps import Continuation
 from orchestra._verify.steps import judge_tokens
-from orchestra._verify.trace_check import Noises, Question
+from orchestra._verify.trace_check import Noises, TraceCheck
 
 _KEPT_FEEDS = 256
 
 
-class TraceExaminer:
+class TraceVerifier:
     """It keeps the noise that it has measured, and no session: those would be held while others are timed."""
 
     def __init__(self, read: Callable[[str], Model], on_progress: Callable[[str], object]) -> None:
@@ -43,7 +43,9 @@ class TraceExaminer:
         if len(self._noises) > _KEPT_FEEDS:
             del self._noises[next(iter(self._noises))]
         noises = self._noises.setdefault(asked.feed.path, {})
-        return Question(asked, self._read, noises, lambda: self._on_progress(asked.standard.session)).judge()
+        return TraceCheck(
+            asked, self._read, noises, lambda: self._on_progress(asked.standard.session)
+        ).judge()
 
     def judge_tokens(self, asked: traces.JudgeTokens) -> OutputCheck:
         answer, checked = _load(asked.path), _load(asked.trace)
@@ -56,7 +58,7 @@ class TraceExaminer:
         found = Continuation(tokens=own, reference_tokens=other, parts_at=next(parted, None))
         if asked.words_from:
             with contextlib.suppress(RefusedError):  # Only a prompt in words needs a tokenizer.
-                decode = Beside(asked.words_from, self._read(asked.words_from)).tokenizer().decode
+                decode = ExportFiles(asked.words_from, self._read(asked.words_from)).tokenizer().decode
                 return replace(found, text=decode(own), reference_text=decode(other))
         return found
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestra._config.schema import SessionConfig
-from orchestra._graph.index import Flow
+from orchestra._graph.index import GraphIndex
 from orchestra._graph.model import Model
 from orchestra._graph.wiring import is_heavy, reads, sorted_nodes, varying
 from orchestra._inputs.feeds import plan_check_only
@@ -77,7 +77,7 @@ def _unvouched(model: Model, alike: set[str], telling: set[str]) -> list[str]:
     """Look further up the graph: an output is excused if all the heavy work behind it shows in another."""
     if model.proto is None or not alike:
         return [] if telling else sorted(alike)
-    graph = Flow(model.proto).proto.graph
+    graph = GraphIndex(model.proto).proto.graph
     nodes, live = sorted_nodes(graph), varying(graph, {tensor.name for tensor in model.info.inputs})
 
     def work_behind(outputs: Collection[str]) -> set[int]:

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 
 from orchestra._graph.model import Model
 from orchestra._judge.checks import coarsest
-from orchestra._protocol.answers import Feed, Reference, Standard, Tolerance
+from orchestra._protocol.answers import Feed, Reference, Tolerance, VerifySettings
 from orchestra._reference.conversion import dequantised_outputs
 from orchestra._reference.estimates import DRAWS, Arrays, is_numeric, load_arrays
 from orchestra._reference.noise import sample
 from orchestra._reference.rounding import rounding
 from orchestra._result.outputs import OutputCheck
-from orchestra._verify.input_check import Question, Subject
+from orchestra._verify.input_check import InputCheck, ReferenceModel
 from orchestra.plugin import Precision
 
 LOWER: tuple[Precision, ...] = ("fp16", "bf16")
@@ -23,16 +23,20 @@ _KEPT_SAMPLES = 16
 _KEPT_QUESTIONS = 256
 
 
-class Examiner:
+class Verifier:
     def __init__(
-        self, standard: Standard, model: Model, reference_model: Model, on_progress: Callable[[], object]
+        self,
+        standard: VerifySettings,
+        model: Model,
+        reference_model: Model,
+        on_progress: Callable[[], object],
     ) -> None:
         self.standard = standard
         self._model = model
         self._models = (model,) if model is reference_model else (model, reference_model)
         # The twin is of the finer model, and rounds as much as the coarser one does.
         self._studies_own = reference_model.precision == "quantised" and model.precision != "quantised"
-        self._subject = Subject(standard, model if self._studies_own else reference_model, on_progress)
+        self._subject = ReferenceModel(standard, model if self._studies_own else reference_model, on_progress)
         self._rounding = functools.cache(
             lambda arithmetic: rounding(arithmetic, *self._models, function_bits=standard.function_bits)
         )
@@ -56,9 +60,9 @@ class Examiner:
         def again(names: Iterable[str], arithmetic: Precision, draws: int) -> dict[str, OutputCheck]:
             precision = coarsest(standard.precision, arithmetic)
             study = question.study(precision, self._rounding(arithmetic), draws)
-            return question.by_study(names, *load(), others_samples, study)
+            return question.check_with_noise(names, *load(), others_samples, study)
 
-        checks, unsettled = question.at_first_sight(*load(), others_samples)
+        checks, unsettled = question.check_without_noise(*load(), others_samples)
         for draws in (1, DRAWS):
             if unsettled:
                 checks |= again(unsettled, standard.arithmetic, draws)
@@ -80,9 +84,9 @@ class Examiner:
             question.add_agreement(checks, *load())
         return checks
 
-    def _new_question(self, feed: Feed, reference: Reference) -> Question:
+    def _new_question(self, feed: Feed, reference: Reference) -> InputCheck:
         inputs = feed.path if self._studies_own else reference.inputs or feed.path
-        return Question(self._subject, inputs, reference, converted=len(self._models) > 1)
+        return InputCheck(self._subject, inputs, reference, converted=len(self._models) > 1)
 
 
 def _samples(path: str) -> Arrays:

@@ -9,7 +9,7 @@ from hypothesis.extra import numpy as arrays
 from orchestra._judge.checks import combine
 from orchestra._protocol.answers import Tolerance
 from orchestra._reference.noise import measure_noise
-from orchestra._verify.outputs import Yardsticks, compare
+from orchestra._verify.outputs import ErrorScales, compare
 from orchestra.plugin import Precision
 
 precisions = st.sampled_from(get_args(Precision))
@@ -108,8 +108,8 @@ def test_an_element_that_is_small_by_chance_is_not_held_to_a_dead_channels_noise
     def draw():
         return np.concatenate([live + random.standard_normal(4000) / 100, dead])
 
-    known = Yardsticks(noise=measure_noise(expected, [draw() for _ in range(4)], "quantised"))
+    known = ErrorScales(noise=measure_noise(expected, [draw() for _ in range(4)], "quantised"))
     for error, outcome in ((0.01, "pass"), (0.5, "fail")):
         actual = draw()
         actual[-1] += error
-        assert compare(actual, expected, Tolerance(), "quantised", yardsticks=known).verdict == outcome
+        assert compare(actual, expected, Tolerance(), "quantised", scales=known).verdict == outcome

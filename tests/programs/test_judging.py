@@ -9,7 +9,7 @@ from orchestra._reference.noise import measure_noise
 from orchestra._reference.rounding import EXACT
 from orchestra._reference.session import reference_session
 from orchestra._reference.twin import Twin
-from orchestra._verify.outputs import Yardsticks
+from orchestra._verify.outputs import ErrorScales
 from orchestra._verify.steps import judge_steps, judge_tokens, step_errors
 from rig import decoders
 from support import write_model
@@ -20,8 +20,8 @@ ROUNDED = [LOGITS + 0.02 * RANDOM.standard_normal(LOGITS.shape, np.float32) for 
 
 
 def judged(actual, expected=LOGITS, draws=ROUNDED[:2], *, logits=True):
-    yardsticks = Yardsticks(noise=measure_noise(expected, draws, "bf16"))
-    return judge_steps(actual, expected, Tolerance(), "bf16", yardsticks, logits=logits)
+    scales = ErrorScales(noise=measure_noise(expected, draws, "bf16"))
+    return judge_steps(actual, expected, Tolerance(), "bf16", scales, logits=logits)
 
 
 def test_rounding_passes_though_it_flips_a_near_tie():

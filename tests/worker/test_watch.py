@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from orchestra._protocol.answers import Feed
 from orchestra._worker.load.order import feed_order
 from orchestra._worker.watch.sampler import Sampler, _gaps
-from orchestra._worker.watch.sieve import Sieve, Yardstick
+from orchestra._worker.watch.sieve import FirstAnswer, Sieve
 
 FIRST = np.array([-np.inf, 0, 1, 2, 3], "float32")
 
 
 def sifted(*answers):
-    sieve, yardstick = Sieve(), Yardstick(0, {"y": FIRST}, ("y",))
+    sieve, yardstick = Sieve(), FirstAnswer(0, {"y": FIRST}, ("y",))
     for answer in answers:
         sieve.sift(0, yardstick, {"y": answer})
     return sieve
@@ -74,7 +74,7 @@ def test_no_answer_counts_as_checked_once_one_has_been_dropped():
             return {"y": FIRST + self.sent}
 
     slot, sieve = Counting(), Sieve()
-    sampler = Sampler(0, [(slot.request, float)], [slot], [Yardstick(0, {"y": FIRST}, ("y",))], [0], set())
+    sampler = Sampler(0, [(slot.request, float)], [slot], [FirstAnswer(0, {"y": FIRST}, ("y",))], [0], set())
     for request, record in itertools.islice(sampler.turns(sieve, math.inf), 1000):
         request()
         record(0.0)
@@ -85,7 +85,7 @@ def test_no_answer_counts_as_checked_once_one_has_been_dropped():
 def test_a_stall_in_reaching_the_outputs_is_noted():
     waits_s = iter([0, 0, 0, 0, 1.1])
     slot = Mock(poison=lambda: time.sleep(next(waits_s, 0)), outputs=lambda: {"y": FIRST})
-    sampler = Sampler(0, [(slot.request, float)], [slot], [Yardstick(0, {"y": FIRST}, ("y",))], [0], set())
+    sampler = Sampler(0, [(slot.request, float)], [slot], [FirstAnswer(0, {"y": FIRST}, ("y",))], [0], set())
     for _, record in itertools.islice(sampler.turns(Sieve(), math.inf), 10):
         record(0.0)
     assert sampler.stall_s >= 1.1

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 from orchestra._preparer.services.base import Models, Service, session_config
 from orchestra._protocol import preparer as asked
-from orchestra._protocol.answers import Feed, Reference, Standard
+from orchestra._protocol.answers import Feed, Reference, VerifySettings
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
 from orchestra._result.outputs import OutputCheck
 
 if TYPE_CHECKING:
-    from orchestra._verify.verifier import Examiner
+    from orchestra._verify.verifier import Verifier
 
 
 class Checking(Service):
     def __init__(self, channel: Channel, models: Models) -> None:
         super().__init__(channel, models)
-        self._examiners: dict[str, Examiner] = {}
+        self._examiners: dict[str, Verifier] = {}
 
     @answers(asked.MakeReferences)
     def references(self, command: asked.MakeReferences) -> list[Reference]:
@@ -104,12 +104,12 @@ class Checking(Service):
 
         compare_cases(command.comparisons, command.tolerance, self._channel)
 
-    def _examiner(self, standard: Standard) -> Examiner:
+    def _examiner(self, standard: VerifySettings) -> Verifier:
         """Keep one for each session's name, so that a matrix does not hold a twin for each of its cases."""
-        from orchestra._verify.verifier import Examiner
+        from orchestra._verify.verifier import Verifier
 
         if (kept := self._examiners.get(standard.session)) is None or kept.standard != standard:
             progress = functools.partial(self._channel.phase, "measuring the model's noise", standard.session)
             models = self._models.get(standard.model), self._models.get(standard.reference_model)
-            self._examiners[standard.session] = kept = Examiner(standard, *models, progress)
+            self._examiners[standard.session] = kept = Verifier(standard, *models, progress)
         return kept

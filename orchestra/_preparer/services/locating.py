@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 class Locating(Service):
     @answers(asked.Locate)
     def locate(self, command: asked.Locate) -> Step:
-        from orchestra._locate.runner import Bench
+        from orchestra._locate.runner import PieceRunner
         from orchestra._locate.search import advance, search
 
         progress = functools.partial(self._channel.phase, "looking for the node at fault", command.job.name)
-        bench = Bench(
+        bench = PieceRunner(
             self._models.get(command.config["model"]),
             session_config(command.config),
             command.job,

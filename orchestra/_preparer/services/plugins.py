@@ -18,13 +18,13 @@ from orchestra._providers.provider import load_provider, named
 from orchestra.plugin import Finding, ModelInfo
 
 if TYPE_CHECKING:
-    from orchestra._preparer.gauges import Panel
+    from orchestra._preparer.gauges import GaugeSet
 
 
 class Plugins(Service):
     def __init__(self, channel: Channel, models: Models) -> None:
         super().__init__(channel, models)
-        self._panels: dict[str, Panel] = {}
+        self._panels: dict[str, GaugeSet] = {}
 
     @answers(asked.Describe)
     def describe(self, command: asked.Describe) -> Described:
@@ -39,9 +39,9 @@ class Plugins(Service):
 
     @answers(gauges.OpenGauges)
     def open_gauges(self, command: gauges.OpenGauges) -> gauges.Readings:
-        from orchestra._preparer.gauges import Panel
+        from orchestra._preparer.gauges import GaugeSet
 
-        self._panels[command.case] = Panel(command.sessions)
+        self._panels[command.case] = GaugeSet(command.sessions)
         return self._panels[command.case].read()
 
     @answers(gauges.ReadGauges)

@@ -13,15 +13,15 @@ from orchestra._result.outputs import OutputCheck
 from orchestra._result.steps import Continuation
 
 if TYPE_CHECKING:
-    from orchestra._verify.trace_verifier import TraceExaminer
+    from orchestra._verify.trace_verifier import TraceVerifier
 
 
 class Tracing(Service):
     @functools.cached_property
-    def _traces(self) -> TraceExaminer:
-        from orchestra._verify.trace_verifier import TraceExaminer
+    def _traces(self) -> TraceVerifier:
+        from orchestra._verify.trace_verifier import TraceVerifier
 
-        return TraceExaminer(
+        return TraceVerifier(
             self._models.get, functools.partial(self._channel.phase, "running the reference")
         )
 

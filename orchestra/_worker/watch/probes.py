@@ -12,7 +12,7 @@ import numpy as np
 from orchestra._protocol.tensors import size_bytes, to_bytes
 from orchestra._worker.request.memory import TensorBuffer
 from orchestra._worker.request.slots import BoundSlot, Slot
-from orchestra._worker.watch.sieve import Yardstick
+from orchestra._worker.watch.sieve import FirstAnswer
 
 # Python's own comparison is the quickest, but holds the GIL, which other lanes need to read the clock.
 _SHORT_BYTES = 64 << 10
@@ -24,7 +24,7 @@ class Probe(NamedTuple):
     """False also when that cannot be seen in place, as in device memory."""
 
 
-def probe(slot: Slot, yardstick: Yardstick) -> Probe:
+def probe(slot: Slot, yardstick: FirstAnswer) -> Probe:
     fixed = slot.fixed_outputs if isinstance(slot, BoundSlot) else {}
     if not all(name in fixed and fixed[name].placement.memory != "device" for name in yardstick.names):
         return Probe(slot.poison, lambda: False)

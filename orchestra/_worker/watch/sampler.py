@@ -16,7 +16,7 @@ from time import perf_counter
 from orchestra._worker.load.lanes import Turn
 from orchestra._worker.request.slots import Slot
 from orchestra._worker.watch.probes import probe
-from orchestra._worker.watch.sieve import Sieve, Yardstick
+from orchestra._worker.watch.sieve import FirstAnswer, Sieve
 
 _UNSEEN_S = 0.5e-6  # What a check costs outside its own clock readings.
 _BATCH_S = 100e-6
@@ -31,7 +31,7 @@ class Sampler:
         lane: int,
         turns: Sequence[Turn],
         slots: Sequence[Slot],
-        yardsticks: Sequence[Yardstick],
+        scales: Sequence[FirstAnswer],
         order: Sequence[int],
         poisoned: set[Slot],
     ) -> None:
@@ -44,7 +44,7 @@ class Sampler:
         self._rotation = itertools.cycle([turns[index] for index in order])
         self._checking = {
             id(turn): self._checking_turn(turn, slot, yardstick)
-            for turn, slot, yardstick in zip(turns, slots, yardsticks, strict=True)
+            for turn, slot, yardstick in zip(turns, slots, scales, strict=True)
         }
         self._spent_s = 0.0
         self._cost_s = _BATCH_S
@@ -57,7 +57,7 @@ class Sampler:
         return itertools.chain.from_iterable(self._stretches(share))
 
     def _checking_turn(
-        self, turn: Turn, slot: Slot, yardstick: Yardstick
+        self, turn: Turn, slot: Slot, yardstick: FirstAnswer
     ) -> tuple[Slot, Callable[[], object], tuple[Turn]]:
         (request, record), (poison, unchanged) = turn, probe(slot, yardstick)
 

@@ -22,7 +22,7 @@ _MOST_FAR_BYTES = 64 << 20
 _SCALE_ELEMENTS = 4096
 
 
-class Yardstick:
+class FirstAnswer:
     """A session's first answer for one set of inputs. It is judged, and the rest are held to it."""
 
     def __init__(self, feed: int, outputs: Outputs, names: tuple[str, ...]) -> None:
@@ -76,7 +76,7 @@ class Sieve:
         self._far_bytes = 0
         self._lock = threading.Lock()
 
-    def sift(self, lane: int, yardstick: Yardstick, outputs: Outputs) -> None:
+    def sift(self, lane: int, yardstick: FirstAnswer, outputs: Outputs) -> None:
         if not (distance := yardstick.distance(outputs)):
             return
         kept = Kept(lane, yardstick.feed, outputs, distance)

@@ -14,7 +14,7 @@ from orchestra._protocol.windows import Purpose
 from orchestra._worker.load.order import feed_order
 from orchestra._worker.session.live import LiveSession, failing_as
 from orchestra._worker.watch.sampler import Sampler
-from orchestra._worker.watch.sieve import Kept, Sieve, Yardstick
+from orchestra._worker.watch.sieve import FirstAnswer, Kept, Sieve
 
 # Of a window's time, for all the lanes together, since they share the GIL. Cold caches cost as much again.
 _SHARE = 0.015
@@ -24,12 +24,12 @@ class Watcher:
     def __init__(self, session: LiveSession, names: tuple[str, ...]) -> None:
         self._lanes, feeds = session.lanes, session.job.feeds
         self._check_only = bool(feeds.check_only)
-        first, yardsticks = session.lanes[0], []
+        first, scales = session.lanes[0], []
         with failing_as("request_failed", "the outputs could not be read"):
             for index, slot in enumerate(first.check_only or first.slots):
                 session.phase("checking outputs", limit="request")
-                yardsticks.append(Yardstick(index, first.submit(slot.outputs).result(), names))
-        self._unjudged = [Kept(0, yardstick.feed, yardstick.outputs) for yardstick in yardsticks]
+                scales.append(FirstAnswer(index, first.submit(slot.outputs).result(), names))
+        self._unjudged = [Kept(0, yardstick.feed, yardstick.outputs) for yardstick in scales]
         self._sieves: defaultdict[Purpose, Sieve] = defaultdict(Sieve)
         self._checked: Counter[Purpose] = Counter()
         self._stall_s = 0.0
@@ -38,7 +38,7 @@ class Watcher:
             # Times that are recorded for the check's own inputs only show that the lane is alive.
             turns = [(slot.request, lane.samples[0][1].append) for slot in lane.check_only] or lane.turns()
             slots, order = lane.check_only or lane.slots, feed_order(feeds.check_only or feeds.timed, index)
-            self._samplers.append(Sampler(index, turns, slots, yardsticks, order, lane.poisoned))
+            self._samplers.append(Sampler(index, turns, slots, scales, order, lane.poisoned))
 
     @contextlib.contextmanager
     def watching(self, purpose: Purpose) -> Iterator[None]:
