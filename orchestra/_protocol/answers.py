@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from orchestra._base.records import dataclass
+from dataclasses import dataclass
+
 from orchestra._protocol.windows import Purpose
 from orchestra.plugin import Precision
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from orchestra._base.findings import Verdict
-from orchestra._base.records import dataclass
 from orchestra._protocol.answers import Answer, Feeds, Reference
 from orchestra._protocol.sessions import Loaded
 from orchestra._result.session import TensorResult

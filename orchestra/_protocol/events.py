@@ -5,11 +5,10 @@ Stored runs hold these lines, so a name keeps its meaning, and a new field needs
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, get_args
 
 from orchestra._base.findings import Verdict
-from orchestra._base.records import dataclass
 from orchestra._protocol.windows import Tick
 from orchestra._result.comparison import Comparison
 from orchestra._result.run import CaseResult, Ranking, Result

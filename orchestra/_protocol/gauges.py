@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from orchestra._base.records import dataclass
+from dataclasses import dataclass
+
 from orchestra._protocol.command import Command
 from orchestra._protocol.sessions import SessionJob
 from orchestra._result.gauges import GaugeResult

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from orchestra._base.codec import decode, encode
 from orchestra._base.findings import Verdict
-from orchestra._base.records import dataclass
 from orchestra.plugin import Finding
 
 PROTOCOL = 1

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from orchestra._base.records import dataclass
+from dataclasses import dataclass
+
 from orchestra._result.placement import Stretch
 from orchestra.plugin import Node
 

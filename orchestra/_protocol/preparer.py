@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
-from orchestra._base.records import dataclass
 from orchestra._protocol.answers import Feed, Feeds, Reference, Tolerance, VerifySettings
 from orchestra._protocol.command import Command, Streaming
 from orchestra._protocol.conformance import CaseFiles, Comparison, Prepared

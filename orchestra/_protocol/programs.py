@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from orchestra._base.records import dataclass
 from orchestra.plugin import Memory
 
 # Entries of a feed or a trace that belong to no model. The brackets keep them apart from tensors' names.

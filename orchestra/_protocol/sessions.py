@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
-from orchestra._base.records import dataclass
 from orchestra._protocol.answers import Feeds
 from orchestra._protocol.placement import Assignment
 from orchestra._protocol.programs import Program

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from orchestra._base.records import dataclass
 from orchestra._result.gauges import GaugeResult
 
 Purpose = Literal["timed", "warm-up", "check"]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from orchestra._base.records import dataclass
+from dataclasses import dataclass
+
 from orchestra._protocol.answers import Answer, Feed, Watched
 from orchestra._protocol.command import Command, Streaming
 from orchestra._protocol.conformance import Ran

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-from orchestra._base.records import dataclass
 from orchestra._base.units import format_duration, format_metric, format_size
 from orchestra._result.gauges import GaugeResult
 from orchestra._result.session import SessionResult

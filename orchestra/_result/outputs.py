@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 
-from orchestra._base.records import dataclass
 from orchestra._result.verdicts import Judgement, OptionalJudgement
 
 OWN_REFERENCE = "the CPU provider, unoptimised"

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 from orchestra._base.codec import encode
 from orchestra._base.findings import Verdict
-from orchestra._base.records import dataclass
 from orchestra._result.comparison import Comparison
 from orchestra._result.gauges import GaugeResult
 from orchestra._result.session import (

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
-from orchestra._base.records import dataclass
 from orchestra._result.outputs import VerifyResult
 from orchestra._result.placement import LeftNode, Stretch
 from orchestra._result.steps import GenerationResult, StepErrors, StreamResult

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import field
-
-from orchestra._base.records import dataclass
+from dataclasses import dataclass, field
 
 STEP_TIMINGS = {"first_token": "generate", "next_token": "generate", "step": "stream"}
 """The times that `require` takes percentiles of, and the key that gives a session each."""

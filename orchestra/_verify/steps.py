@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from orchestra._judge.checks import combine
 from orchestra._protocol.answers import Tolerance
-from orchestra._reference.noise import Noise, layout, noise_at
+from orchestra._reference.noise import MOST_NOISES, Noise, layout, noise_at
 from orchestra._result.outputs import OutputCheck
 from orchestra._result.steps import StepErrors
 from orchestra._verify.logits import agreement, kl_divergence, top1_matches
-from orchestra._verify.outputs import MOST_NOISES, ErrorScales, compare, element_limit
+from orchestra._verify.outputs import ErrorScales, compare, element_limit
 from orchestra.plugin import Precision
 
 _BLOCK_ELEMENTS = 1000  # Steps with fewer are judged some at a time, since a few numbers show no spread.
