@@ -39,7 +39,8 @@ def survivors(project):
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
-                if project.folder.samefile(process.cwd()) and "python" in process.cmdline()[0].lower():
+                program = "".join(process.cmdline()[:1])  # A dying process has no command line.
+                if project.folder.samefile(process.cwd()) and "python" in program.lower():
                     found.append(process)
         return found
 
