@@ -32,7 +32,7 @@ async def compile_to(request: Request, *, out: Path, unchecked: bool = False) ->
                         await compiled.compile_unchecked(case, session)
             else:
                 await loading.prepare(case)
-            if all(session.result.verify.verdict != "fail" for session in case.sessions):
+            if unchecked or all(s.result.verify.verdict in ("pass", "skipped") for s in case.sessions):
                 for session in case.models:
                     compiled.export(case, session, out)
             await case.close()

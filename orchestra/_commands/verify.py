@@ -20,7 +20,7 @@ async def verify(request: Request, *, out: Path | None = None, locate: bool = Fa
     async def body(run: Run) -> None:
         async def one(variant: Variant) -> None:
             async with Case(run, variant.config, variant.id, matrix_values=variant.values) as case:
-                await case.choose(timed=False, must_verify=True)
+                await case.choose(timed=False)
                 _name_the_unchecked(case)
                 await loading.make_inputs(case)
                 run.open_folder()

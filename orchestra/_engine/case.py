@@ -132,15 +132,18 @@ class Case:
         self._folders.append(Path(tempfile.mkdtemp(dir=self.run.scratch)))
         return self._folders[-1]
 
-    async def choose(self, *, timed: bool, must_verify: bool = False, cross_compile: bool = False) -> None:
-        """Plan the sessions and open their workers. Only a `timed` case has thresholds and a rate."""
+    async def choose(self, *, timed: bool, must_verify: bool = True, cross_compile: bool = False) -> None:
+        """Plan the sessions and open their workers. Only a `timed` case has thresholds and a rate.
+
+        Without `must_verify`, an undecided check of outputs leaves the verdict alone.
+        """
         self.sessions = await chooser.choose(
             self.run, self.config, self.new_worker, cross_compile=cross_compile
         )
         for session in self.sessions:
             add_parts(session)
             config, result = session.config, session.result
-            result.verify.required = config.verify is not False and (must_verify or bool(config.verify))
+            result.verify.required = must_verify and config.verify is not False
             if timed:
                 result.require = list(config.require)
             if timed and config.rate is not None:

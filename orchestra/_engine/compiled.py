@@ -54,6 +54,7 @@ async def compile_unchecked(case: Case, session: Session) -> None:
     await use_compiled(case, session)
     await placement.judge_unloaded(case, session)
     with case.editing(session) as result:
+        result.verify.required = bool(session.config.verify)  # `--unchecked` waives only the default check.
         result.verify.verdict = "inconclusive" if result.verify.required else "skipped"
         result.verify.reason = "the compiled model was not loaded"
     message = (

@@ -15,7 +15,7 @@ _HINT = "Real data, recorded outputs, verify.inputs, verify.against or limits of
 
 
 def verification(result: VerifyResult) -> tuple[list[Finding], Judgement]:
-    """Only a check that was asked for can leave the run inconclusive."""
+    """Give the findings on a session's outputs, and their verdict."""
     saved = f" The inputs and both answers are in the run folder, under {result.evidence}."
     findings = [
         Finding(

@@ -100,7 +100,7 @@ class PerfTest:
             return
         self._check_outputs_spare_the_model()
         async with Case(run, config) as case:
-            await case.choose(timed=True)
+            await case.choose(timed=True, must_verify=False)  # Scripts rely on the old tool's statuses.
             self._lines += announcements
             try:
                 await self._carry_out(case)

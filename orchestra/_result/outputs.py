@@ -15,6 +15,8 @@ class OutputCheck:
 
     verdict: Judgement
     reason: str = ""
+    remedy: str = ""
+    """What would settle an inconclusive check."""
     max_abs_error: float | None = None
     max_rel_error: float | None = None
     cosine: float | None = None
@@ -92,7 +94,7 @@ class VerifyResult:
     """The session that is the reference, if one is."""
     precision: str = ""
     required: bool = False
-    """Whether the user asked for the check, so that an undecided one makes the run inconclusive."""
+    """Whether an undecided check makes the run inconclusive."""
     synthetic_inputs: bool = True
     checks: int = 0
     """How many answers were taken from the lanes between windows."""
@@ -102,6 +104,8 @@ class VerifyResult:
     """How many of those were timed."""
     rejected: bool = False
     """Whether the reference refused a request, so that no figure for it can pass."""
+    changed_inputs: list[str] = field(default_factory=list)
+    """The inputs that the provider wrote into."""
     left_out: list[str] = field(default_factory=list)
     outputs: dict[str, OutputCheck] = field(default_factory=dict)
     evidence: str | None = None

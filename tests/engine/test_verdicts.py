@@ -27,23 +27,10 @@ def test_a_percentile_of_too_few_samples_is_inconclusive(project):
     assert "too few" in project.run(require=["p99 < 10s"]).expect(4).session["thresholds"][0]["message"]
 
 
-@pytest.mark.parametrize(("keys", "status"), [({}, 0), ({"verify": True}, 4)], ids=["default", "asked_for"])
-def test_a_nan_or_random_reference_is_not_a_pass(run_together, keys, status):
-    sessions = {
-        "nan": ("(float[4] x) => (float[4] y) { y = Log(x) }", {"inputs": {"x": {"value": -1}}}),
-        "random": ("(float[4] x) => (float[4] y) { y = RandomNormalLike(x) }", {}),
-    }
-    for name, session in run_together(sessions, **keys).expect(status).case["sessions"].items():
-        assert session["verify"]["verdict"] == "inconclusive"
-        assert name in session["verify"]["reason"].lower()
-
-
-def test_a_pass_owns_up_to_outputs_that_could_not_be_checked(project):
-    caveat = "but some outputs could not be checked"
-    model = project.model("(float[4] x) => (float[4] y) { y = RandomNormalLike(x) }")
-    said = project.orchestra("run", model, "--requests", "3").expect(0).stdout
-    assert said.splitlines()[-1].startswith(f"PASS, {caveat}  saved in ")
-    assert caveat in project.orchestra("report", said.split()[-1], "--format", "html").stdout
+def test_an_undecided_check_is_inconclusive_though_nobody_asked_for_it(project):
+    model = project.model("(float[4] x) => (float[4] y) { a = Abs(x) n = Neg(a) y = Log(n) }")
+    assert "NaN" in project.run(model=model).expect(4).said("verify_inconclusive")
+    project.run(model=model, verify=False).expect(0)
 
 
 def test_mistakes_about_a_model_are_refused_together(project, run_together):

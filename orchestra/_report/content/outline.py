@@ -88,7 +88,7 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
 
 
 def _caveat(result: Result) -> str:
-    """A default check that is undecided leaves the exit status alone, so the verdict has to own up to it."""
+    """Own up to an undecided check under a pass, which runs stored before 0.3 can hold."""
     verdicts = {session.verify.verdict for case in result.cases for session in case.sessions.values()}
     return "but some outputs could not be checked" if "inconclusive" in verdicts else ""
 
