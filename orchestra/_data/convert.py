@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from orchestra._graph.model import fed_inputs
+from orchestra._graph.walk import fed_inputs
 from orchestra._protocol.tensors import ELEMENT_TYPES, TYPE_NAMES, Packed, Value
 from orchestra.plugin import ModelInfo
 

@@ -1,4 +1,4 @@
-"""Following a value through a graph."""
+"""The index of a model's graph, and following a value through it."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from orchestra._graph.model import declared_shape, fed_inputs
-from orchestra._graph.walk import all_graphs, attribute
+from orchestra._graph.walk import all_graphs, attribute, declared_shape, fed_inputs, weight_names
+from orchestra._graph.wiring import SHAPE_READERS, reads, sorted_nodes
 
 Shape = tuple[int | str | None, ...]
 
@@ -47,23 +47,67 @@ class Use(NamedTuple):
 
 
 class GraphIndex:
-    """An index of who makes and who reads each value."""
+    """The producers and consumers of each value, the constants, and the running order.
+
+    `Model.index` builds it once. Everyone shares it, so nobody may change it or its `proto`.
+    """
 
     def __init__(self, proto: onnx.ModelProto) -> None:
-        self.proto = _inlined(proto)
+        self.proto = proto
         graphs = all_graphs(self.proto)
         self.inputs = {value.name: declared_shape(value.type) for value in fed_inputs(proto)}
+        self.outputs = tuple(value.name for value in proto.graph.output)
         self.weights = {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
         self.branches = len(graphs) > 1
-        self.producers: dict[str, onnx.NodeProto] = {}
+        self.outer_producers = producers_in(proto.graph)
+        """Those of the main graph alone. Branches may reuse its names, and each other's."""
+        self.producers = dict(self.outer_producers)
+        for graph in graphs[1:]:
+            self.producers |= producers_in(graph)
         self.consumers: dict[str, list[Use]] = defaultdict(list)
         for node in (node for graph in graphs for node in graph.node if node.output):
-            self.producers.update(dict.fromkeys(filter(None, node.output), node))
             for slot, name in enumerate(node.input):
                 if name:
                     self.consumers[name].append(Use(node, slot))
             if node.op_type == "Constant" and (tensor := constant_tensor(node)) is not None:
                 self.weights[node.output[0]] = tensor
+
+    @cached_property
+    def nodes(self) -> list[onnx.NodeProto]:
+        """The main graph's nodes in running order. A node's "place" is its position here."""
+        return sorted_nodes(self.proto.graph)
+
+    @cached_property
+    def reads(self) -> list[list[str]]:
+        """What the node at each place reads, its subgraphs included."""
+        return [reads(node) for node in self.nodes]
+
+    @cached_property
+    def writes(self) -> list[tuple[str, ...]]:
+        return [tuple(filter(None, node.output)) for node in self.nodes]
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """The place of each value's producer."""
+        return {name: place for place, names in enumerate(self.writes) for name in names}
+
+    @cached_property
+    def constants(self) -> set[str]:
+        """The main graph's values that follow from its weights alone."""
+        found = weight_names(self.proto)
+        for read, written in zip(self.reads, self.writes, strict=True):
+            if found.issuperset(read):
+                found.update(written)
+        return found
+
+    @cached_property
+    def varying(self) -> set[str]:
+        """The main graph's values that depend on the values of the inputs, and not just on their shapes."""
+        found = set(self.inputs)
+        for node, read, written in zip(self.nodes, self.reads, self.writes, strict=True):
+            if node.op_type not in SHAPE_READERS and not found.isdisjoint(read):
+                found.update(written)
+        return found
 
     def uses(self, name: str, through: frozenset[str] = MOVES_VALUES) -> Iterator[Use]:
         """Where a value ends up, past the operators in `through`. `Add` is passed with a constant only."""
@@ -152,6 +196,10 @@ class GraphIndex:
         return {value.name: declared_shape(value.type) for value in (*light.value_info, *light.output)}
 
 
+def producers_in(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
+    return {name: node for node in graph.node for name in node.output if name}
+
+
 def constant_tensor(node: onnx.NodeProto) -> onnx.TensorProto | None:
     for name in ("value_int", "value_ints", "value_float", "value_floats"):
         if (value := attribute(node, name)) is not None:
@@ -160,7 +208,7 @@ def constant_tensor(node: onnx.NodeProto) -> onnx.TensorProto | None:
     return tensor
 
 
-def _inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
+def inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
     if not proto.functions:
         return proto
     from onnx.inliner import inline_local_functions

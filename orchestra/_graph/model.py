@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +13,8 @@ import onnx
 
 from orchestra._base.findings import refusal
 from orchestra._graph import files
-from orchestra._graph.walk import all_graphs, all_nodes, all_tensors, attribute
+from orchestra._graph.index import GraphIndex, inlined
+from orchestra._graph.walk import all_graphs, all_nodes, all_tensors, attribute, declared_shape, fed_inputs
 from orchestra._protocol.tensors import ELEMENT_TYPES, TYPE_NAMES
 from orchestra.plugin import ContextNode, ModelInfo, Precision, Tensor
 
@@ -48,6 +50,18 @@ class Model:
     precision: Precision
     random_ops: tuple[str, ...] = ()
 
+    @cached_property
+    def index(self) -> GraphIndex | None:
+        """The graph's index, with calls of local functions replaced by their bodies."""
+        return None if self.proto is None else GraphIndex(inlined(self.proto))
+
+    @cached_property
+    def index_as_written(self) -> GraphIndex | None:
+        """The index in which a call of a local function stays one node, as the user knows it."""
+        if self.proto is not None and self.proto.functions:
+            return GraphIndex(self.proto)
+        return self.index
+
 
 def read_model(path: str | Path) -> Model:
     path = Path(path).absolute()
@@ -78,32 +92,6 @@ def read_model(path: str | Path) -> Model:
         else _precision(info, {TYPE_NAMES.get(number, "") for number in numbers}),
         random_ops=_random_ops(proto, nodes),
     )
-
-
-def fed_inputs(proto: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    """The graph's inputs, less the weights that older exporters list among them."""
-    weights = weight_names(proto)
-    return [value for value in proto.graph.input if value.name not in weights]
-
-
-def weight_names(proto: onnx.ModelProto) -> set[str]:
-    graph = proto.graph
-    return {tensor.name for tensor in graph.initializer} | {s.values.name for s in graph.sparse_initializer}
-
-
-def declared_shape(declared: onnx.TypeProto) -> tuple[int | str | None, ...] | None:
-    tensor = declared.sparse_tensor_type if declared.HasField("sparse_tensor_type") else declared.tensor_type
-    if not tensor.HasField("shape"):
-        return None
-    return tuple(
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else _symbol(dim.dim_param)
-        for dim in tensor.shape.dim
-    )
-
-
-def _symbol(name: str) -> str | None:
-    # Some exporters write these for every unknown dimension, so they tie nothing together.
-    return None if name in ("", "?", "None", "-1") else name
 
 
 def _describe(value: onnx.ValueInfoProto, role: Literal["input", "output"]) -> Tensor:

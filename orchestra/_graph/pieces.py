@@ -8,9 +8,8 @@ from pathlib import Path
 
 import onnx
 
-from orchestra._graph.model import weight_names
-from orchestra._graph.walk import all_tensors, subgraphs
-from orchestra._graph.wiring import reads, running_order
+from orchestra._graph.index import GraphIndex
+from orchestra._graph.walk import all_tensors, subgraphs, weight_names
 from orchestra._protocol.tensors import TYPE_NAMES, size_bytes
 
 _WEIGHTS = "weights.bin"
@@ -21,23 +20,16 @@ _IR_WITH_UNLISTED_WEIGHTS = 4
 @dataclass(frozen=True)
 class Piece:
     nodes: frozenset[int]
-    """By their place in the model's graph."""
+    """By their place in the running order."""
     outputs: tuple[str, ...]
 
 
-class Graph:
-    def __init__(self, proto: onnx.ModelProto) -> None:
-        self.proto = proto
-        self.nodes = list(proto.graph.node)
-        self.reads = [reads(node) for node in self.nodes]
-        self.writes = [tuple(filter(None, node.output)) for node in self.nodes]
-        self.producer = {name: index for index, names in enumerate(self.writes) for name in names}
-        self.weights = weight_names(proto)
-        self.order = running_order(self.nodes)
-        self.constants = set(self.weights)
-        for index in self.order:
-            if self.constants.issuperset(self.reads[index]):
-                self.constants.update(self.writes[index])
+class Cutter:
+    """Picks pieces of one model, and builds them."""
+
+    def __init__(self, index: GraphIndex) -> None:
+        self.index, self.proto = index, index.proto
+        self.weights = weight_names(index.proto)
 
     def piece(self, outputs: Iterable[str], within: Collection[int] | None = None) -> Piece:
         """The nodes that `outputs` depend on, as far as they lie `within`."""
@@ -45,28 +37,25 @@ class Graph:
         found: set[int] = set()
         pending = list(wanted)
         while pending:
-            index = self.producer.get(pending.pop())
-            if index is not None and index not in found and (within is None or index in within):
-                found.add(index)
-                pending += self.reads[index]
+            place = self.index.places.get(pending.pop())
+            if place is not None and place not in found and (within is None or place in within):
+                found.add(place)
+                pending += self.index.reads[place]
         return Piece(frozenset(found), wanted)
 
-    def ordered(self, nodes: Collection[int]) -> list[int]:
-        return [index for index in self.order if index in nodes]
-
     def downstream(self, node: int) -> set[int]:
-        names, found = set(self.writes[node]), set()
-        for index in self.order:
-            if not names.isdisjoint(self.reads[index]):
-                found.add(index)
-                names.update(self.writes[index])
+        names, found = set(self.index.writes[node]), set()
+        for place in range(node + 1, len(self.index.nodes)):
+            if not names.isdisjoint(self.index.reads[place]):
+                found.add(place)
+                names.update(self.index.writes[place])
         return found
 
     def needs(self, piece: Piece) -> list[str]:
         """What the piece reads and does not make."""
-        names = [name for index in self.ordered(piece.nodes) for name in self.reads[index]]
+        names = [name for place in sorted(piece.nodes) for name in self.index.reads[place]]
         unique = dict.fromkeys([*names, *piece.outputs])
-        return [name for name in unique if self.producer.get(name) not in piece.nodes]
+        return [name for name in unique if self.index.places.get(name) not in piece.nodes]
 
     def build(
         self,
@@ -77,10 +66,10 @@ class Graph:
         """What was constant stays so, since providers compile other code for a constant."""
         whole, needs = self.proto.graph, self.needs(piece)
         cut = [name for name in needs if name not in self.weights]
-        frozen = {name: t for name in cut if name in self.constants and (t := freeze(name)) is not None}
+        frozen = {name: t for name in cut if name in self.index.constants and (t := freeze(name)) is not None}
         kept = self.weights.intersection(needs)
         overridable = kept if self.proto.ir_version >= _IR_WITH_UNLISTED_WEIGHTS else set()
-        nodes = [self.nodes[index] for index in self.ordered(piece.nodes)]
+        nodes = [self.index.nodes[place] for place in sorted(piece.nodes)]
         graph = onnx.GraphProto(
             name="piece",
             node=nodes,

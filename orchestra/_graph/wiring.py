@@ -1,9 +1,8 @@
-"""Which node reads which, within one graph."""
+"""Kinds of operator, and what a node reads."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
 
 import onnx
 
@@ -58,33 +57,24 @@ def reads(node: onnx.NodeProto) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
-def running_order(nodes: Sequence[onnx.NodeProto]) -> list[int]:
-    """The runtime accepts nodes in any order. A file that is sorted keeps its own."""
-    producer = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    waiting = [{producer[name] for name in reads(node) if name in producer} for node in nodes]
+def sorted_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """Give each node after those that it reads from, since the runtime accepts them in any order.
+
+    A file that is sorted keeps its own order.
+    """
+    nodes = list(graph.node)
+    places = {name: place for place, node in enumerate(nodes) for name in node.output if name}
+    waiting = [{places[name] for name in reads(node) if name in places} for node in nodes]
     users: list[list[int]] = [[] for _ in nodes]
-    for index, parents in enumerate(waiting):
+    for place, parents in enumerate(waiting):
         for parent in parents:
-            users[parent].append(index)
-    ready, order = [index for index, parents in enumerate(waiting) if not parents], []
+            users[parent].append(place)
+    ready, order = [place for place, parents in enumerate(waiting) if not parents], []
     while ready:
-        order.append(heapq.heappop(ready))
-        for user in users[order[-1]]:
-            waiting[user].remove(order[-1])
+        place = heapq.heappop(ready)
+        order.append(nodes[place])
+        for user in users[place]:
+            waiting[user].remove(place)
             if not waiting[user]:
                 heapq.heappush(ready, user)
     return order
-
-
-def sorted_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    nodes = list(graph.node)
-    return [nodes[index] for index in running_order(nodes)]
-
-
-def varying(graph: onnx.GraphProto, inputs: set[str]) -> set[str]:
-    """Give the tensors that depend on the values of these inputs, and not just on their shapes."""
-    found = set(inputs)
-    for node in sorted_nodes(graph):
-        if node.op_type not in SHAPE_READERS and not found.isdisjoint(reads(node)):
-            found.update(filter(None, node.output))
-    return found

@@ -47,22 +47,22 @@ class Switch(NamedTuple):
         return graph
 
 
-def find_switches(flow: GraphIndex | None, inputs: Sequence[Tensor]) -> dict[str, list[Switch]]:
-    if flow is None or not flow.branches:
+def find_switches(graph: GraphIndex | None, inputs: Sequence[Tensor]) -> dict[str, list[Switch]]:
+    if graph is None or not graph.branches:
         return {}
     single = [t for t in inputs if t.kind == "tensor" and t.dtype != "string" and set(t.shape or ()) <= {1}]
-    return {t.name: found for t in single if (found := list(_switches(flow, t.name, False, None)))}
+    return {t.name: found for t in single if (found := list(_switches(graph, t.name, False, None)))}
 
 
-def _switches(flow: GraphIndex, name: str, negated: bool, test: Use | None) -> Iterator[Switch]:
-    for use in flow.uses(name, _KEEP_THE_VALUE):
+def _switches(graph: GraphIndex, name: str, negated: bool, test: Use | None) -> Iterator[Switch]:
+    for use in graph.uses(name, _KEEP_THE_VALUE):
         kind = use.node.op_type
         if kind == "If":
-            yield Switch(use.node, negated, test, (flow.number(test.other) or 0) if test else 0)
+            yield Switch(use.node, negated, test, (graph.number(test.other) or 0) if test else 0)
         elif kind == "Not" and not negated:
-            yield from _switches(flow, use.node.output[0], True, test)
-        elif kind in _TESTS and not (test or negated) and flow.number(use.other) is not None:
-            yield from _switches(flow, use.node.output[0], False, use)
+            yield from _switches(graph, use.node.output[0], True, test)
+        elif kind in _TESTS and not (test or negated) and graph.number(use.other) is not None:
+            yield from _switches(graph, use.node.output[0], False, use)
 
 
 def tested_value(switches: Sequence[Switch]) -> float:

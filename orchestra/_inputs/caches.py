@@ -20,9 +20,9 @@ class Cache(NamedTuple):
     """Whether the model takes a cache that it never gives, so that it cannot make the first step."""
 
 
-def find_cache(model: Model, flow: GraphIndex | None) -> Cache | None:
+def find_cache(model: Model, graph: GraphIndex | None) -> Cache | None:
     inputs = [tensor for tensor in model.info.inputs if tensor.kind == "tensor" and tensor.shape]
-    pasts = tuple(filter(None, (_past_axis(tensor, flow) for tensor in inputs)))
+    pasts = tuple(filter(None, (_past_axis(tensor, graph) for tensor in inputs)))
     if not pasts:
         return None
     held = sum(_is_cache(tensor) for tensor in inputs)
@@ -35,7 +35,7 @@ def _is_cache(tensor: Tensor) -> bool:
     return "past" in words(tensor.name) and len(tensor.shape or ()) > 2
 
 
-def _past_axis(tensor: Tensor, flow: GraphIndex | None) -> Axis | None:
+def _past_axis(tensor: Tensor, graph: GraphIndex | None) -> Axis | None:
     shape = tensor.shape or ()
     # What a decoder keeps of its encoder's output does not grow.
     if len(shape) < 3 or words(tensor.name) & {"encoder", "cross"}:
@@ -43,9 +43,9 @@ def _past_axis(tensor: Tensor, flow: GraphIndex | None) -> Axis | None:
     for axis, size in enumerate(shape):
         if isinstance(size, str) and size.isidentifier() and "past" in words(size):
             return tensor.name, axis
-    attended = flow is not None and any(
+    attended = graph is not None and any(
         use.node.op_type == "GroupQueryAttention" and use.slot in (3, 4)
-        for use in flow.consumers[tensor.name]
+        for use in graph.consumers[tensor.name]
     )
     if (attended or _is_cache(tensor)) and len(shape) > 3 and not isinstance(shape[-2], int):
         return tensor.name, len(shape) - 2

@@ -27,37 +27,37 @@ def switch(tensor: Tensor, switches: Sequence[Switch], cache: Cache | None) -> F
     return Fill(value=int(value) if value == int(value) else value, reason="the graph tests for this")
 
 
-def length(flow: GraphIndex, tensor: Tensor) -> Fill | None:
+def length(graph: GraphIndex, tensor: Tensor) -> Fill | None:
     if not is_integer(tensor.dtype) or any(size != 1 for size in (tensor.shape or ())[1:]):
         return None
-    for use in flow.uses(tensor.name, SAME_VALUES | {"Add", "Slice", "Gather", "Split", "Concat"}):
+    for use in graph.uses(tensor.name, SAME_VALUES | {"Add", "Slice", "Gather", "Split", "Concat"}):
         operator, after, offset = use.node.op_type, None, 0
         if operator in ("LSTM", "GRU", "RNN") and use.slot == 4:
             measured, axis = use.operand(0), attribute(use.node, "layout", 0)
         elif operator == "ReverseSequence" and use.slot == 1:
             measured, axis = use.operand(0), attribute(use.node, "time_axis", 0)
-        elif operator in _COMPARISONS and flow.made_by(use.other) == "Range":
+        elif operator in _COMPARISONS and graph.made_by(use.other) == "Range":
             measured, axis = use.other, 1
-        elif (operator, use.slot) in MASKS_OR_LENGTHS and len(flow.shape(use.operand(use.slot)) or ()) == 1:
+        elif (operator, use.slot) in MASKS_OR_LENGTHS and len(graph.shape(use.operand(use.slot)) or ()) == 1:
             measured, axis = use.operand(MASKS_OR_LENGTHS[operator, use.slot]), 1
         elif operator == "GroupQueryAttention" and use.slot in (5, 6):
             # It takes the last position, and then the whole length. A past of a fixed size is a buffer.
             measured, axis, offset = use.operand(0), 1, use.slot - 6 - use.offset
-            past = flow.origin(use.operand(3))
-            if len(shape := flow.inputs.get(past) or ()) == 4 and not isinstance(shape[2], int):
+            past = graph.origin(use.operand(3))
+            if len(shape := graph.inputs.get(past) or ()) == 4 and not isinstance(shape[2], int):
                 after = (past, 2)
         else:
             continue
-        if place := _measured_axis(flow, tensor, measured, axis):
+        if place := _measured_axis(graph, tensor, measured, axis):
             return Fill(length_of=place, after=after, offset=offset, reason="a length")
     return None
 
 
-def _measured_axis(flow: GraphIndex, tensor: Tensor, measured: str, axis: int) -> Axis | None:
-    if measured in flow.inputs:
+def _measured_axis(graph: GraphIndex, tensor: Tensor, measured: str, axis: int) -> Axis | None:
+    if measured in graph.inputs:
         return measured, axis
-    for name in flow.feeding_inputs(measured):
-        if name != tensor.name and len(shape := flow.inputs[name] or ()) > 1:
+    for name in graph.feeding_inputs(measured):
+        if name != tensor.name and len(shape := graph.inputs[name] or ()) > 1:
             return name, _time_axis(shape)
     return None
 

@@ -18,7 +18,8 @@ from orchestra._config.schema import SessionConfig
 from orchestra._data import sets
 from orchestra._data.sets import DataSet
 from orchestra._data.stored import Stored
-from orchestra._graph.model import Model, weight_names
+from orchestra._graph.model import Model
+from orchestra._graph.walk import weight_names
 from orchestra._inputs import assumptions, explicit
 from orchestra._inputs.axes.terms import Dimension
 from orchestra._inputs.branches import branch_notes

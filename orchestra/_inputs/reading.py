@@ -26,7 +26,7 @@ from orchestra.plugin import Tensor
 
 
 class Reading(NamedTuple):
-    flow: GraphIndex | None
+    graph: GraphIndex | None
     fills: Mapping[str, Fill]
     switches: Mapping[str, Sequence[branches.Switch]]
     conditions: Mapping[str, bool]
@@ -41,19 +41,19 @@ def read(model: Model, generated: Sequence[Tensor], chosen: Mapping[str, Fill | 
     """`chosen` holds the values that the user gave."""
     inputs = model.info.inputs
     needs_graph = generated or "If" in model.info.operators or any(not tensor.static for tensor in inputs)
-    flow = GraphIndex(model.proto) if model.proto is not None and needs_graph else None
-    cache, switches = find_cache(model, flow), branches.find_switches(flow, inputs)
+    graph = model.index if needs_graph else None
+    cache, switches = find_cache(model, graph), branches.find_switches(graph, inputs)
     fills = {
         tensor.name: companions.switch(tensor, switches[tensor.name], cache)
         if tensor.name in switches
-        else choose_fill(flow, tensor, inputs, cache)
+        else choose_fill(graph, tensor, inputs, cache)
         for tensor in generated
         if tensor.dtype in ELEMENT_TYPES
     }
     sources = {**fills, **chosen}
     values = {t.name: single_value(model, t, sources.get(t.name)) or 0 for t in inputs if t.name in switches}
     return Reading(
-        flow=flow,
+        graph=graph,
         fills=fills,
         switches=switches,
         conditions=branches.taken(switches, values),

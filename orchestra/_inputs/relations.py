@@ -66,7 +66,7 @@ class Relations:
     def __init__(
         self,
         declared: Mapping[str, Shape],
-        flow: GraphIndex | None,
+        graph: GraphIndex | None,
         branches: Mapping[str, bool],
         cache: Cache | None,
         beside: ExportSettings,
@@ -89,13 +89,13 @@ class Relations:
             for name, shape in declared.items()
         }
         demands = Demands()
-        if flow and symbols:
+        if graph and symbols:
             from orchestra._inputs.axes.follow import follow  # Fixed shapes start without it.
 
-            demands = follow(flow.proto.graph, self._forms, branches)
+            demands = follow(graph.proto.graph, self._forms, branches)
         self.roles = demands.roles
-        self.carries_state = flow is not None and any(
-            flow.origin(state, MOVES_VALUES) in declared for state in demands.states
+        self.carries_state = graph is not None and any(
+            graph.origin(state, MOVES_VALUES) in declared for state in demands.states
         )
         self._positive = [(size, terms.dimensions(size)) for size in demands.positive]
         stated = [

@@ -86,17 +86,17 @@ _MOST_SCALES = 8
 
 
 def choose_fill(
-    flow: GraphIndex | None, tensor: Tensor, inputs: tuple[Tensor, ...], cache: Cache | None
+    graph: GraphIndex | None, tensor: Tensor, inputs: tuple[Tensor, ...], cache: Cache | None
 ) -> Fill:
     if tensor.kind == "map":
-        return Fill(keys=_vocabulary(flow, tensor), range=_plain(tensor).range)
-    if flow and tensor.kind == "tensor" and (known := _categories(flow, tensor)):
+        return Fill(keys=_vocabulary(graph, tensor), range=_plain(tensor).range)
+    if graph and tensor.kind == "tensor" and (known := _categories(graph, tensor)):
         return Fill(among=known, reason="those that the model knows")
     if tensor.dtype == "string" or tensor.kind != "tensor":
         return _plain(tensor)
     fill = (
         companions.image_size(tensor, inputs)
-        or (flow and _by_use(flow, tensor))
+        or (graph and _by_use(graph, tensor))
         or companions.by_name(tensor, inputs, cache)
         or _plain(tensor)
     )
@@ -105,9 +105,9 @@ def choose_fill(
     return fill
 
 
-def _by_use(flow: GraphIndex, tensor: Tensor) -> Fill | None:
+def _by_use(graph: GraphIndex, tensor: Tensor) -> Fill | None:
     rules = (_index, companions.length, _mask, _setting, _scale, _positive)
-    return next(filter(None, (rule(flow, tensor) for rule in rules)), None)
+    return next(filter(None, (rule(graph, tensor) for rule in rules)), None)
 
 
 def table_axis(use: Use) -> tuple[str, int] | None:
@@ -119,25 +119,25 @@ def table_axis(use: Use) -> tuple[str, int] | None:
     return use.operand(slot), attribute(use.node, axis, 0) if isinstance(axis, str) else axis
 
 
-def _index(flow: GraphIndex, tensor: Tensor) -> Fill | None:
+def _index(graph: GraphIndex, tensor: Tensor) -> Fill | None:
     if tensor.dtype == "bool":
         return None
     ranges: list[tuple[int, int]] = []
     unsized: Fill | None = None
-    for use in flow.uses(tensor.name, MOVES_VALUES | {"Add"}):
+    for use in graph.uses(tensor.name, MOVES_VALUES | {"Add"}):
         sizes: list[Any] = []
         if indexed := table_axis(use):
             table, axis = indexed
-            shape = flow.shape(table) or ()
+            shape = graph.shape(table) or ()
             sizes = [shape[axis] if -len(shape) <= axis < len(shape) else None]
-            source = flow.origin(table, SAME_SHAPE)
-            if shape and source in flow.inputs:
+            source = graph.origin(table, SAME_SHAPE)
+            if shape and source in graph.inputs:
                 unsized = Fill(index_into=(source, axis % len(shape)), reason=f"indices into {source}")
         elif use.node.op_type in ("GatherND", "ScatterND") and use.slot == 1:
-            depth = (flow.shape(use.operand(1)) or [None])[-1]
-            sizes = list(flow.shape(use.operand(0)) or [None])[attribute(use.node, "batch_dims", 0) :]
+            depth = (graph.shape(use.operand(1)) or [None])[-1]
+            sizes = list(graph.shape(use.operand(0)) or [None])[attribute(use.node, "batch_dims", 0) :]
             sizes = sizes[:depth] if isinstance(depth, int) else sizes
-        elif use.node.op_type == "OneHot" and use.slot == 0 and (classes := flow.number(use.operand(1))):
+        elif use.node.op_type == "OneHot" and use.slot == 0 and (classes := graph.number(use.operand(1))):
             sizes = [int(classes)]
         for size in sizes:
             if isinstance(size, int):
@@ -159,7 +159,7 @@ def integer_limits(dtype: str) -> tuple[int, int]:
     return (0, count - 1) if dtype.startswith("u") else (-count // 2, count // 2 - 1)
 
 
-def _mask(flow: GraphIndex, tensor: Tensor) -> Fill | None:
+def _mask(graph: GraphIndex, tensor: Tensor) -> Fill | None:
     whole = is_integer(tensor.dtype) or tensor.dtype == "bool"
 
     def penalises(use: Use) -> bool:
@@ -167,32 +167,32 @@ def _mask(flow: GraphIndex, tensor: Tensor) -> Fill | None:
             operands = [use.operand(1), use.operand(2)]
         else:
             operands = [use.other] if use.node.op_type == "Mul" else []
-        return any((flow.number(operand) or 0) <= _MASKING_PENALTY for operand in operands)
+        return any((graph.number(operand) or 0) <= _MASKING_PENALTY for operand in operands)
 
-    for use in flow.uses(tensor.name):
+    for use in graph.uses(tensor.name):
         operator = use.node.op_type
         if whole and (operator, use.slot) in _FUSED_MASKS:
             return MASK if len(tensor.shape or ()) > 1 else None
-        inverts = operator == "Not" or (operator == "Sub" and flow.number(use.other) == 1)
-        inverts |= operator == "Equal" and flow.number(use.other) == 0 and len(tensor.shape or ()) > 1
-        if inverts and any(penalises(later) for later in flow.uses(use.node.output[0])):
+        inverts = operator == "Not" or (operator == "Sub" and graph.number(use.other) == 1)
+        inverts |= operator == "Equal" and graph.number(use.other) == 0 and len(tensor.shape or ()) > 1
+        if inverts and any(penalises(later) for later in graph.uses(use.node.output[0])):
             return MASK
         if whole and penalises(use):
-            keeps = operator == "Where" and (flow.number(use.operand(2)) or 0) <= _MASKING_PENALTY
+            keeps = operator == "Where" and (graph.number(use.operand(2)) or 0) <= _MASKING_PENALTY
             return MASK if keeps else Fill(value=0, masks=True, reason="a mask in which ones hide")
     return None
 
 
-def _setting(flow: GraphIndex, tensor: Tensor) -> Fill | None:
+def _setting(graph: GraphIndex, tensor: Tensor) -> Fill | None:
     if len(tensor.shape or ()) > 1:
         return None
-    for use in flow.uses(tensor.name):
+    for use in graph.uses(tensor.name):
         place = (use.node.op_type, use.slot)
         if place == ("Reshape", 1):
             count = tensor.shape[0] if tensor.shape else None
             whole = isinstance(count, int) and count > 0 and use.operand(1) == tensor.name
             return Fill(value=[1] * (int(count or 1) - 1) + [-1] if whole else 1, reason="a shape")
-        if place == ("Resize", 3) and (sizes := _own_sizes(flow, tensor, use.operand(0))):
+        if place == ("Resize", 3) and (sizes := _own_sizes(graph, tensor, use.operand(0))):
             return sizes
         if place in _AXES or (place[0].startswith("Reduce") and use.slot == 1):
             return Fill(counts_up=True, reason="axes")
@@ -201,19 +201,19 @@ def _setting(flow: GraphIndex, tensor: Tensor) -> Fill | None:
     return None
 
 
-def _own_sizes(flow: GraphIndex, tensor: Tensor, resized: str) -> Fill | None:
+def _own_sizes(graph: GraphIndex, tensor: Tensor, resized: str) -> Fill | None:
     """A size for every axis has to leave the batch and the channels as they are."""
-    shape, source = flow.shape(resized) or (), flow.origin(resized, SAME_SHAPE)
+    shape, source = graph.shape(resized) or (), graph.origin(resized, SAME_SHAPE)
     if tensor.shape != (len(shape),):
         return None
     reason = _SETTINGS["Resize", 3].reason
     if all(isinstance(size, int) for size in shape):
         return Fill(value=list(shape), reason=reason)
     axes = tuple((source, axis) for axis in range(len(shape)))
-    return Fill(sides_of=axes, reason=reason) if source in flow.inputs else None
+    return Fill(sides_of=axes, reason=reason) if source in graph.inputs else None
 
 
-def _scale(flow: GraphIndex, tensor: Tensor) -> Fill | None:
+def _scale(graph: GraphIndex, tensor: Tensor) -> Fill | None:
     """A few numbers that only multiply what the model computes from larger inputs."""
 
     def few(shape: tuple[Any, ...] | None) -> bool:
@@ -223,23 +223,23 @@ def _scale(flow: GraphIndex, tensor: Tensor) -> Fill | None:
 
     if is_integer(tensor.dtype) or tensor.dtype == "bool" or not few(tensor.shape):
         return None
-    uses = [use for use in flow.uses(tensor.name) if use.node.op_type != "Shape"]
+    uses = [use for use in graph.uses(tensor.name) if use.node.op_type != "Shape"]
     if not all(
         use.node.op_type == "Mul" or (use.node.op_type in ("Div", "Pow") and use.slot) for use in uses
     ):
         return None
-    scales = any(not few(flow.inputs[name]) for use in uses for name in flow.feeding_inputs(use.other))
-    scales = scales or any(flow.made_by(use.other).startswith("Random") for use in uses)
+    scales = any(not few(graph.inputs[name]) for use in uses for name in graph.feeding_inputs(use.other))
+    scales = scales or any(graph.made_by(use.other).startswith("Random") for use in uses)
     return Fill(value=1, reason="a scale") if scales else None
 
 
-def _positive(flow: GraphIndex, tensor: Tensor) -> Fill | None:
-    uses = list(flow.uses(tensor.name))
+def _positive(graph: GraphIndex, tensor: Tensor) -> Fill | None:
+    uses = list(graph.uses(tensor.name))
     # An epsilon on the way guards against zero, and not against a negative number.
-    guards = [use for use in uses if use.node.op_type == "Add" and 0 < (flow.number(use.other) or 0) < 1]
-    for use in itertools.chain(uses, *(flow.uses(guard.node.output[0]) for guard in guards)):
+    guards = [use for use in uses if use.node.op_type == "Add" and 0 < (graph.number(use.other) or 0) < 1]
+    for use in itertools.chain(uses, *(graph.uses(guard.node.output[0]) for guard in guards)):
         operator = use.node.op_type
-        if operator == "Pow" and (flow.number(use.operand(1)) or 0) % 1:
+        if operator == "Pow" and (graph.number(use.operand(1)) or 0) % 1:
             operator = "Sqrt"
         if reason := _POSITIVE.get((operator, use.slot)):
             return Fill(range=(1, 7) if is_integer(tensor.dtype) else (0.5, 1.5), reason=reason)
@@ -255,20 +255,20 @@ def _plain(tensor: Tensor) -> Fill:
     return Fill(range=(0.5, 2.0) if tensor.dtype == "float8e8m0" else (-1.0, 1.0))
 
 
-def _vocabulary(flow: GraphIndex | None, tensor: Tensor) -> tuple[int | str, ...]:
-    if flow is None:
+def _vocabulary(graph: GraphIndex | None, tensor: Tensor) -> tuple[int | str, ...]:
+    if graph is None:
         return ()
-    return _listed(flow.uses(tensor.name), "int64_vocabulary", "string_vocabulary")
+    return _listed(graph.uses(tensor.name), "int64_vocabulary", "string_vocabulary")
 
 
-def _categories(flow: GraphIndex, tensor: Tensor) -> tuple[int | str, ...]:
+def _categories(graph: GraphIndex, tensor: Tensor) -> tuple[int | str, ...]:
     if tensor.dtype == "string":
-        uses = flow.uses(
+        uses = graph.uses(
             tensor.name, MOVES_VALUES | {"ArrayFeatureExtractor", "StringNormalizer", "Tokenizer"}
         )
         return _listed(uses, "cats_strings", "keys_strings", "pool_strings")
     if tensor.dtype in ("int32", "int64"):
-        return _listed(flow.uses(tensor.name), "cats_int64s", "keys_int64s")
+        return _listed(graph.uses(tensor.name), "cats_int64s", "keys_int64s")
     return ()
 
 

@@ -44,7 +44,7 @@ class Solver:
     findings: list[Finding] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        reading, flow = self.reading, self.reading.flow
+        reading, graph = self.reading, self.reading.graph
         self.declared = {tensor.name: self._declared(tensor) for tensor in self.inputs}
         self.places: dict[Dimension, list[tuple[Tensor, int]]] = {}
         self.limits: dict[Dimension, int] = {}
@@ -54,9 +54,9 @@ class Solver:
             free = {axis: dimension_at(tensor.name, shape, axis) for axis in _free_axes(shape)}
             for axis, dimension in free.items():
                 self.places.setdefault(dimension, []).append((tensor, axis))
-            if free and flow and tensor.kind == "tensor":
-                self._read_limits(flow, tensor, free, reading.fills.get(tensor.name))
-        self.relations = Relations(self.declared, flow, reading.conditions, reading.cache, reading.beside)
+            if free and graph and tensor.kind == "tensor":
+                self._read_limits(graph, tensor, free, reading.fills.get(tensor.name))
+        self.relations = Relations(self.declared, graph, reading.conditions, reading.cache, reading.beside)
         self._guesser = Guesser(
             declared=self.declared,
             places=self.places,
@@ -132,13 +132,13 @@ class Solver:
         if tensor.shape is not None:
             return tensor.shape
         implied = self.implied.get(tensor.name)
-        return (None,) * (sizes.assumed_rank(self.reading.flow, tensor) if implied is None else len(implied))
+        return (None,) * (sizes.assumed_rank(self.reading.graph, tensor) if implied is None else len(implied))
 
     def _read_limits(
-        self, flow: GraphIndex, tensor: Tensor, free: Mapping[int, Dimension], fill: Fill | None
+        self, graph: GraphIndex, tensor: Tensor, free: Mapping[int, Dimension], fill: Fill | None
     ) -> None:
         rank = len(self.declared[tensor.name])
-        limits = sizes.greatest_sizes(flow, tensor.name, rank) if tensor.shape is not None else {}
+        limits = sizes.greatest_sizes(graph, tensor.name, rank) if tensor.shape is not None else {}
         genai = self.reading.beside.genai
         if fill and fill.masks and genai and genai.context_length:
             limits[rank - 1] = genai.context_length

@@ -43,63 +43,63 @@ def usual_size(tensor: Tensor, shape: Shape, axis: int, role: Role | None) -> in
     return _AUDIO_SAMPLES if audio and not is_integer(tensor.dtype) else LENGTH
 
 
-def assumed_rank(flow: GraphIndex | None, tensor: Tensor) -> int:
-    if flow is not None:
-        for use in flow.uses(tensor.name, SAME_SHAPE):
-            if use.node.op_type in ("Conv", "ConvTranspose") and (weight := flow.weight_shape(use.other)):
+def assumed_rank(graph: GraphIndex | None, tensor: Tensor) -> int:
+    if graph is not None:
+        for use in graph.uses(tensor.name, SAME_SHAPE):
+            if use.node.op_type in ("Conv", "ConvTranspose") and (weight := graph.weight_shape(use.other)):
                 return len(weight)
     return 2
 
 
-def greatest_sizes(flow: GraphIndex, name: str, rank: int) -> dict[int, int]:
+def greatest_sizes(graph: GraphIndex, name: str, rank: int) -> dict[int, int]:
     """Limits set by tables, such as one of positions, that are cut or indexed by the input's size."""
     limits: dict[int, int] = {}
-    for axis, limit in _limits(flow, name, rank):
+    for axis, limit in _limits(graph, name, rank):
         if 0 <= axis < rank and limit > 0:
             limits[axis] = min(limit, limits.get(axis, limit))
     return limits
 
 
-def _limits(flow: GraphIndex, name: str, rank: int) -> Iterator[tuple[int, int]]:
-    for use in flow.uses(name, SAME_SHAPE):
+def _limits(graph: GraphIndex, name: str, rank: int) -> Iterator[tuple[int, int]]:
+    for use in graph.uses(name, SAME_SHAPE):
         if use.node.op_type == "EmbedLayerNormalization" and use.slot == 0:
-            yield 1, (flow.weight_shape(use.operand(3)) or (0,))[0]
+            yield 1, (graph.weight_shape(use.operand(3)) or (0,))[0]
         elif use.node.op_type == "Shape":
-            yield from _limits_of_shape(flow, use, rank)
+            yield from _limits_of_shape(graph, use, rank)
         elif use.node.op_type == "Gather" and use.slot == 1 and attribute(use.node, "axis", 0) == 0:
             # An embedding keeps the axes of its indices.
-            table = flow.weight_shape(use.operand(0))
-            for later in flow.uses(use.node.output[0], SAME_SHAPE):
+            table = graph.weight_shape(use.operand(0))
+            for later in graph.uses(use.node.output[0], SAME_SHAPE):
                 if table and later.node.op_type == "Shape":
-                    yield from _limits_of_shape(flow, later, rank + len(table) - 1)
+                    yield from _limits_of_shape(graph, later, rank + len(table) - 1)
 
 
-def _limits_of_shape(flow: GraphIndex, shape: Use, rank: int) -> Iterator[tuple[int, int]]:
+def _limits_of_shape(graph: GraphIndex, shape: Use, rank: int) -> Iterator[tuple[int, int]]:
     axes = range(rank)[attribute(shape.node, "start", 0) : attribute(shape.node, "end", rank)]
     sizes = [(axes[0], shape.node.output[0])] if len(axes) == 1 else []
-    for use in flow.uses(shape.node.output[0], SAME_SHAPE):
-        first = flow.number(use.operand(1)) if use.slot == 0 else None
+    for use in graph.uses(shape.node.output[0], SAME_SHAPE):
+        first = graph.number(use.operand(1)) if use.slot == 0 else None
         if first is None or not -len(axes) <= first < len(axes):
             continue
         if use.node.op_type == "Gather":
             sizes.append((axes[int(first)], use.node.output[0]))
-        elif use.node.op_type == "Slice" and (end := flow.number(use.operand(2))) is not None:
+        elif use.node.op_type == "Slice" and (end := graph.number(use.operand(2))) is not None:
             picked = axes[int(first) : int(end)]
             sizes += [(picked[0], use.node.output[0])] if len(picked) == 1 else []
     for axis, size in sizes:
-        for use in flow.uses(size, SAME_VALUES | {"Add"}):
-            for rows in _rows_reached(flow, use):
+        for use in graph.uses(size, SAME_VALUES | {"Add"}):
+            for rows in _rows_reached(graph, use):
                 yield axis, rows - use.offset
 
 
-def _rows_reached(flow: GraphIndex, use: Use) -> Iterator[int]:
+def _rows_reached(graph: GraphIndex, use: Use) -> Iterator[int]:
     if use.node.op_type == "Slice" and use.slot == 2:
-        table = flow.weight_shape(use.operand(0))
-        axis = flow.number(use.operand(3)) if use.operand(3) else 0
+        table = graph.weight_shape(use.operand(0))
+        axis = graph.number(use.operand(3)) if use.operand(3) else 0
         if table and axis is not None and -len(table) <= axis < len(table):
             yield table[int(axis)]
-    elif use.node.op_type == "Range" and use.slot == 1 and flow.number(use.operand(2)) == 1:
-        for later in flow.uses(use.node.output[0], SAME_VALUES | {"Add"}):
+    elif use.node.op_type == "Range" and use.slot == 1 and graph.number(use.operand(2)) == 1:
+        for later in graph.uses(use.node.output[0], SAME_VALUES | {"Add"}):
             name, axis = table_axis(later) or ("", 0)
-            if (table := flow.weight_shape(name)) and -len(table) <= axis < len(table):
+            if (table := graph.weight_shape(name)) and -len(table) <= axis < len(table):
                 yield table[axis] - later.offset

@@ -12,8 +12,9 @@ import onnx
 
 from orchestra._base.findings import refusal
 from orchestra._data.convert import to_numpy
+from orchestra._graph.index import GraphIndex
 from orchestra._graph.model import Model
-from orchestra._graph.wiring import MOVES, is_heavy, reads, sorted_nodes, varying
+from orchestra._graph.wiring import MOVES, is_heavy
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed
 from orchestra._reference.conversion import convert_inputs
@@ -39,16 +40,17 @@ def chart_layers(
     on_progress: Callable[[], object],
 ) -> list[Layer]:
     """Run both models on the CPU provider, and give the signal-to-noise ratio after each layer."""
-    if model.proto is None or original.proto is None or model.info.contexts or original.info.contexts:
+    graph = original.index_as_written
+    if model.proto is None or graph is None or model.info.contexts or original.info.contexts:
         raise refusal("no_layers", "a compiled or .ort model does not show its layers")
-    nodes, converted = sorted_nodes(original.proto.graph), onnx.ModelProto()
+    converted = onnx.ModelProto()
     converted.CopyFrom(model.proto)
-    pairs, meanings = _pairs(original, nodes, converted.graph), Meanings(original)
+    pairs, meanings = _pairs(graph, converted.graph), Meanings(original)
     powers: dict[str, list[tuple[float, float]]] = {}
     try:
         on_progress()
         own = _exposing(converted, model, pairs.values(), custom_ops)
-        other = _exposing(original.proto, original, pairs, custom_ops)
+        other = _exposing(graph.proto, original, pairs, custom_ops)
         for feed in feeds[:_MOST_FEEDS]:
             on_progress()
             inputs = tensors.load(convert_inputs(feed.path, model, original) or feed.path)
@@ -63,7 +65,7 @@ def chart_layers(
     except Exception as error:  # The runtime's exceptions share no narrower base.
         raise refusal("no_layers", f"the CPU provider cannot show the layers: {error_text(error)}") from None
     sums = {name: np.sum(each, axis=0) for name, each in powers.items()}
-    return _layers(nodes, {name: float(error / signal) for name, (signal, error) in sums.items() if signal})
+    return _layers(graph, {name: float(error / signal) for name, (signal, error) in sums.items() if signal})
 
 
 def _are_floats(*arrays: Any) -> bool:
@@ -76,12 +78,11 @@ def _powers(got: Any, want: Any, shown: Any) -> tuple[float, float]:
     return float(values.var()) if values.size else 0.0, found.rms(found.errors) ** 2
 
 
-def _pairs(original: Model, nodes: list[onnx.NodeProto], graph: onnx.GraphProto) -> dict[str, str]:
+def _pairs(original: GraphIndex, graph: onnx.GraphProto) -> dict[str, str]:
     """Give the original's tensors that are worth charting, each with what stands for it in `graph`.
 
     Quantisers keep names. A tensor is taken after its quantisation, and `graph` gains the nodes to undo that.
     """
-    assert original.proto is not None
     made = {name for node in graph.node for name in node.output}
     weights = {tensor.name for tensor in graph.initializer}
     quantised = {n.output[0]: n.input[0] for n in graph.node if n.op_type == "QuantizeLinear"}
@@ -90,9 +91,8 @@ def _pairs(original: Model, nodes: list[onnx.NodeProto], graph: onnx.GraphProto)
         for node in graph.node
         if node.op_type == "DequantizeLinear" and node.input[0] in quantised
     }
-    inputs = [tensor.name for tensor in original.info.inputs]
-    live, outputs = varying(original.proto.graph, set(inputs)), {t.name for t in original.info.outputs}
-    pairs = {name: restored[name] for name in inputs if name in restored}
+    nodes, live, outputs = original.nodes, original.varying, set(original.outputs)
+    pairs = {name: restored[name] for name in original.inputs if name in restored}
     has_heavy = any(map(is_heavy, nodes))
     for node in nodes:
         for name in live.intersection(node.output):
@@ -120,17 +120,17 @@ def _exposing(
     return lambda inputs: {name: to_numpy(value) for name, value in run_unbound(session, inputs).items()}
 
 
-def _layers(nodes: list[onnx.NodeProto], ratios: dict[str, float]) -> list[Layer]:
+def _layers(graph: GraphIndex, ratios: dict[str, float]) -> list[Layer]:
     """`ratios` are of the error's power to the signal's."""
-    producers = {name: node for node in nodes for name in node.output}
+    producers = graph.outer_producers
     layers = [
         Layer(node=name, operator="input", tensor=name, snr_db=_db(ratio), snr_before_db=_MOST_DB)
         for name, ratio in ratios.items()
         if name not in producers
     ]
     carried = dict(ratios)
-    for node in nodes:
-        before = max((carried.get(name, 0.0) for name in reads(node)), default=0.0)
+    for node, read in zip(graph.nodes, graph.reads, strict=True):
+        before = max((carried.get(name, 0.0) for name in read), default=0.0)
         for name in node.output:
             carried.setdefault(name, 0.0 if node.op_type == "Shape" else before)
             if name in ratios:

@@ -17,8 +17,9 @@ import onnx
 from orchestra._base.findings import refusal
 from orchestra._config.schema import SessionConfig
 from orchestra._data.convert import to_numpy, write_data_set
-from orchestra._graph.model import Model, fed_inputs, parse_type, read_model
-from orchestra._graph.pieces import Graph, Piece, save
+from orchestra._graph.model import Model, parse_type, read_model
+from orchestra._graph.pieces import Cutter, Piece, save
+from orchestra._graph.walk import fed_inputs
 from orchestra._inputs.plan import plan_inputs
 from orchestra._inputs.values import expected_outputs, make_feed
 from orchestra._judge.checks import coarsest
@@ -63,7 +64,8 @@ class PieceRunner:
                 "a compiled or .ort model cannot be cut into pieces; give the ONNX model it was made from"
             )
             raise refusal("not_located", message)
-        self.graph = Graph(model.proto)
+        assert model.index_as_written is not None
+        self.cutter = Cutter(model.index_as_written)
         self.feeds = job.feeds.checked
         self.reference: dict[str, Value] = {}
         """Every tensor as the CPU provider computes it, once `trace` has run."""
@@ -120,8 +122,8 @@ class PieceRunner:
 
     def trace(self, feed: Feed, nodes: Iterable[int]) -> None:
         inputs = tensors.load(feed.path)
-        names = [name for index in nodes for name in self.graph.writes[index]]
-        first, again = self._cpu(*self._write(self.graph.piece(names), inputs), runs=2)
+        names = [name for index in nodes for name in self.cutter.index.writes[index]]
+        first, again = self._cpu(*self._write(self.cutter.piece(names), inputs), runs=2)
         self.reference = inputs | first
         self.unstable |= set(self.differences(again, first))
         studies = NoiseEstimator(self._model, self._config.custom_ops, names, self._on_progress)
@@ -162,7 +164,7 @@ class PieceRunner:
 
     def _write(self, piece: Piece, values: Values, path: Path | None = None) -> tuple[str, Values]:
         """Gives the file and its inputs."""
-        proto = self.graph.build(
+        proto = self.cutter.build(
             piece,
             lambda name: self._declare(name, values.get(name)),
             lambda name: _tensor(name, values[name]),

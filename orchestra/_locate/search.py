@@ -43,7 +43,7 @@ def search(bench: PieceRunner, folder: Path) -> Probing[Location]:
     try:
         for feed in bench.feeds:
             if wrong := (yield from bench.wrong_outputs(feed)):
-                bench.trace(feed, bench.graph.piece(wrong).nodes)
+                bench.trace(feed, bench.cutter.piece(wrong).nodes)
                 return (yield from _Search(bench, tuple(wrong)).run(folder))
     except NoAnswerError as error:
         return Location(reason=str(error))
@@ -52,8 +52,9 @@ def search(bench: PieceRunner, folder: Path) -> Probing[Location]:
 
 class _Search:
     def __init__(self, bench: PieceRunner, wrong: tuple[str, ...]) -> None:
-        self.bench, self.graph, self.wrong = bench, bench.graph, wrong
-        self.live = self.graph.ordered(self.graph.piece(wrong).nodes)
+        self.bench, self.wrong = bench, wrong
+        self.cutter, self.graph = bench.cutter, bench.cutter.index
+        self.live = sorted(self.cutter.piece(wrong).nodes)
         self.vanishes = False
         self.rounding = ""
         """How rounding alone accounts for the error, if it does."""
@@ -83,7 +84,7 @@ class _Search:
             cause="node" if len(piece.nodes) == 1 else "amplified" if suspect.amplifies else "combination",
             also_wrong=[f'{self.graph.nodes[i].op_type} "{self._name(i)}"' for i in suspect.others],
             vanishes_when_exposed=self.vanishes,
-            operators=[self.graph.nodes[index].op_type for index in self.graph.ordered(piece.nodes)],
+            operators=[self.graph.nodes[index].op_type for index in sorted(piece.nodes)],
             fails_alone=not reason,
             reason=reason,
         )
@@ -93,7 +94,7 @@ class _Search:
 
     def _observable(self, nodes: Collection[int]) -> list[str]:
         """Constants are left for the provider to fold, as it would."""
-        names = [name for index in self.graph.ordered(nodes) for name in self.graph.writes[index]]
+        names = [name for index in sorted(nodes) for name in self.graph.writes[index]]
         return [name for name in names if name in self.wrong or name not in self.graph.constants]
 
     def _alone(self, node: int) -> Piece:
@@ -104,7 +105,7 @@ class _Search:
         bench, reference = self.bench, self.bench.reference
         try:
             actual = yield from bench.on_provider(
-                self.graph.piece(self._observable(set(self.live))), reference
+                self.cutter.piece(self._observable(set(self.live))), reference
             )
         except NoAnswerError:
             return None
@@ -161,12 +162,12 @@ class _Search:
     def _matters(self, node: int, seen: Values) -> bool:
         """Whether its error alone spoils an output. An overflow in a mask, say, does not."""
         own = {name: seen[name] for name in self.graph.writes[node]}
-        later = self.graph.downstream(node)
-        reached = [name for name in self.wrong if self.graph.producer.get(name) in later]
+        later = self.cutter.downstream(node)
+        reached = [name for name in self.wrong if self.graph.places.get(name) in later]
         outputs = {name: value for name, value in own.items() if name in self.wrong}
         try:
             if reached:
-                outputs |= self.bench.on_cpu(self.graph.piece(reached, later), self.bench.reference | own)
+                outputs |= self.bench.on_cpu(self.cutter.piece(reached, later), self.bench.reference | own)
         except NoAnswerError:
             return True
         return bool(self.bench.differences(outputs, self.bench.reference))
@@ -176,13 +177,13 @@ class _Search:
 
         def start(count: int) -> Piece:
             needed = {*self.wrong, *(name for index in self.live[count:] for name in self.graph.reads[index])}
-            return self.graph.piece(n for n in self._observable(set(self.live[:count])) if n in needed)
+            return self.cutter.piece(n for n in self._observable(set(self.live[:count])) if n in needed)
 
         if not (yield from self._shows(start(len(self.live)))):
             return None
         count = yield from self._least(start, 0, len(self.live))
-        writers = {self.graph.producer[name] for name in self._tried[start(count)]}
-        return _Suspect(self.graph.ordered(writers)[0])
+        writers = {self.graph.places[name] for name in self._tried[start(count)]}
+        return _Suspect(sorted(writers)[0])
 
     def _smallest(self, suspect: _Suspect) -> Probing[tuple[Piece, Values, dict[str, str]] | None]:
         bench, alone = self.bench, self._alone(suspect.node)
@@ -197,10 +198,10 @@ class _Search:
             if differences := bench.differences(actual, expected):
                 return alone, suspect.seen, differences
 
-        before = self.graph.ordered(self.graph.piece(alone.outputs).nodes)
+        before = sorted(self.cutter.piece(alone.outputs).nodes)
 
         def end(count: int) -> Piece:
-            return self.graph.piece(alone.outputs, set(before[-count:]))
+            return self.cutter.piece(alone.outputs, set(before[-count:]))
 
         count = 1
         while not (yield from self._shows(end(count))):
@@ -209,8 +210,8 @@ class _Search:
             count *= 2
         piece = end((yield from self._least(end, count // 2, count)))
         if len(piece.nodes) <= _MOST_PRUNED:
-            for index in self.graph.ordered(piece.nodes)[:-1]:
-                smaller = self.graph.piece(alone.outputs, piece.nodes - {index})
+            for index in sorted(piece.nodes)[:-1]:
+                smaller = self.cutter.piece(alone.outputs, piece.nodes - {index})
                 if (yield from self._shows(smaller)):
                     piece = smaller
         return piece, bench.reference, self._tried[piece]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestra._base.findings import RefusedError
 from orchestra._graph import files
-from orchestra._graph.model import declared_shape
+from orchestra._graph.walk import declared_shape
 
 FILE_NAME = "encoder_model.onnx"
 

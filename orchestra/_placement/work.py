@@ -13,8 +13,7 @@ from dataclasses import dataclass
 import onnx
 import onnx.inliner
 
-from orchestra._graph.model import declared_shape
-from orchestra._graph.walk import all_graphs, attribute, subgraphs
+from orchestra._graph.walk import all_graphs, attribute, declared_shape, subgraphs
 
 Shape = tuple[int, ...]
 

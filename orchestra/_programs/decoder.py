@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from orchestra._base.findings import RefusedError, refusal
-from orchestra._graph.index import GraphIndex, is_integer
+from orchestra._graph.index import is_integer
 from orchestra._graph.model import Model
 from orchestra._inputs.fill import Fill
 from orchestra._inputs.reading import read
@@ -46,10 +46,6 @@ class Decoder:
             )
             for pair in find_pairs(model)
         }
-
-    @cached_property
-    def _flow(self) -> GraphIndex | None:
-        return GraphIndex(self.model.proto) if self.model.proto else None
 
     def _fill(self, tensor: Tensor) -> Fill:
         """Give what a plain session would be fed, which shows how the graph uses the input."""
@@ -210,17 +206,17 @@ class Decoder:
         return min(filter(None, limits), default=None)
 
     def _table_rows(self) -> tuple[int, str] | None:
-        if self._flow is None:
+        if self.model.index is None:
             return None
         tables = [
             node.input[slot]
-            for node in self._flow.producers.values()
+            for node in self.model.index.producers.values()
             if (slot := _ROTARY_TABLES.get(node.op_type)) and slot < len(node.input)
         ]
         if positions := self.with_role("positions"):
-            uses = self._flow.uses(positions.name)
+            uses = self.model.index.uses(positions.name)
             tables += [use.operand(0) for use in uses if use.node.op_type == "Gather" and use.slot == 1]
-        rows = [shape[0] for name in tables if (shape := self._flow.weight_shape(name))]
+        rows = [shape[0] for name in tables if (shape := self.model.index.weight_shape(name))]
         return (min(rows), "the rows of its table of positions") if rows else None
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap, Counter, defaultdict
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import onnx
 
+from orchestra._graph.index import producers_in
 from orchestra._graph.model import Model
 from orchestra._graph.walk import attribute
 from orchestra.plugin import Tensor
@@ -47,8 +48,6 @@ _TIME_WORDS = re.compile(
 )
 _STATE_WORDS = re.compile(r"past|state|cache", re.IGNORECASE)
 
-_Makers = MutableMapping[str, tuple[onnx.NodeProto, int]]
-
 
 @dataclass(frozen=True)
 class Pair:
@@ -65,7 +64,7 @@ def sounds_like_state(name: str) -> bool:
 def find_pairs(model: Model) -> list[Pair]:
     """Pair by the graph. Names settle what it leaves open, since sixty caches may share one shape."""
     inputs = {tensor.name: tensor for tensor in model.info.inputs}
-    producers = _makers(model.proto.graph, {}) if model.proto else {}
+    producers = model.index.outer_producers if model.index else {}
     found = [
         pair
         for output in model.info.outputs
@@ -119,25 +118,21 @@ def _stem(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", _TIME_WORDS.sub("", name.lower())))
 
 
-def _makers(graph: onnx.GraphProto, outer: _Makers) -> _Makers:
-    own = {name: (node, slot) for node in graph.node for slot, name in enumerate(node.output) if name}
-    return ChainMap(own, outer)
-
-
-def _origins(output: str, producers: _Makers) -> Iterator[tuple[str, tuple[Route, int]]]:
+def _origins(output: str, producers: dict[str, onnx.NodeProto]) -> Iterator[tuple[str, tuple[Route, int]]]:
     """Walk back from an output, through operators that only move values, to what no node makes."""
     start = _Place(output, 0, "copied", _POSITION_AXIS)
-    scopes, stack, seen = [producers], [start], {start}
+    scopes, stack, seen = [ChainMap(producers)], [start], {start}
     while stack:
         place = stack.pop()
         if place.name not in scopes[place.scope]:
             yield place.name, (place.route, place.axis)
             continue
-        node, slot = scopes[place.scope][place.name]
+        node = scopes[place.scope][place.name]
+        slot = list(node.output).index(place.name)
         before = list(_before(node, slot, place))
         for branch in (entry.g for entry in node.attribute if node.op_type == "If"):
             if slot < len(branch.output):
-                scopes.append(_makers(branch, scopes[place.scope]))
+                scopes.append(scopes[place.scope].new_child(producers_in(branch)))
                 before.append(replace(place, name=branch.output[slot].name, scope=len(scopes) - 1))
         stack += [each for each in before if each.name and each not in seen]
         seen.update(before)

@@ -10,7 +10,6 @@ import onnx
 from numpy.typing import NDArray
 
 from orchestra._data.convert import from_numpy, numpy_type
-from orchestra._graph.index import GraphIndex
 from orchestra._graph.model import Model
 from orchestra._protocol import tensors
 from orchestra._reference.estimates import Arrays, is_numeric, load_arrays
@@ -53,11 +52,9 @@ def _range(dtype: np.dtype[Any]) -> tuple[float, float]:
 
 
 def _dequantisers(model: Model, name: str) -> Iterable[onnx.NodeProto]:
-    uses = (
-        GraphIndex(model.proto).uses(name, frozenset({"Identity", "Reshape", "Transpose"}))
-        if model.proto
-        else ()
-    )
+    if model.index is None:
+        return ()
+    uses = model.index.uses(name, frozenset({"Identity", "Reshape", "Transpose"}))
     return (
         use.node
         for use in uses
@@ -73,8 +70,8 @@ def _dequantised(model: Model, value: NDArray[Any], nodes: Iterable[onnx.NodePro
 def _step(model: Model, nodes: Iterable[onnx.NodeProto]) -> tuple[float, float]:
     """Give the first node's scale and zero point. With none, the numbers stand for themselves."""
     for node in nodes:
-        assert model.proto is not None
-        flow = GraphIndex(model.proto)
-        if scale := flow.number(node.input[1]):
-            return scale, (flow.number(node.input[2]) if len(node.input) > 2 else 0.0) or 0.0
+        graph = model.index
+        assert graph is not None
+        if scale := graph.number(node.input[1]):
+            return scale, (graph.number(node.input[2]) if len(node.input) > 2 else 0.0) or 0.0
     return 1.0, 0.0

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import onnx
 
-from orchestra._graph.index import GraphIndex
 from orchestra._graph.model import Model
 from orchestra._graph.walk import all_nodes, attribute
 from orchestra._protocol.tensors import ELEMENT_TYPES, TYPE_NAMES
@@ -46,16 +45,16 @@ class Quantisation(NamedTuple):
 def quantisation(model: Model) -> Quantisation:
     if model.precision != "quantised":
         return Quantisation()
-    if model.proto is None:
+    if (graph := model.index) is None:
         return Quantisation(8, 8)
-    flow, weights, values = GraphIndex(model.proto), [32], [32]
-    for node in all_nodes(flow.proto):
+    weights, values = [32], [32]
+    for node in all_nodes(graph.proto):
         if node.op_type == "QuantizeLinear":
-            zero = flow.weights.get(node.input[2]) if len(node.input) > 2 else None
+            zero = graph.weights.get(node.input[2]) if len(node.input) > 2 else None
             kind = zero.data_type if zero else attribute(node, "output_dtype") or onnx.TensorProto.UINT8
-            (weights if flow.origin(node.input[0]) in flow.weights else values).append(_bits(kind))
+            (weights if graph.origin(node.input[0]) in graph.weights else values).append(_bits(kind))
         elif node.op_type in ("DequantizeLinear", "GatherBlockQuantized"):
-            if stored := flow.weights.get(flow.origin(node.input[0])):
+            if stored := graph.weights.get(graph.origin(node.input[0])):
                 weights.append(attribute(node, "bits") or _bits(stored.data_type))
         elif node.op_type in ("MatMulNBits", "MatMulBnb4", "QMoE"):
             weights.append(attribute(node, "bits", 4))

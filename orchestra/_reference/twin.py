@@ -9,9 +9,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from orchestra._graph.index import GraphIndex
-from orchestra._graph.model import Model, fed_inputs
-from orchestra._graph.walk import attribute
+from orchestra._graph.model import Model
+from orchestra._graph.walk import attribute, fed_inputs
 from orchestra._graph.wiring import MOVES, SHAPE_READERS, sorted_nodes
 from orchestra._protocol.tensors import Value
 from orchestra._reference.rounding import EXACT, FLOAT_BITS, Rounding
@@ -38,8 +37,8 @@ class Twin:
 
     def __init__(self, model: Model, custom_ops: str | None, exposed: Iterable[str] = ()) -> None:
         """`exposed` are inner tensors to give as outputs too. Raises what the runtime does."""
-        assert model.proto is not None
-        proto = _with_rounding(model.proto, exposed)
+        assert model.index is not None
+        proto = _with_rounding(model.index.proto, exposed)
         self.session = reference_session(proto.SerializeToString(), custom_ops, Path(model.info.path).parent)
 
     def run(self, inputs: Mapping[str, Value], rounding: Rounding, draw: int = 0) -> dict[str, Value]:
@@ -64,7 +63,7 @@ def twin_settings(rounding: Rounding, draw: int) -> dict[str, Value]:
 
 def _with_rounding(original: onnx.ModelProto, exposed: Iterable[str]) -> onnx.ModelProto:
     proto = onnx.ModelProto()
-    proto.CopyFrom(GraphIndex(original).proto)
+    proto.CopyFrom(original)
     opsets = {
         "" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in proto.opset_import
     }

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from orchestra._graph.index import SAME_SHAPE, GraphIndex, words
 from orchestra._graph.model import Model
 from orchestra._graph.walk import attribute
-from orchestra._graph.wiring import is_heavy, sorted_nodes
+from orchestra._graph.wiring import is_heavy
 from orchestra._inputs.roles import choose_fill
 from orchestra._protocol.tensors import Value
 from orchestra.plugin import Tensor
@@ -97,12 +97,12 @@ Meaning = Choice | Unsorted | Stepped
 class Meanings:
     def __init__(self, model: Model) -> None:
         self._info = model.info
-        self._flow = GraphIndex(model.proto) if model.proto else None
+        self._graph = model.index
         self.of: dict[str, Meaning] = {}
         self.selections: list[Selection] = []
-        if flow := self._flow:
-            self.of = {t.name: found for t in model.info.outputs if (found := _meaning(flow, t))}
-            self.selections = [s for s in _selections(flow) if not self.of.keys() >= set(s.outputs)]
+        if graph := self._graph:
+            self.of = {t.name: found for t in model.info.outputs if (found := _meaning(graph, t))}
+            self.selections = [s for s in _selections(graph) if not self.of.keys() >= set(s.outputs)]
 
     @property
     def inner_tensors(self) -> list[str]:
@@ -113,7 +113,7 @@ class Meanings:
     def unordered(self) -> set[str]:
         """The values whose order may come from an unsorted TopK."""
         found: set[str] = set()
-        for node in sorted_nodes(self._flow.proto.graph) if self._flow else ():
+        for node in self._graph.nodes if self._graph else ():
             if node.op_type == "TopK":
                 unordered = not attribute(node, "sorted", 1)
             else:
@@ -127,7 +127,7 @@ class Meanings:
     def masks(self) -> list[tuple[Tensor, Any]]:
         """The inputs that say which positions count, each with its value at those that do."""
         inputs = self._info.inputs
-        fills = [(t, choose_fill(self._flow, t, inputs, None)) for t in inputs if len(t.shape or ()) == 2]
+        fills = [(t, choose_fill(self._graph, t, inputs, None)) for t in inputs if len(t.shape or ()) == 2]
         return [(tensor, fill.value) for tensor, fill in fills if fill.masks]
 
     def shown(
@@ -150,10 +150,10 @@ class Meanings:
     def class_axis(self, output: str, shape: tuple[int, ...], *, asked: bool) -> int | None:
         """Give the axis of an output's class scores. Unless they were `asked` for, it must look like some."""
         axis = None
-        if flow := self._flow:
+        if graph := self._graph:
             near = [
-                flow.producers.get(flow.origin(output, SAME_SHAPE)),
-                *(u.node for u in flow.consumers[output]),
+                graph.producers.get(graph.origin(output, SAME_SHAPE)),
+                *(u.node for u in graph.consumers[output]),
             ]
             for node in filter(None, near):
                 if node.op_type in ("Softmax", "LogSoftmax"):
@@ -186,16 +186,16 @@ def _positions_axis(
     return None
 
 
-def _meaning(flow: GraphIndex, output: Tensor) -> Meaning | None:
-    name, labels = flow.origin(output.name, _SAME_ORDER | {"Cast"}), ()
-    node = flow.producers.get(name)
+def _meaning(graph: GraphIndex, output: Tensor) -> Meaning | None:
+    name, labels = graph.origin(output.name, _SAME_ORDER | {"Cast"}), ()
+    node = graph.producers.get(name)
     if (
         node
         and node.op_type in ("Gather", "ArrayFeatureExtractor")
-        and (labels := _labels(flow, node.input[0]))
+        and (labels := _labels(graph, node.input[0]))
     ):
-        name = flow.origin(node.input[1], _SAME_ORDER | {"Cast"})
-        node = flow.producers.get(name)
+        name = graph.origin(node.input[1], _SAME_ORDER | {"Cast"})
+        node = graph.producers.get(name)
     operator = node.op_type if node else ""
     if node and operator in ("ArgMax", "ArgMin"):
         return Choice(scores=node.input[0], axis=attribute(node, "axis", 0), labels=labels)
@@ -203,53 +203,53 @@ def _meaning(flow: GraphIndex, output: Tensor) -> Meaning | None:
         scores, axis, ordered = node.input[0], attribute(node, "axis", -1), bool(attribute(node, "sorted", 1))
         if name == node.output[1]:
             return Choice(scores=scores, axis=axis, ordered=ordered, labels=labels)
-        return None if ordered else _unsorted(flow, node)
+        return None if ordered else _unsorted(graph, node)
     if labels:
         return None
-    if (top := _unsorted_source(flow, name)) and (count := flow.number(top.input[1])):
-        return _unsorted(flow, top, int(count))
+    if (top := _unsorted_source(graph, name)) and (count := graph.number(top.input[1])):
+        return _unsorted(graph, top, int(count))
     if node and operator in _CLASSIFIERS and name == node.output[0]:
         texts = [each.decode(errors="replace") for each in attribute(node, "classlabels_strings", ())]
         numbers = attribute(node, "classlabels_int64s") or attribute(node, "classlabels_ints", ())
         return Choice(scores=node.output[1], axis=1, labels=tuple(texts or numbers))
-    if node and operator in _COMPARISONS and (bound := flow.number(node.input[1])) is not None:
+    if node and operator in _COMPARISONS and (bound := graph.number(node.input[1])) is not None:
         return Stepped(scores=node.input[0], step=lambda scores: _COMPARISONS[operator](scores, bound))
     if node and operator in _STEPS:
         return Stepped(scores=node.input[0], step=_STEPS[operator])
-    if output.dtype.startswith(("int", "uint")) and name != flow.origin(output.name, _SAME_ORDER):
+    if output.dtype.startswith(("int", "uint")) and name != graph.origin(output.name, _SAME_ORDER):
         return Stepped(scores=name, step=np.trunc)
     return None
 
 
-def _unsorted(flow: GraphIndex, top: onnx.NodeProto, count: int | None = None) -> Unsorted | None:
-    outputs = [value.name for value in flow.proto.graph.output if _unsorted_source(flow, value.name) == top]
-    places = next((o for o in outputs if flow.origin(o, _SAME_ORDER | {"Cast"}) == top.output[1]), None)
+def _unsorted(graph: GraphIndex, top: onnx.NodeProto, count: int | None = None) -> Unsorted | None:
+    outputs = [name for name in graph.outputs if _unsorted_source(graph, name) == top]
+    places = next((o for o in outputs if graph.origin(o, _SAME_ORDER | {"Cast"}) == top.output[1]), None)
     if places is None and len(outputs) > 1:  # Each might be the right set, and yet not pair with the others.
         return None
     return Unsorted(scores=top.input[0], axis=attribute(top, "axis", -1), places=places, count=count)
 
 
-def _unsorted_source(flow: GraphIndex, name: str) -> onnx.NodeProto | None:
+def _unsorted_source(graph: GraphIndex, name: str) -> onnx.NodeProto | None:
     """Give the unsorted TopK whose order a value keeps, as a router's weights do after their Softmax."""
     seen = set()
-    while name not in seen and (node := flow.producers.get(name)) and node.op_type in _KEEP_PLACES:
+    while name not in seen and (node := graph.producers.get(name)) and node.op_type in _KEEP_PLACES:
         seen.add(name)
-        name = next((each for each in node.input if flow.number(each) is None), "")
-    node = flow.producers.get(name)
+        name = next((each for each in node.input if graph.number(each) is None), "")
+    node = graph.producers.get(name)
     return node if node and node.op_type == "TopK" and not attribute(node, "sorted", 1) else None
 
 
-def _labels(flow: GraphIndex, name: str) -> tuple[Any, ...]:
-    table = flow.weights.get(name)
+def _labels(graph: GraphIndex, name: str) -> tuple[Any, ...]:
+    table = graph.weights.get(name)
     if table is None or len(table.dims) != 1 or table.external_data:
         return ()
     labels = tuple(onnx.numpy_helper.to_array(table).tolist())
     return labels if len(set(labels)) == len(labels) else ()
 
 
-def _selections(flow: GraphIndex) -> Iterator[Selection]:
+def _selections(graph: GraphIndex) -> Iterator[Selection]:
     """Group the outputs by the last node that selected their rows, with no heavy work after it."""
-    nodes = sorted_nodes(flow.proto.graph)
+    nodes = graph.nodes
     latest: dict[str, int] = {}
     gathered = set()
     for index, node in enumerate(nodes):
@@ -265,6 +265,6 @@ def _selections(flow: GraphIndex) -> Iterator[Selection]:
                 gathered.add(before)
     for index in sorted(gathered):
         node = nodes[index]
-        if outputs := tuple(each.name for each in flow.proto.graph.output if latest.get(each.name) == index):
+        if outputs := tuple(name for name in graph.outputs if latest.get(name) == index):
             axis = attribute(node, "axis", {"TopK": -1, "NonZero": 1}.get(node.op_type, 0))
             yield Selection(outputs=outputs, selected=node.output[-1], axis=axis)

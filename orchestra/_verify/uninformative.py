@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestra._config.schema import SessionConfig
-from orchestra._graph.index import GraphIndex
 from orchestra._graph.model import Model
-from orchestra._graph.wiring import is_heavy, reads, sorted_nodes, varying
+from orchestra._graph.wiring import is_heavy
 from orchestra._inputs.feeds import plan_check_only
 from orchestra._inputs.plan import Generated, plan_inputs
 from orchestra._inputs.values import make_feed
@@ -75,16 +74,15 @@ def _digests(path: str, names: Collection[str]) -> dict[str, str]:
 
 def _unvouched(model: Model, alike: set[str], telling: set[str]) -> list[str]:
     """Look further up the graph: an output is excused if all the heavy work behind it shows in another."""
-    if model.proto is None or not alike:
+    if not alike or (graph := model.index) is None:
         return [] if telling else sorted(alike)
-    graph = GraphIndex(model.proto).proto.graph
-    nodes, live = sorted_nodes(graph), varying(graph, {tensor.name for tensor in model.info.inputs})
+    nodes, live = graph.nodes, graph.varying
 
     def work_behind(outputs: Collection[str]) -> set[int]:
         needed, found = set(outputs), set()
         for index, node in reversed(list(enumerate(nodes))):
             if not needed.isdisjoint(node.output) and not live.isdisjoint(node.output):
-                needed.update(reads(node))
+                needed.update(graph.reads[index])
                 if is_heavy(node):
                     found.add(index)
         return found
