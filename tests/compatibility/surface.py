@@ -1,8 +1,9 @@
-"""The public surface, one fact a line. Run this file to add new facts to `surface.txt`; it removes none."""
+"""What the manual shows, one fact a line. Run this file to add new facts to `surface.txt`; it removes none."""
 
 import dataclasses
 import importlib
 import inspect
+import re
 import typing
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from orchestra._result.metrics import REQUIRABLE
 from orchestra._result.verdicts import EXIT_CODES
 
 PINNED = Path(__file__).with_name("surface.txt")
+ROOT = Path(__file__).parents[2]
 BUNDLED = ("cpu", "cuda", "generic", "openvino", "qnn", "tensorrt", "vitisai")
 
 
@@ -39,6 +41,15 @@ def current():
             f"option {provider} {name}" for option in options for name in (option.name, *option.aliases)
         }
     return facts
+
+
+def documented(facts):
+    """Leave out each result field that the manual does not name, since it may change."""
+    pages = [page for page in (ROOT / "docs").rglob("*.md") if page.name != "architecture.md"]
+    text = "\n".join(page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *pages])
+    shown = set(re.findall(r"\w+", " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", text))))
+    fields = {fact for fact in facts if fact.startswith("field ")}
+    return facts - {field for field in fields if not shown.issuperset(field.split(".")[1:])}
 
 
 def python_names():
@@ -115,4 +126,4 @@ def result_fields(kind, path):
 
 if __name__ == "__main__":
     PINNED.touch()
-    PINNED.write_text("\n".join(sorted(pinned() | current())) + "\n", encoding="utf-8")
+    PINNED.write_text("\n".join(sorted(pinned() | documented(current()))) + "\n", encoding="utf-8")
