@@ -33,7 +33,8 @@ def read_toml(path: Path) -> tuple[dict[str, Any], tuple[Finding, ...]]:
     """Give the file's tables, and any warning about how it was saved."""
     decoded = decode_file(_read(path))
     if decoded is None:
-        raise refusal("config_binary", f"{path} is binary, or text in an unknown encoding", hint=_EXPECTED)
+        message = f"{path} is binary, or text in an unknown encoding, such as UTF-16 with no byte-order mark"
+        raise refusal("config_binary", message, hint=_EXPECTED)
     try:
         return _parse(re.sub(r"\r+\n|\r", "\n", decoded.text), path), decoded.warnings(path)
     except RefusedError as error:

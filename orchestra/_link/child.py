@@ -16,11 +16,11 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from orchestra._base.codec import decode
 from orchestra._base.findings import CrashedError, FindingsError, RefusedError, StoppedError, refusal
-from orchestra._base.text import decode_log_line, split_log
 from orchestra._base.units import format_duration
 from orchestra._config.schema import RunConfig
 from orchestra._link.adopted import AdoptedProcess
 from orchestra._link.launch import Role, launch, take_early
+from orchestra._link.log_lines import decode_log_line, split_log
 from orchestra._protocol.command import Command, Streaming, payload_type
 from orchestra._protocol.messages import (
     Done,

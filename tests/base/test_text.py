@@ -1,11 +1,12 @@
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from orchestra._base.text import decode_file, decode_log_line, split_log
+from orchestra._base.text import decode, decode_file
+from orchestra._link.log_lines import decode_log_line, split_log
 
 SHORT = ["ab\n", "señor\n", "naïve_*\r\n", "# °C\n[run]\n", '[sessions.a]\nmodel = "aÉb.onnx"\n']
-UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 PRINTABLE = st.text(st.characters(exclude_categories=["C"]))
 
 
@@ -14,10 +15,27 @@ def test_short_files_read_in_every_encoding(encoding):
     assert [decode_file(text.encode(encoding)).text for text in SHORT] == SHORT
 
 
-@given(PRINTABLE, st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]))
-def test_unicode_is_never_taken_for_anything_else(text, encoding):
-    decoded = decode_file(text.encode(encoding))
+@given(st.text(), st.sampled_from([1, 3000]))
+def test_valid_utf8_is_read_as_utf8(text, repeats):
+    assume(not text.startswith("\ufeff"))
+    assert decode(text.encode() * repeats) == (text * repeats, "utf_8")
+
+
+@given(PRINTABLE, st.sampled_from(["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]))
+def test_a_byte_order_mark_is_followed(text, encoding):
+    decoded = decode_file(f"\ufeff{text}".encode(encoding))
     assert (decoded.text, decoded.warnings("a")) == (text, ())
+
+
+@given(st.text(st.characters(codec="cp1252", exclude_categories=["C"])), st.sampled_from([1, 3000]))
+def test_what_is_not_utf8_is_read_as_windows_1252(text, repeats):
+    text = f"# {text * repeats} é\n"
+    assert decode_file(text.encode("cp1252")) == (text, "cp1252")
+
+
+@pytest.mark.parametrize("data", [b"\x08\x09\x12", b"a\x81", "[run]".encode("utf-16-le")])
+def test_nothing_else_is_guessed_at(data):
+    assert decode_file(data) is None
 
 
 @given(st.binary())

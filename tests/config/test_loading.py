@@ -71,7 +71,7 @@ def test_config_survives_json_and_toml(saved):
     assert load(saved(to_toml(config))) == config
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_any_encoding_and_line_end(saved, encoding, newline):
     assert load(saved(FULL.replace("\n", newline).encode(encoding))) == load(saved(FULL))
