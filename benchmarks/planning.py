@@ -2,7 +2,7 @@
 
 python benchmarks/planning.py [OTHER_CHECKOUT]
 
-The other checkout must have `orchestra/_preparer/inputs`, which release 0.1.0 lacks.
+The other checkout must have `orchestra/_inputs` and `orchestra/_graph`, as 0.3.0 and later do.
 """
 
 import statistics

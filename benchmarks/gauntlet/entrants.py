@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from orchestra._config.schema import SessionConfig
 from orchestra._graph.model import read_model
-from orchestra._inputs.feeds import write_feeds
+from orchestra._inputs.feeds import SessionInputs, write_feeds
+from orchestra._inputs.plan import plan_inputs
 from orchestra._models.sources import fetch
 from orchestra._protocol.answers import Feed
-from orchestra.plugin import ChainEntry, Translation
 from rig.cache import cached
 from rig.openvino import openvino_environment
 from rig.qnn import qnn_environment, qnn_library
@@ -39,10 +39,9 @@ class Entrant:
                 read_model(self.path),
                 SessionConfig(model=self.path, verify={"samples": SAMPLES}, **self.keys),
             )
+            inputs = SessionInputs(plan_inputs(model, config))
             for seed in range(SEEDS):
-                write_feeds(
-                    model, config, Translation(chain=(ChainEntry(name="any"),)), seed, folder, f"{seed}-"
-                )
+                write_feeds(model, config, inputs, seed, folder, f"{seed}-")
 
         return cached(f"gauntlet-{self.name}", [self.source, repr(self.keys)], write)
 

@@ -17,7 +17,7 @@ from orchestra._config.loading import Config
 from orchestra._config.writing import to_toml
 from orchestra._engine.chooser import choose
 from orchestra._engine.run import Run
-from orchestra._engine.session import Session, dump
+from orchestra._engine.session import Session
 from orchestra._engine.settings import storable
 from orchestra._engine.signals import Interrupt
 from orchestra._protocol.preparer import InferInputs
@@ -40,7 +40,7 @@ async def draft(config: Config, interrupt: Interrupt) -> tuple[Result, str]:
         if config.matrix:
             raise refusal("usage", "init writes one session; add the matrix to its config", key="matrix")
         chosen, session = await _choose(run, config)
-        inferred = await run.preparer.call(InferInputs(dump(session.config), session.job.plan.translation))
+        inferred = await run.preparer.call(InferInputs(session.description))
         run.note(under(session.key, session.findings))
         stored = storable(chosen, run.described)
         given = stored.sessions[session.name]

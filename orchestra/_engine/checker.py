@@ -11,7 +11,7 @@ from orchestra._base.findings import under
 from orchestra._base.units import format_duration
 from orchestra._engine import references
 from orchestra._engine.run import Run
-from orchestra._engine.session import Session, dump
+from orchestra._engine.session import Session
 from orchestra._engine.verify_settings import neighbours, standard
 from orchestra._judge.totals import OutputTotals
 from orchestra._protocol.answers import Answer, Feed, Reference
@@ -85,7 +85,7 @@ class Checker:
         translation, first = session.job.plan.translation, session.job.feeds.checked[0]
         if not standing.vacuous or session.result.verify.verdict == "fail" or translation.replays_buffers:
             return
-        feeds = await call(WriteBolderFeeds(config=dump(session.config), translation=translation, like=first))
+        feeds = await call(WriteBolderFeeds(session=session.description, like=first))
         for feed, reference in zip(feeds, await self._references_for(tuple(feeds)), strict=True):
             pair = FindVacuous(self.standard, (first, feed), (self._references[0], reference))
             moved = standing.vacuous.keys() - (await call(pair)).keys() if reference.path else set()

@@ -18,7 +18,7 @@ from orchestra._base.digests import file_digest
 from orchestra._base.findings import FindingsError, RefusedError
 from orchestra._engine import placement
 from orchestra._engine.case import Case
-from orchestra._engine.session import Session, dump, record_strings
+from orchestra._engine.session import Session, record_strings
 from orchestra._protocol.preparer import PlanCompiled, PlanSession, Seal
 from orchestra._protocol.sessions import context_entries
 from orchestra._protocol.worker import Close, Compile, Open
@@ -89,7 +89,7 @@ async def _compile(case: Case, session: Session, path: Path, embed: bool) -> flo
     request = replace(request, settings=replace(request.settings, purpose="compile", session_config=entries))
     worker, preparer = case.spare_worker(session), case.run.preparer
     (opened,) = await worker.call(Open((request,)))
-    planned = await preparer.call(PlanSession(dump((session.owner or session).config), request, opened))
+    planned = await preparer.call(PlanSession(replace(session.description, request=request, opened=opened)))
     planned = planned.parts.get(session.part, planned)
     job = replace(session.job, plan=planned.plan)
     with case.editing(session) as result:

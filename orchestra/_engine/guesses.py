@@ -9,7 +9,7 @@ from dataclasses import replace
 from orchestra._base.findings import CrashedError, FindingsError
 from orchestra._config.fitted import with_sizes
 from orchestra._engine.run import Run
-from orchestra._engine.session import Session, dump
+from orchestra._engine.session import Session, description_of
 from orchestra._engine.settings import Candidate
 from orchestra._protocol.preparer import PlanSession, TryInputs, TrySent
 from orchestra._protocol.sessions import Opened, Planned
@@ -17,18 +17,16 @@ from orchestra._protocol.sessions import Opened, Planned
 
 async def plan_and_try(run: Run, candidate: Candidate, opened: Opened) -> tuple[Candidate, Planned]:
     """Plan a session, and plan it again if the reference needs other sizes than those guessed."""
-    config, request = candidate.config, candidate.request
-    planned = await run.preparer.call(PlanSession(dump(config), request, opened))
+    description = description_of(candidate, opened)
+    planned = await run.preparer.call(PlanSession(description))
     if not (planned.guessed_sizes and run.tries_guesses):
         return candidate, planned
     sizes = {}
     with contextlib.suppress(CrashedError):  # A reference that dies is reported when the outputs are checked.
-        sizes = await run.preparer.call(
-            TryInputs(dump(config), planned.plan.translation, request.settings.name)
-        )
+        sizes = await run.preparer.call(TryInputs(description))
     if sizes:
-        candidate = replace(candidate, config=with_sizes(config, sizes))
-        planned = await run.preparer.call(PlanSession(dump(candidate.config), request, opened))
+        candidate = replace(candidate, config=with_sizes(candidate.config, sizes))
+        planned = await run.preparer.call(PlanSession(description_of(candidate, opened)))
     return candidate, planned
 
 
@@ -42,9 +40,6 @@ async def unless_guessed(run: Run, session: Session) -> AsyncIterator[None]:
         yield
     except FindingsError as error:
         if error.verdict == "fail" and not session.job.program:
-            job = session.job
             with contextlib.suppress(CrashedError):
-                await run.preparer.call(
-                    TrySent(dump(session.config), job.plan.translation, job.name, job.feeds.timed)
-                )
+                await run.preparer.call(TrySent(session.description, session.job.feeds.timed))
         raise

@@ -11,7 +11,7 @@ from orchestra._engine.case import Case
 from orchestra._engine.checker import Checker
 from orchestra._engine.compiled import use_compiled
 from orchestra._engine.guesses import unless_guessed
-from orchestra._engine.session import Session, blamed, dump, record_loaded
+from orchestra._engine.session import Session, blamed, record_loaded
 from orchestra._engine.trace_checker import TraceChecker
 from orchestra._protocol.preparer import WriteFeeds
 from orchestra._protocol.worker import Bind, Load, Open
@@ -23,10 +23,7 @@ async def make_inputs(case: Case, *, one_sample: bool = False) -> None:
     for session in case.sessions:
         folder = case.new_folder() / _folder_name(case.id, session.name)
         command = WriteFeeds(
-            config=dump(session.config) | ({"verify": {"samples": 1}} if one_sample else {}),
-            translation=session.job.plan.translation,
-            seed=case.settings.seed,
-            folder=str(folder),
+            session=session.description, seed=case.settings.seed, folder=str(folder), one_sample=one_sample
         )
         with blamed(session):
             session.job = replace(session.job, feeds=await case.run.preparer.call(command))

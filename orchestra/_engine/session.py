@@ -12,6 +12,7 @@ from orchestra._config.schema import SessionConfig
 from orchestra._engine.settings import Candidate
 from orchestra._link.child import Child
 from orchestra._protocol.placement import Assignment, Division
+from orchestra._protocol.preparer import SessionDescription
 from orchestra._protocol.sessions import Loaded, Opened, Planned, SessionJob
 from orchestra._result.session import SessionResult
 from orchestra.plugin import Finding, LogLine, Reason
@@ -52,6 +53,11 @@ class Session:
         return self.candidate.config
 
     @property
+    def description(self) -> SessionDescription:
+        """What the preparer knows it by. A part is planned with its owner."""
+        return description_of((self.owner or self).candidate, self.opened)
+
+    @property
     def key(self) -> str:
         return f"{self.owner.key}.generate.{self.part}" if self.owner else f"sessions.{self.name}"
 
@@ -63,6 +69,10 @@ class Session:
 
 def dump(config: SessionConfig) -> dict[str, Any]:
     return config.model_dump(mode="json")
+
+
+def description_of(candidate: Candidate, opened: Opened) -> SessionDescription:
+    return SessionDescription(dump(candidate.config), candidate.request, opened)
 
 
 def record_strings(result: SessionResult, job: SessionJob) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from orchestra._base.findings import RefusedError, under
@@ -20,8 +21,23 @@ from orchestra.plugin import Translation
 _SEEDS = 1 << 64  # More than a config can name, so no sample repeats another seed's.
 
 
+@dataclass(frozen=True)
+class SessionInputs:
+    """What a session is fed, as planned. No value has been made yet."""
+
+    timed: InputPlan
+    check_only: InputPlan | None = None
+    """The inputs that `verify.inputs` makes, which are checked in place of the timed ones."""
+    replays_buffers: bool = False
+    """Whether the provider takes one set of buffers, which later samples refill."""
+
+    @property
+    def checked(self) -> InputPlan:
+        return self.check_only or self.timed
+
+
 def write_feeds(
-    model: Model, config: SessionConfig, translation: Translation, seed: int, folder: Path, prefix: str = ""
+    model: Model, config: SessionConfig, inputs: SessionInputs, seed: int, folder: Path, prefix: str = ""
 ) -> Feeds:
     def write(plan: InputPlan, stem: str) -> tuple[Feed, ...]:
         feeds: list[Feed] = []
@@ -37,13 +53,13 @@ def write_feeds(
         return tuple(feeds)
 
     folder.mkdir(parents=True, exist_ok=True)
-    timed = write(plan_inputs(model, config, translation.input_shapes), "timed")
-    if translation.replays_buffers:
+    timed = write(inputs.timed, "timed")
+    if inputs.replays_buffers:
         return Feeds(timed=first_samples(timed), refills=tuple(feed for feed in timed if feed.sample))
-    if (checked := plan_check_only(model, config, translation)) is None:
+    if inputs.check_only is None:
         return Feeds(timed=timed)
     with _under_verify():
-        return Feeds(timed=timed, check_only=write(checked, "checked"))
+        return Feeds(timed=timed, check_only=write(inputs.check_only, "checked"))
 
 
 def plan_check_only(model: Model, config: SessionConfig, translation: Translation) -> InputPlan | None:

@@ -74,16 +74,8 @@ class InputPlan:
 
 
 def plan_inputs(model: Model, config: SessionConfig, implied: Implied = MappingProxyType({})) -> InputPlan:
-    # Planning a session and making its inputs ask for the same plan, one after the other.
-    asked = (config, dict(implied or {}))
-    if _latest and _latest[0][0] is model and _latest[0][1] == asked:
-        return _latest[0][2]
     fitted = config.fitted if isinstance(config, FittedConfig) else {}
-    _latest[:] = [(model, asked, Planner(model, *asked).plan(fitted))]
-    return _latest[0][2]
-
-
-_latest: list[tuple[Model, object, InputPlan]] = []
+    return Planner(model, config, implied).plan(fitted)
 
 
 class Planner:
@@ -123,7 +115,7 @@ class Planner:
             _size_bytes(tensor, feed.sources[tensor.name]) for feed in feeds for tensor in inputs
         )
         size_bytes += sum(file.size_bytes for feed in feeds for file in feed.outputs.values())
-        _check_memory(size_bytes, "dims" if config.dims else "data" if config.data else "inputs")
+        _check_memory(size_bytes, _sizing_key(config))
         shapes = [feed.shapes for feed in feeds]
         guessed = {name: fill for name, fill in fills.items() if name not in self._chosen}
         notes, tables = assumptions.describe(
@@ -278,6 +270,13 @@ def _check_count(count: int, findings: Sequence[Finding], key: str = "dims") -> 
         message = f"this makes {count:,} sets of inputs or more, and the limit is {sets.MOST_SETS:,}"
         too_many = Finding(code="too_many_feeds", message=message, key=key, hint="Use fewer sizes or files.")
         raise RefusedError(*list(dict.fromkeys(findings))[:_MOST_FINDINGS], too_many)
+
+
+def _sizing_key(config: SessionConfig) -> str:
+    """Name the key that most likely sets the size of the inputs."""
+    if config.dims:
+        return "dims"
+    return "data" if config.data else "inputs"
 
 
 def _check_memory(size_bytes: int, key: str) -> None:

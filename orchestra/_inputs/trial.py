@@ -20,7 +20,7 @@ from orchestra._graph.index import is_integer
 from orchestra._graph.model import Model
 from orchestra._inputs.axes.terms import Dimension, title
 from orchestra._inputs.guesses import Implied
-from orchestra._inputs.plan import InputPlan, Planner, plan_inputs
+from orchestra._inputs.plan import InputPlan, Planner
 from orchestra._inputs.shapes import show
 from orchestra._inputs.values import make_feed
 from orchestra._protocol import tensors
@@ -77,10 +77,9 @@ def _open(model: Model, config: SessionConfig, name: str, channel: Channel) -> _
 
 
 def try_sent(
-    model: Model, config: SessionConfig, implied: Implied, sent: Sequence[Feed], name: str, channel: Channel
+    model: Model, config: SessionConfig, plan: InputPlan, sent: Sequence[Feed], name: str, channel: Channel
 ) -> None:
     """After a request has failed, refuse if the reference rejects values that were guessed for it."""
-    plan = plan_inputs(model, config, implied)
     if not (plan.guessed_values and (reference := _open(model, config, name, channel))):
         return
     for feed in sent:
@@ -92,10 +91,9 @@ def try_sent(
 
 
 def try_inputs(
-    model: Model, config: SessionConfig, implied: Implied, name: str, channel: Channel
+    model: Model, config: SessionConfig, plan: InputPlan, implied: Implied, name: str, channel: Channel
 ) -> dict[str, int]:
     """Give the sizes to use in place of the first guess, by title. Refuse if no guess fits."""
-    plan = plan_inputs(model, config, implied)
     if not (reference := _open(model, config, name, channel)):
         return {}
     first = make_feed(model, plan, 0, 0)

@@ -56,10 +56,10 @@ def _prepare(
     try:
         model = read_model(config.model)
         operators = tuple(sorted(model.info.operators))
-        planned = plan_session(model, config, request, opened)
+        planned, inputs = plan_session(model, config, request, opened)
         if gaps := [finding for finding in planned.findings if finding.code == "data_incomplete"]:
             raise RefusedError(*(replace(finding, severity="error") for finding in gaps))
-        feeds = write_feeds(model, config, planned.plan.translation, 0, start.parent, f"{start.name}-")
+        feeds = write_feeds(model, config, inputs, 0, start.parent, f"{start.name}-")
     except RefusedError as error:
         return Prepared(findings=error.findings, operators=operators)
     references = _references(model, feeds.timed, request.settings.name, channel)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 from orchestra._base.findings import RefusedError, errors, refusal, suggest
 from orchestra._config.schema import SessionConfig
 from orchestra._config.verification import selects
 from orchestra._graph.model import Model
-from orchestra._inputs.feeds import plan_check_only
+from orchestra._inputs.feeds import SessionInputs, plan_check_only
+from orchestra._inputs.guesses import Implied
 from orchestra._inputs.limits import check_buffers
 from orchestra._inputs.plan import InputPlan, plan_inputs
 from orchestra._inputs.samples import count_samples, unused_samples
@@ -38,8 +39,13 @@ def plan_session(
     config: SessionConfig,
     request: OpenRequest,
     opened: Opened,
-    plan_inputs: Callable[[Model, SessionConfig, Any], InputPlan] = plan_inputs,
-) -> Planned:
+    inputs_within: Callable[[Implied], InputPlan] | None = None,
+) -> tuple[Planned, SessionInputs]:
+    """Give the plan that the core is sent, and the plan of the inputs, which stays in the preparer.
+
+    `inputs_within` plans the inputs for the shapes that a provider allows, if they are not the config's.
+    """
+    inputs_within = inputs_within or partial(plan_inputs, model, config)
     provider, host = load_provider(request.plugin), opened.host
     settings = _with_placement_entries(request.settings, config, opened, provider)
     findings = [*_check_output_names(model.info, config), *idle_settings.check_written_files(model, config)]
@@ -52,57 +58,44 @@ def plan_session(
         findings.append(Finding(code="dims_not_fixed", severity="info", key="dims", message=message))
         settings = replace(settings, fixed_dims={})
     try:
-        inputs = plan_inputs(model, config, compiled_shapes)
+        timed = inputs_within(compiled_shapes)
     except RefusedError as error:
         raise RefusedError(*error.findings, *findings) from None
-    info = _with_feeds(model.info, inputs)
+    info = _with_feeds(model.info, timed)
     findings += host_findings(provider, settings, info, opened)
     if config.compile and not errors(findings):
         findings += _compile_findings(provider, settings, info, host)
-    if errors(findings):
-        raise RefusedError(*errors(findings))
+    _refuse_errors(findings)
 
     translation = translate(provider, settings, info, host)
     if translation.input_shapes:
-        inputs = plan_inputs(model, config, translation.input_shapes)
-        info = _with_feeds(model.info, inputs)
+        timed = inputs_within(translation.input_shapes)
+        info = _with_feeds(model.info, timed)
         translation = translate(provider, settings, info, host)
     if settings.purpose == "compile" and translation.compile == CompileRoute(method="model_compiler"):
         settings = replace(settings, session_config={**settings.session_config, **COMPILER_ENTRIES})
         translation = translate(provider, settings, info, host)
     translation = replace(translation, input_shapes=translation.input_shapes or compiled_shapes)
     findings += check_context(model, translation)
-    if errors(findings):
-        raise RefusedError(*errors(findings))
-    if translation.replays_buffers and config.checks.inputs:
-        message = "a captured graph replays one set of buffers, so it cannot be given other inputs"
-        raise refusal("replayed_buffers", message, key="verify.inputs")
-    if config.cpu_nodes == "forbid" and translation.chain[0].name == CPU_PROVIDER:
-        raise refusal("cpu_forbidden", "the provider is the CPU, so no node could run", key="cpu_nodes")
-    if model.proto is None and opened.counts_nodes and translation.chain[0].name != CPU_PROVIDER:
-        message = (
-            "the runtime does not say where the nodes of a .ort model run, "
-            f"so nothing could prove that a figure is {translation.chain[0].name}'s"
-        )
-        raise refusal(
-            "placement_unknown", message, key="model", hint="Use the .onnx model that it came from."
-        )
-    checked = plan_check_only(model, config, translation) or inputs
+    _refuse_errors(findings)
+    _check_translation(model, config, translation, opened)
+
+    inputs = SessionInputs(timed, plan_check_only(model, config, translation), translation.replays_buffers)
     findings += [
         *idle_settings.check_provider(config, translation),
-        *idle_settings.check_recorded(config, inputs),
-        *unused_samples(config, inputs, checked),
+        *idle_settings.check_recorded(config, timed),
+        *unused_samples(config, timed, inputs.checked),
     ]
     tensors, memory_findings = _plan_tensors(provider, settings, info, host)
     check_buffers(info, settings.concurrency)
-    for each in (inputs, checked):
+    for each in (timed, inputs.checked):
         count_samples(info, each, config)  # It refuses too many.
     if revision := hub.commit_of(config.model, model.info.path):
         message = f"the model is from the Hub's commit {revision}"
         findings.append(Finding(code="model_revision", severity="info", key="model", message=message))
-    return Planned(
+    planned = Planned(
         plan=Plan(settings=settings, model=info, host=host, translation=translation),
-        findings=(*findings, *memory_findings, *inputs.assumptions),
+        findings=(*findings, *memory_findings, *timed.assumptions),
         tensors=tensors,
         model_files=tuple(map(str, model.files)),
         precision=coarsest(
@@ -111,10 +104,34 @@ def plan_session(
             seal.precision if seal else "fp32",
             config.checks.precision or "fp32",
         ),
-        synthetic=checked.synthetic,
+        synthetic=inputs.checked.synthetic,
         revision=revision,
-        guessed_sizes=bool(inputs.guessed_sizes),
+        guessed_sizes=bool(timed.guessed_sizes),
     )
+    return planned, inputs
+
+
+def _refuse_errors(findings: list[Finding]) -> None:
+    if found := errors(findings):
+        raise RefusedError(*found)
+
+
+def _check_translation(model: Model, config: SessionConfig, translation: Translation, opened: Opened) -> None:
+    """Refuse what cannot be done on the provider that the plugin chose."""
+    first = translation.chain[0].name
+    if translation.replays_buffers and config.checks.inputs:
+        message = "a captured graph replays one set of buffers, so it cannot be given other inputs"
+        raise refusal("replayed_buffers", message, key="verify.inputs")
+    if config.cpu_nodes == "forbid" and first == CPU_PROVIDER:
+        raise refusal("cpu_forbidden", "the provider is the CPU, so no node could run", key="cpu_nodes")
+    if model.proto is None and opened.counts_nodes and first != CPU_PROVIDER:
+        message = (
+            "the runtime does not say where the nodes of a .ort model run, "
+            f"so nothing could prove that a figure is {first}'s"
+        )
+        raise refusal(
+            "placement_unknown", message, key="model", hint="Use the .onnx model that it came from."
+        )
 
 
 def plan_compiled(provider: Provider, original: Plan, compiled: Model) -> Plan:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from orchestra._preparer.services.base import Models
+from orchestra._preparer.services.base import Sessions
 from orchestra._preparer.services.checking import Checking
 from orchestra._preparer.services.locating import Locating
 from orchestra._preparer.services.planning import Planning
@@ -11,7 +11,7 @@ from orchestra._preparer.services.tracing import Tracing
 from orchestra._protocol.channel import Channel
 
 AHEAD = (
-    "orchestra._planning.session",
+    "orchestra._preparer.prepared",
     "orchestra._models.sources",
     "orchestra._verify.verifier",
     "orchestra._verify.uninformative",
@@ -23,5 +23,5 @@ SERVICES = (Plugins, Planning, Checking, Tracing, Locating)
 
 def main() -> None:
     channel = Channel()
-    models = Models(channel)
-    channel.serve(*(service(channel, models) for service in SERVICES))
+    sessions = Sessions(channel)
+    channel.serve(*(service(channel, sessions) for service in SERVICES))

@@ -14,6 +14,7 @@ from orchestra._config.programs import GenerateConfig
 from orchestra._config.schema import SessionConfig
 from orchestra._config.verification import selects
 from orchestra._graph.model import Model
+from orchestra._inputs.plan import InputPlan
 from orchestra._judge.checks import coarsest
 from orchestra._planning.session import plan_session
 from orchestra._programs.drafts import Draft
@@ -40,32 +41,26 @@ def draft_program(read: Reader, config: SessionConfig, bounds: Bounds) -> Draft:
     return draft_stream(read(config.model), config, bounds)
 
 
-def plan_program(read: Reader, config: SessionConfig, request: OpenRequest, opened: Opened) -> Planned:
+def plan_program(
+    read: Reader, config: SessionConfig, request: OpenRequest, opened: Opened
+) -> tuple[Planned, Draft]:
     """Each model goes through the plugin's hooks as a plain session's does, with the shapes of its calls."""
+    drafts: list[Draft] = []
+
+    def inputs_within(bounds: Bounds) -> InputPlan:
+        drafts[:] = [draft_program(read, config, bounds)]  # The last is for the provider's own bounds.
+        return drafts[0].inputs("")
+
     plain = config.model_copy(update={"verify": None, "inputs": {}})
-    planned = plan_session(
-        read(config.model),
-        config.model_copy(update={"verify": config.checks.model_copy(update={"samples": None})}),
-        request,
-        opened,
-        lambda _model, _config, bounds: draft_program(read, config, bounds).inputs(""),
-    )
-    draft = draft_program(read, config, planned.plan.translation.input_shapes)
+    one_sample = config.model_copy(update={"verify": config.checks.model_copy(update={"samples": None})})
+    planned, _ = plan_session(read(config.model), one_sample, request, opened, inputs_within)
+    (draft,) = drafts
     _check_limits(draft, config, planned.plan)
-    parts = {}
-    for part in filter(None, draft.models):
-        try:
-            inputs = draft.inputs(part)
-            named = replace(
-                request, settings=replace(request.settings, name=part_session(request.settings.name, part))
-            )
-            parts[part] = plan_session(draft.models[part], plain, named, opened, lambda *_, own=inputs: own)
-        except RefusedError as error:
-            raise RefusedError(*under(f"generate.{part}", error.findings)) from None
+    parts = {part: _plan_part(draft, part, plain, request, opened) for part in draft.models if part}
     unjudged = _unjudged_outputs(draft, config)
     every = [planned, *parts.values()]
     memory, notes = _state_memory(config, request, planned.plan)
-    return replace(
+    whole = replace(
         planned,
         findings=(
             *dict.fromkeys(f for each in every for f in each.findings),
@@ -83,6 +78,16 @@ def plan_program(read: Reader, config: SessionConfig, request: OpenRequest, open
         generation=draft.generation,
         stream=draft.stream,
     )
+    return whole, draft
+
+
+def _plan_part(draft: Draft, part: str, config: SessionConfig, owner: OpenRequest, opened: Opened) -> Planned:
+    request = replace(owner, settings=replace(owner.settings, name=part_session(owner.settings.name, part)))
+    try:
+        planned, _ = plan_session(draft.models[part], config, request, opened, lambda _: draft.inputs(part))
+    except RefusedError as error:
+        raise RefusedError(*under(f"generate.{part}", error.findings)) from None
+    return planned
 
 
 def _state_memory(config: SessionConfig, request: OpenRequest, plan: Plan) -> tuple[Memory, list[Finding]]:
@@ -96,8 +101,10 @@ def _state_memory(config: SessionConfig, request: OpenRequest, plan: Plan) -> tu
         if found := problems(asked.cache_memory):
             raise RefusedError(*(replace(finding, key="generate.cache_memory") for finding in found))
         memory = asked.cache_memory
+    elif asked and config.memory == "host" and not problems("device"):
+        memory = "device"
     else:
-        memory = "device" if asked and config.memory == "host" and not problems("device") else config.memory
+        memory = config.memory
     message = (
         "applies only to what is carried from step to step; the other inputs and outputs are on the host"
     )
@@ -165,7 +172,7 @@ def write_program_feeds(draft: Draft, config: SessionConfig, seed: int, folder: 
     """Every step has other inputs than the one before, so one sample is enough to show a stale answer."""
     folder.mkdir(parents=True, exist_ok=True)
     feeds: list[Feed] = []
-    samples = range(config.checks.samples or 1 if draft.synthetic else 1)
+    samples = range((config.checks.samples or 1) if draft.synthetic else 1)
     for sample, (place, label) in itertools.product(samples, enumerate(draft.labels)):
         path = folder / f"timed-{len(feeds)}"
         tensors.save(path, draft.make_feed(place, seed + sample * _SEEDS))

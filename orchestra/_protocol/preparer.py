@@ -1,4 +1,4 @@
-"""The commands that the preparer answers. A `config` is a session's, as JSON."""
+"""The commands that the preparer answers."""
 
 from __future__ import annotations
 
@@ -22,6 +22,24 @@ from orchestra._protocol.sessions import (
 )
 from orchestra._result.outputs import Layer, OutputCheck
 from orchestra.plugin import Finding, ModelInfo, Plan, Precision, Translation
+
+
+@dataclass(frozen=True)
+class SessionDescription:
+    """All that a session is planned from.
+
+    Every command about a session carries it, so that a new preparer can take over from one that a reference
+    has killed.
+    """
+
+    config: dict[str, Any]
+    """As JSON."""
+    request: OpenRequest
+    opened: Opened
+
+    @property
+    def name(self) -> str:
+        return self.request.settings.name
 
 
 @dataclass(frozen=True)
@@ -74,18 +92,14 @@ class ReadSignature(Command[Signature]):
 
 @dataclass(frozen=True)
 class PlanSession(Command[Planned]):
-    config: dict[str, Any]
-    request: OpenRequest
-    opened: Opened
+    session: SessionDescription
 
 
 @dataclass(frozen=True)
 class TryInputs(Command[dict[str, int]]):
     """Run the guessed inputs on the reference, and give any sizes that must replace the guesses."""
 
-    config: dict[str, Any]
-    translation: Translation
-    session: str
+    session: SessionDescription
 
 
 @dataclass(frozen=True)
@@ -100,9 +114,7 @@ class DivideWork(Command[Division]):
 class TrySent(Command[None]):
     """Refuse if the reference rejects these feeds for values that were guessed."""
 
-    config: dict[str, Any]
-    translation: Translation
-    session: str
+    session: SessionDescription
     feeds: tuple[Feed, ...]
 
 
@@ -131,10 +143,10 @@ class PlanCompiled(Command[Plan]):
 
 @dataclass(frozen=True, kw_only=True)
 class WriteFeeds(Command[Feeds]):
-    config: dict[str, Any]
-    translation: Translation
+    session: SessionDescription
     seed: int
     folder: str
+    one_sample: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,8 +196,7 @@ class FindVacuous(Command[dict[str, str]]):
 class WriteBolderFeeds(Command[list[Feed]]):
     """Draw inputs of other kinds, for a model that answers the usual ones all alike."""
 
-    config: dict[str, Any]
-    translation: Translation
+    session: SessionDescription
     like: Feed
 
 
@@ -202,15 +213,14 @@ class SaveEvidence(Command[None]):
 class InferInputs(Command[dict[str, Any]]):
     """Give the inferred inputs as tables of a config."""
 
-    config: dict[str, Any]
-    translation: Translation
+    session: SessionDescription
 
 
 @dataclass(frozen=True, kw_only=True)
 class Locate(Command[Step]):
     """Start a search, which `LocateNext` continues."""
 
-    config: dict[str, Any]
+    session: SessionDescription
     job: SessionJob
     standard: VerifySettings
     scratch: str

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestra._base.findings import CrashedError, FindingsError, StoppedError
 from orchestra._engine.case import Case
-from orchestra._engine.session import Session, dump
+from orchestra._engine.session import Session
 from orchestra._engine.verify_settings import standard
 from orchestra._judge.layers import decibels, worst_layers
 from orchestra._protocol.preparer import ChartLayers, Locate, LocateNext
@@ -83,7 +83,7 @@ async def _search(case: Case, session: Session, prober: _Prober) -> Location:
     assert run.folder.path is not None
     saved = Path("located", Path(session.job.feeds.checked[0].path).parent.name)
     command = Locate(
-        config=dump(session.config),
+        session=session.description,
         job=replace(session.job, plan=session.planned.plan),  # The model as it was before any compiling.
         standard=standard(session),
         scratch=str(case.new_folder()),

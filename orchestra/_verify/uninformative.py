@@ -14,12 +14,10 @@ from numpy.typing import NDArray
 from orchestra._config.schema import SessionConfig
 from orchestra._graph.model import Model
 from orchestra._graph.wiring import is_heavy
-from orchestra._inputs.feeds import plan_check_only
-from orchestra._inputs.plan import Generated, plan_inputs
+from orchestra._inputs.plan import Generated, InputPlan
 from orchestra._inputs.values import make_feed
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Reference
-from orchestra.plugin import Translation
 
 _EMPTY = "empty"
 _GAINS = (1.0, 3.0, 10.0, 255.0, 0.1)
@@ -91,12 +89,11 @@ def _unvouched(model: Model, alike: set[str], telling: set[str]) -> list[str]:
     return sorted(name for name in alike & live if not (telling and work_behind([name]) <= shown))
 
 
-def bolder_feeds(model: Model, config: SessionConfig, translation: Translation, like: Feed) -> Iterator[Feed]:
+def bolder_feeds(model: Model, config: SessionConfig, plan: InputPlan, like: Feed) -> Iterator[Feed]:
     """Draw the generated inputs anew. Those with only a default range get other scales, zeros and patches.
 
     Fine noise looks the same everywhere to a model of images or sound.
     """
-    plan = plan_check_only(model, config, translation) or plan_inputs(model, config, translation.input_shapes)
     given = config.inputs | config.checks.inputs
     sources = {name: s for name, s in plan.feeds[0].sources.items() if isinstance(s, Generated)}
     drawn = {name: s.fill for name, s in sources.items() if s.fill.value is None and not s.fill.counts_up}

@@ -22,7 +22,7 @@ def plan(model, **keys):
     plugin = find_plugin(config.provider)
     described = Described(plugin=plugin, info=load_provider(plugin).info)
     request = make_candidate("s", config, described, ".", Secrets()).request
-    return plan_session(model, config, request, Opened(host=Host(assumed=True)))
+    return plan_session(model, config, request, Opened(host=Host(assumed=True)))[0]
 
 
 def warnings(model, **keys):

@@ -6,7 +6,7 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestra._preparer.services.base import Models, Service, session_config
+from orchestra._preparer.services.base import Service, Sessions, session_config
 from orchestra._protocol import preparer as asked
 from orchestra._protocol.answers import Feed, Reference, VerifySettings
 from orchestra._protocol.channel import Channel
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 
 class Checking(Service):
-    def __init__(self, channel: Channel, models: Models) -> None:
-        super().__init__(channel, models)
+    def __init__(self, channel: Channel, sessions: Sessions) -> None:
+        super().__init__(channel, sessions)
         self._examiners: dict[str, Verifier] = {}
 
     @answers(asked.MakeReferences)
@@ -69,9 +69,9 @@ class Checking(Service):
     def bolder_feeds(self, command: asked.WriteBolderFeeds) -> list[Feed]:
         from orchestra._verify.uninformative import bolder_feeds
 
+        session = self._sessions.get(command.session)
         self._channel.phase("making other inputs")
-        model = self._models.get(command.config["model"])
-        return list(bolder_feeds(model, session_config(command.config), command.translation, command.like))
+        return list(bolder_feeds(session.model, session.config, session.inputs.checked, command.like))
 
     @answers(asked.SaveEvidence)
     def save_evidence(self, command: asked.SaveEvidence) -> None:

@@ -6,7 +6,7 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestra._preparer.services.base import Service, session_config
+from orchestra._preparer.services.base import Service
 from orchestra._protocol import preparer as asked
 from orchestra._protocol.command import answers
 from orchestra._protocol.probes import Step
@@ -23,9 +23,10 @@ class Locating(Service):
         from orchestra._locate.search import advance, search
 
         progress = functools.partial(self._channel.phase, "looking for the node at fault", command.job.name)
+        session = self._sessions.get(command.session)
         bench = PieceRunner(
-            self._models.get(command.config["model"]),
-            session_config(command.config),
+            session.model,
+            session.config,
             command.job,
             command.standard,
             Path(command.scratch),

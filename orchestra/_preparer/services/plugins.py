@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from orchestra._preparer.services.base import Models, Service
+from orchestra._preparer.services.base import Service, Sessions
 from orchestra._protocol import gauges
 from orchestra._protocol import preparer as asked
 from orchestra._protocol.channel import Channel
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 
 class Plugins(Service):
-    def __init__(self, channel: Channel, models: Models) -> None:
-        super().__init__(channel, models)
+    def __init__(self, channel: Channel, sessions: Sessions) -> None:
+        super().__init__(channel, sessions)
         self._panels: dict[str, GaugeSet] = {}
 
     @answers(asked.Describe)

@@ -1,0 +1,62 @@
+"""A session as the preparer knows it: planned once, and then asked about by many commands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from orchestra._config.fitted import FittedConfig
+from orchestra._config.schema import SessionConfig
+from orchestra._graph.model import Model
+from orchestra._inputs.feeds import SessionInputs, write_feeds
+from orchestra._planning.session import plan_session
+from orchestra._programs.offers import offers
+from orchestra._protocol.answers import Feeds
+from orchestra._protocol.preparer import SessionDescription
+from orchestra._protocol.sessions import Planned
+
+if TYPE_CHECKING:
+    from orchestra._programs.drafts import Draft
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreparedSession:
+    description: SessionDescription
+    config: SessionConfig
+    model: Model
+    planned: Planned
+    inputs: SessionInputs
+    draft: Draft | None = None
+    """That of a generation or a stream. It makes their feeds, and `inputs` then holds only shapes."""
+
+    def write_feeds(self, seed: int, folder: Path, *, one_sample: bool) -> Feeds:
+        config = self.config
+        if one_sample:
+            config = config.model_copy(update={"verify": config.checks.model_copy(update={"samples": 1})})
+        if self.draft is None:
+            return write_feeds(self.model, config, self.inputs, seed, folder)
+        from orchestra._programs.plan import write_program_feeds
+
+        return write_program_feeds(self.draft, config, seed, folder)
+
+    def assumed_tables(self) -> dict[str, Any]:
+        """Give the tables of a config that say what was assumed."""
+        return dict(self.draft.tables) if self.draft else self.inputs.timed.as_config()
+
+
+def prepare(description: SessionDescription, read: Callable[[str], Model]) -> PreparedSession:
+    config = FittedConfig.model_validate(description.config)
+    model, draft = read(config.model), None
+    if config.generate or config.stream:
+        from orchestra._programs.plan import plan_program
+
+        planned, draft = plan_program(read, config, description.request, description.opened)
+        inputs = SessionInputs(draft.inputs(""))
+    else:
+        planned, inputs = plan_session(model, config, description.request, description.opened)
+        planned = replace(planned, findings=(*planned.findings, *offers(model)))
+    return PreparedSession(
+        description=description, config=config, model=model, planned=planned, inputs=inputs, draft=draft
+    )
