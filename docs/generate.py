@@ -1,4 +1,4 @@
-"""Rewrite the option table in each docs/providers/NAME.md from its plugin: `python docs/generate.py`."""
+"""Rewrite docs/findings.md, and the options in each docs/providers/NAME.md: `python docs/generate.py`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,32 @@ import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
-from orchestra.plugin import Option
+from orchestra._base.catalogue import SUBJECTS
+from orchestra.plugin import FindingKind, Option, ProviderInfo
 
 PAGES = Path(__file__).parent / "providers"
+FINDINGS = Path(__file__).parent / "findings.md"
 
 _MARKED = re.compile(r"<!-- options -->.*?<!-- /options -->", re.DOTALL)
+_FINDINGS_HEAD = """\
+# Findings
+
+<!-- docs/generate.py writes this page from orchestra/_base/catalogue/ and the bundled plugins. -->
+
+A finding has a `code`, a `severity`, a `key`, a `message`, a `hint` and an `effect`; `--json` shows them all.
+The worst effect among a run's findings and limits is its verdict.
+
+| Effect | Exit |
+|---|---|
+| crashed | 3 |
+| refused | 2 |
+| fail | 1 |
+| interrupted | 130, or 143 |
+| inconclusive | 4 |
+| none | 0. The verdict stands: the figures are for what was asked, or can only err on the slow side |
+
+An `info` has no effect, and an error that is found while planning refuses the run.
+"""
 _VALUES = {
     "bool": "boolean",
     "int": "whole number",
@@ -23,10 +44,31 @@ _VALUES = {
 }
 
 
-def bundled_options() -> dict[str, tuple[Option, ...]]:
+def bundled() -> dict[str, ProviderInfo]:
     entries = distribution("orchestra-ort").entry_points.select(group="orchestra.providers")
     describers = {entry.name: getattr(entry.load(), "orchestra_describe_provider", None) for entry in entries}
-    return {name: describe().options for name, describe in describers.items() if describe}
+    return {name: describe() for name, describe in describers.items() if describe}
+
+
+def bundled_options() -> dict[str, tuple[Option, ...]]:
+    return {name: info.options for name, info in bundled().items()}
+
+
+def findings_page() -> str:
+    sections: dict[str, tuple[FindingKind, ...]] = dict(SUBJECTS)
+    listed: set[FindingKind] = set()
+    for name, info in sorted(bundled().items()):
+        if own := tuple(kind for kind in info.findings if kind not in listed):
+            sections[f"The `{name}` plugin"] = own
+            listed.update(own)
+    lines = [_FINDINGS_HEAD]
+    for title, kinds in sections.items():
+        lines += [f"## {title}", "", "| Code | Effect | Meaning | Remedy |", "|---|---|---|---|"]
+        for kind in sorted(kinds, key=lambda kind: kind.code):
+            effect = kind.effect + (f"; {kind.as_warning} as a warning" if kind.as_warning else "")
+            lines.append(f"| `{kind.code}` | {effect} | {kind.meaning} | {kind.remedy} |")
+        lines.append("")
+    return "\n".join(lines)
 
 
 def rewritten(page: str, options: tuple[Option, ...]) -> str:
@@ -62,6 +104,7 @@ def _values(option: Option) -> str:
 
 def main() -> int:
     status = 0
+    FINDINGS.write_text(findings_page(), encoding="utf-8", newline="\n")
     for name, options in bundled_options().items():
         path = PAGES / f"{name}.md"
         try:

@@ -5,19 +5,22 @@ from __future__ import annotations
 import errno
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal
 
+from orchestra._base.catalogue import verdict_of
+from orchestra._base.verdicts import Verdict as Verdict
+from orchestra._base.verdicts import worst
 from orchestra.plugin import Finding
 from orchestra.plugin import nearest as nearest
-
-Verdict = Literal["pass", "fail", "inconclusive", "interrupted", "refused", "crashed"]
 
 _MOST_NAMES_LISTED = 12
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class FindingsError(Exception):
-    """Work stopped for reasons that the user should read, with no traceback."""
+    """Work stopped for reasons that the user should read, with no traceback.
+
+    The catalogue gives its verdict. A subclass is for a caller to catch, and has one verdict.
+    """
 
     verdict: Verdict = "fail"
     source = ""
@@ -25,6 +28,8 @@ class FindingsError(Exception):
     def __init__(self, *findings: Finding) -> None:
         super().__init__(*findings)
         self.findings = findings
+        if self.verdict == "fail":
+            self.verdict = worst([self.verdict, verdict_of(findings)])
 
     def __str__(self) -> str:
         return "\n".join(describe(finding) for finding in self.findings)

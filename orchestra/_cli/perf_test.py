@@ -51,7 +51,8 @@ def command(arguments: list[str]) -> int:
         sys.stdout.writelines(f"{line}\n" for line in test.lines())
         sys.stdout.flush()
         _tell(test.log(), test.findings(), test.result)
-    return test.result.exit_code
+    # The old tool has no status for a run that proves nothing.
+    return 0 if test.result.verdict == "inconclusive" else test.result.exit_code
 
 
 def _tell(log: Iterable[str], findings: Iterable[Finding], about: Result | None = None) -> None:

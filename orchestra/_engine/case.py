@@ -11,7 +11,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from orchestra._base.findings import CrashedError, FindingsError, Verdict, errors, under
+from orchestra._base.catalogue import with_effects
+from orchestra._base.findings import CrashedError, FindingsError, Verdict, under
 from orchestra._base.units import format_size
 from orchestra._config.loading import Config
 from orchestra._engine import chooser, monitor
@@ -84,7 +85,8 @@ class Case:
         return isinstance(error, FindingsError)
 
     def stop(self, error: FindingsError) -> None:
-        self.run.record(events.CaseStopped(case=self.id, findings=error.findings, verdict=error.verdict))
+        findings = with_effects(error.findings, error.verdict)
+        self.run.record(events.CaseStopped(case=self.id, findings=findings, verdict=error.verdict))
 
     async def _wind_down(self, error: FindingsError) -> None:
         if isinstance(error, CrashedError):
@@ -177,9 +179,9 @@ class Case:
         return self.run.editing(self.result, self.id)
 
     def note(self, session: Session, findings: Iterable[Finding], verdict: Verdict = "pass") -> None:
-        """Record findings whose keys are relative to the session. An error fails the case."""
+        """Record findings whose keys are relative to the session."""
         found = under(session.key, findings)
-        self.note_on_case(found, "fail" if errors(found) else verdict)
+        self.note_on_case(found, verdict)
         for finding in found:
             if finding.code == "stand_in":
                 self.run.announce(finding)

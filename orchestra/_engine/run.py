@@ -15,10 +15,12 @@ from typing import TypeVar
 
 import anyio
 
+from orchestra._base.catalogue import verdict_of, with_effects
 from orchestra._base.codec import decode, encode
 from orchestra._base.findings import FindingsError, Verdict, as_failure
 from orchestra._base.patches import difference
 from orchestra._base.secrets import Secrets
+from orchestra._base.verdicts import worst
 from orchestra._config.loading import Config
 from orchestra._config.schema import RunConfig
 from orchestra._config.writing import to_toml
@@ -84,7 +86,9 @@ class Run:
         self.state = RunState(start)
         self._destination: _Destination | None = None
         self._saved_at = math.inf
-        self.record(events.Started(replace(start, started=_now(), host=host_facts())))
+        begun = replace(start, findings=[], started=_now(), host=host_facts())
+        begun._note(start.findings)
+        self.record(events.Started(begun))
 
     @property
     def pulse(self) -> Path:
@@ -140,7 +144,10 @@ class Run:
     def note(
         self, findings: Iterable[Finding], verdict: Verdict = "pass", *, case: str | None = None
     ) -> None:
-        if (found := tuple(findings)) or verdict != "pass":
+        """Record findings, with their effects. `verdict` is that of the error that they came in."""
+        found = with_effects(findings, verdict)
+        verdict = worst([verdict, verdict_of(found)])
+        if found or verdict != "pass":
             self.record(events.Noted(case=case, findings=found, verdict=verdict))
 
     @contextlib.contextmanager
@@ -221,12 +228,12 @@ class Run:
     def _finish(self) -> Result:
         folder, resumable = self.folder, self.state.resumable
         if cause := self.interrupt.signal:
-            self.note([_stop_notice(cause, RESUME_HINT if resumable and folder.path else "")], "interrupted")
+            self.note([_stop_notice(cause, RESUME_HINT if resumable and folder.path else "")])
         self.log.close()
         self.record(events.Finished(at=_now()))
         for _ in range(2):  # The save itself may be what fails.
             if folder.failure:
-                self.note([folder.failure], "fail")
+                self.note([folder.failure])
             result = self._save()
             if not folder.failure:
                 break

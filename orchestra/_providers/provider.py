@@ -9,11 +9,13 @@ import json
 import pkgutil
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import pluggy
 
 from orchestra import hookspecs
+from orchestra._base.catalogue import as_declared
 from orchestra._base.codec import encode
 from orchestra._base.conforming import mismatches
 from orchestra._base.findings import CrashedError
@@ -102,7 +104,8 @@ class Provider:
         self, plan: Plan, nodes: tuple[Node, ...], log: tuple[LogLine, ...], resources: SessionResources
     ) -> Explanation:
         arguments = {"plan": plan, "nodes": nodes, "log": log, "resources": resources}
-        return self._call("orchestra_explain_placement", Explanation, **arguments) or Explanation()
+        explanation = self._call("orchestra_explain_placement", Explanation, **arguments) or Explanation()
+        return replace(explanation, findings=tuple(as_declared(explanation.findings, self.info.findings)))
 
     def plan_allocation(self, settings: Settings, tensors: tuple[Tensor, ...], host: Host) -> Allocation:
         hook = "orchestra_plan_allocation"
@@ -158,7 +161,7 @@ class Provider:
                     f"gave {type(given).__name__} from {hook}, which must give a list of Finding"
                 )
             found = list(given)
-        return [self._expect(hook, Finding, finding) for finding in found]
+        return as_declared((self._expect(hook, Finding, finding) for finding in found), self.info.findings)
 
     def _enter(self, stack: Stack, hook: str, kind: type[T], **arguments: Any) -> T | None:
         with self._guard(f"in {hook}"):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestra._base.catalogue import verdict_of, with_effects
 from orchestra._base.codec import encode
 from orchestra._base.findings import Verdict
 from orchestra._result.comparison import Comparison
@@ -54,6 +55,12 @@ class _Judged:
     findings: list[Finding] = field(default_factory=list)
 
     def _note(self, findings: Iterable[Finding], verdict: Verdict = "pass") -> None:
+        """Add findings, with their effects. `verdict` is for a check that has no finding, such as a limit."""
+        found = with_effects(findings, verdict)
+        self._add(found, worst([verdict, verdict_of(found)]))
+
+    def _add(self, findings: Iterable[Finding], verdict: Verdict) -> None:
+        """Add what was judged when it was recorded. A later catalogue must not change a stored run."""
         self.findings += [finding for finding in dict.fromkeys(findings) if finding not in self.findings]
         self.verdict = worst([self.verdict, verdict])
 

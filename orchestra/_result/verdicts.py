@@ -1,28 +1,11 @@
-"""The verdicts, their order and their exit statuses."""
+"""What a check can find."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Literal, TypeVar
+from typing import Literal
 
-from orchestra._base.findings import Verdict
+from orchestra._base.verdicts import EXIT_CODES as EXIT_CODES
+from orchestra._base.verdicts import worst as worst
 
 Judgement = Literal["pass", "fail", "inconclusive"]
-"""What a check can find."""
 OptionalJudgement = Literal["pass", "fail", "inconclusive", "skipped"]
-
-V = TypeVar("V", bound=Verdict)
-
-EXIT_CODES: dict[Verdict, int] = {
-    "crashed": 3,
-    "refused": 2,
-    "fail": 1,
-    "interrupted": 130,
-    "inconclusive": 4,
-    "pass": 0,
-}
-"""In order of precedence."""
-
-
-def worst(verdicts: Iterable[V]) -> V | Literal["pass"]:
-    return min(verdicts, key=list(EXIT_CODES).index, default="pass")

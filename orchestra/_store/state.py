@@ -30,7 +30,7 @@ class CaseState:
         case, self._judged = self.result, None
         match event:
             case events.Noted():
-                case._note(event.findings, event.verdict)
+                case._add(event.findings, event.verdict)
             case events.SessionsChosen():
                 case.sessions = dict(event.sessions)
                 self.ledger = Ledger(case)
@@ -87,8 +87,8 @@ class CaseState:
     def _judge(self) -> CaseResult:
         case = self.figures() if self._to_judge else replace(self.result, findings=[*self.result.findings])
         for ending in self._endings:
-            case._note(ending.findings, ending.verdict)
-        if self._to_judge and case.verdict != "refused":
+            case._add(ending.findings, ending.verdict)
+        if self._to_judge and (case.window_s or case.verdict != "refused"):
             conclude(case)
         if not self._finished:
             case._note([], "interrupted")
@@ -113,7 +113,7 @@ class RunState:
                     self._start_from(event.result)
             case events.Noted():
                 if event.case is None:
-                    result._note(event.findings, event.verdict)
+                    result._add(event.findings, event.verdict)
                 else:
                     self.cases[event.case].apply(event)
             case events.CaseStarted():
@@ -168,6 +168,6 @@ class RunState:
             code, what = ("in_progress", "is still going") if running else ("unfinished", "did not finish")
             message = f"this run {what}; these are its figures so far"
             hint = RESUME_HINT if self.resumable and not running else ""
-            result._note([Finding(code=code, severity="warning", message=message, hint=hint)], "interrupted")
+            result._note([Finding(code=code, severity="warning", message=message, hint=hint)])
         conclude_run(result)
         return result

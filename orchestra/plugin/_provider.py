@@ -11,6 +11,8 @@ from orchestra.plugin._memory import Memory
 ABSENT = "absent"
 """An error with this code means "this provider or device is not here". It lets `if_missing` act."""
 
+Effect = Literal["none", "inconclusive", "interrupted", "fail", "refused", "crashed"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
@@ -23,6 +25,24 @@ class Finding:
     """It names the config key at fault. Plugins give it relative to the session: `options.precision`."""
     hint: str = ""
     """It says what to do."""
+    effect: Effect | None = field(default=None, compare=False)
+    """Orchestra fills this in, from the `FindingKind` of that code."""
+
+
+@dataclass(frozen=True)
+class FindingKind:
+    """This is a row of the catalogue of findings: what a code means, and what it does to the verdict."""
+
+    code: str
+    effect: Effect
+    """Use `inconclusive` if what was asked did not happen, or a figure answers another question.
+
+    An `info` never has an effect, and an `error` never lets the run pass.
+    """
+    meaning: str
+    remedy: str = ""
+    as_warning: Effect | None = None
+    """For a code that can be an error or a warning, this is the warning's effect."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +84,8 @@ class ProviderInfo:
     """Set it if the plugin reads `Settings.library`."""
     routine_warnings: tuple[str, ...] = ()
     """A warning that starts with one of these is of no concern to the user, and stays in the log."""
+    findings: tuple[FindingKind, ...] = ()
+    """These are the plugin's own codes. A warning whose code is not here has no effect on the verdict."""
 
 
 @dataclass(frozen=True, kw_only=True)
