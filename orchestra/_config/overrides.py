@@ -12,6 +12,7 @@ from typing import Any
 import tomllib
 
 from orchestra._base.findings import refusal, suggest
+from orchestra._base.secrets import mask_after_name
 from orchestra._config.problems import Problem, unknown_key
 from orchestra._config.schema import InputConfig, RunConfig, SessionConfig
 from orchestra._config.tables import merge, plain, resolved
@@ -44,7 +45,11 @@ class Overrides:
 def parse_override(text: str) -> Override:
     """Read KEY=VALUE. The key is a TOML key; the value is TOML, or else plain text."""
     if re.search("[\ud800-\udfff]", text):
-        raise refusal("bad_override", f"{text!a} is not UTF-8 text", hint="A config can hold no other kind.")
+        raise refusal(
+            "bad_override",
+            f"{mask_after_name(text)!a} is not UTF-8 text",
+            hint="A config can hold no other kind.",
+        )
     for position in (index for index, character in enumerate(text) if character == "="):
         node: Any = None if "\n" in text[:position] else _toml(f"{text[:position]} = 0")
         path: list[str] = []
@@ -58,7 +63,9 @@ def parse_override(text: str) -> Override:
     parts = tuple(part.strip() for part in key.split("."))
     if equals and all(parts) and _NAMED.keys() & set(parts[:-1]) and not re.search("[\"'\n]", key):
         return parts, _value(value.strip())
-    raise refusal("bad_override", f"{text!r} is not KEY=VALUE", hint="For example: dims.batch=4")
+    raise refusal(
+        "bad_override", f"{mask_after_name(text)!r} is not KEY=VALUE", hint="For example: dims.batch=4"
+    )
 
 
 def _toml(text: str) -> dict[str, Any] | None:

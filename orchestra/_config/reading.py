@@ -10,7 +10,7 @@ import tomllib
 
 from orchestra._base.files import read_file_or_pipe
 from orchestra._base.findings import RefusedError, refusal
-from orchestra._base.secrets import MASK
+from orchestra._base.secrets import MASK, mask_after_name
 from orchestra._base.text import decode_file
 from orchestra._config.tables import MAX_DEPTH
 from orchestra.plugin import Finding
@@ -21,7 +21,7 @@ MAX_CONFIG_BYTES = 2**20
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"""(?m)(?:^|[\[{{,])[ \t]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}""")
 # Only a plugin knows which options are secret, and none is asked about a file that does not parse.
-_MAYBE_SECRET = re.compile(r"(?i)((?:key|token|secret|password)\W?\s*[=:]\s*)[^\s{][^,}]*")
+_OPTION_TABLE = re.compile(r"(?<!session_)options|session_config|run_config")
 _EXPECTED = "Give a TOML config, a .onnx or .ort file, builtin:NAME or hf:OWNER/REPO/PATH."
 
 
@@ -91,7 +91,20 @@ def _syntax_error(reason: str, text: str, path: Path) -> RefusedError:
         cause = 'Text and durations need quotes, as in "30s"; true and false are in lower case.'
     else:
         cause = ""
-    line = _MAYBE_SECRET.sub(rf"\1{MASK}", line.strip()[:120])
-    excerpt = "".join(each if each.isprintable() else " " for each in line)
+    excerpt = "".join(each if each.isprintable() else " " for each in _excerpt(lines[: number - 1], line))
     message = f"line {number} of {path} is not valid TOML: {reason}"
     return refusal("bad_toml", message, hint=f"{excerpt}\n{cause}".strip())
+
+
+def _excerpt(earlier: list[str], line: str) -> str:
+    """Give as much of the line as cannot be a secret."""
+    try:
+        tomllib.loads("\n".join(earlier))
+    except ValueError:  # The line is in the middle of a value, whose name stands further up.
+        return ""
+    line = line.strip()[:120]
+    header = next((each for each in reversed(earlier) if each.lstrip().startswith("[")), "")
+    if line.startswith(("[", "```")) or not _OPTION_TABLE.search(f"{header} {line}"):
+        return mask_after_name(line)
+    key = re.match(r"""[\w."' -]{,80}=\s*(?=[^\s=])""", line)
+    return mask_after_name(key[0] + MASK) if key else ""

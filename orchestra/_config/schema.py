@@ -94,11 +94,6 @@ _Entries = Annotated[
     BeforeValidator(flatten),
     AfterValidator(values.entry_keys),
 ]
-_RunEntries = Annotated[
-    dict[str, Annotated[str, BeforeValidator(values.entry_text), _ENTRY_SCHEMA]],
-    BeforeValidator(flatten),
-    AfterValidator(values.entry_keys),
-]
 _Dimension = Annotated[
     int | list[int],
     BeforeValidator(_dimension),
@@ -260,7 +255,7 @@ class SessionConfig(Table):
     """Provider options passed on unchecked."""
     session_config: _Entries = {}
     """ONNX Runtime's session config entries."""
-    run_config: _RunEntries = {}
+    run_config: _Entries = {}
     """ONNX Runtime's run config entries."""
     session_options: _SessionOptions = {}
     """Attributes of ONNX Runtime's SessionOptions."""

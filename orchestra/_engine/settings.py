@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestra._base.findings import RefusedError, errors
-from orchestra._base.secrets import Secrets
+from orchestra._base.secrets import MASK, Secrets, named_as_secret
 from orchestra._config.axes import Axis, at, nested
 from orchestra._config.loading import Config
 from orchestra._config.matrix import Matrix
@@ -22,7 +22,7 @@ from orchestra._providers.options import check_device, check_options
 from orchestra._result.session import SessionResult
 from orchestra.plugin import Finding, ProviderInfo, Settings
 
-TABLES_WITH_SECRETS = ("options", "raw_options", "session_config")
+TABLES_WITH_SECRETS = ("options", "raw_options", "session_config", "run_config")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,11 @@ def make_candidate(
                 )
                 continue
             values[key] = value if variable is None else os.environ[variable]
-            if variable is not None or is_secret(info, key):
+            if values[key] == MASK:
+                message = f"{MASK} is how a report hides a secret, and not its value"
+                hint = 'Write { env = "NAME" }, and set that variable to the secret.'
+                findings.append(Finding(code="bad_value", key=f"{table}.{key}", message=message, hint=hint))
+            elif variable is not None or named_as_secret(key, value) or is_secret(info, key):
                 hidden[f"{table}.{key}"] = str(values[key])
                 secrets.add(str(values[key]))
     options, option_findings = check_options(info, tables["options"], base_dir)
@@ -85,7 +89,7 @@ def make_candidate(
         options=options,
         raw_options=tables["raw_options"],
         session_config=tables["session_config"],
-        run_config=config.run_config,
+        run_config=tables["run_config"],
         threads=config.threads,
         dims={key: tuple(size) if isinstance(size, list) else (size,) for key, size in config.dims.items()},
         fixed_dims={key: size for key, size in config.dims.items() if isinstance(size, int)},
@@ -95,7 +99,8 @@ def make_candidate(
         library=config.library,
         base_dir=base_dir,
     )
-    return Candidate(config, OpenRequest(plugin=described.plugin, settings=settings), hidden)
+    request = OpenRequest(plugin=described.plugin, settings=settings, custom_ops=config.custom_ops)
+    return Candidate(config, request, hidden)
 
 
 def session_options(config: SessionConfig) -> dict[str, Any]:
@@ -182,7 +187,7 @@ class Storage:
             self._variables.setdefault(variable, os.environ.get(variable))
             return value
         # Any provider's secret, since a stand-in inherits entries that were written under another.
-        if any(is_secret(each.info, key) for each in self._described.values()):
+        if named_as_secret(key, value) or any(is_secret(each.info, key) for each in self._described.values()):
             self.secrets.append(str(value))
             return {"env": self._variable_for(session, key, value)}
         infos = [self._described[name].info for name in providers if name in self._described]

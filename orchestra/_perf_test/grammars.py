@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 
 from orchestra._base.findings import suggest
+from orchestra._base.secrets import MASK, mask_after_name, named_as_secret
 from orchestra._config.values import MAX_INTEGER, MAX_SIZE
 
 Shapes = dict[str, list[list[int]]]
@@ -56,11 +57,14 @@ def optimization(text: str) -> int:
 
 def pairs(text: str) -> list[tuple[str, str]]:
     """Read `key|value` entries between spaces. A value may be empty, or hold more bars."""
-    found = []
+    found: list[tuple[str, str]] = []
     for word in text.split():
         key, bar, value = word.partition("|")
         if not (key and bar):
-            raise ValueError(f'"{word}" is not key|value\nSpaces separate entries, so no value can hold one.')
+            shown = MASK if found and named_as_secret(found[-1][0]) else mask_after_name(word)
+            raise ValueError(
+                f'"{shown}" is not key|value\nSpaces separate entries, so no value can hold one.'
+            )
         found.append((key, value))
     return found
 

@@ -44,6 +44,7 @@ class Described:
 class OpenRequest:
     plugin: PluginRef
     settings: Settings
+    custom_ops: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

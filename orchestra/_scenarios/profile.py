@@ -7,13 +7,12 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from orchestra._base.findings import FindingsError
+from orchestra._base.findings import refusal
 from orchestra._engine.case import Case
 from orchestra._engine.session import Session, blamed
 from orchestra._protocol.answers import Feeds, first_samples
 from orchestra._protocol.worker import Bind, Close, Load, Open, Profile
 from orchestra._stats.traces import summarise
-from orchestra.plugin import Finding
 
 _MOST_FEEDS = 16
 
@@ -51,6 +50,7 @@ async def _profile(case: Case, session: Session, name: str) -> None:
         events = json.loads(text, strict=False)
     except (OSError, ValueError) as error:
         message = f"the runtime's trace cannot be read: {error}"
-        raise FindingsError(Finding(code="profile_failed", key="profile", message=message)) from None
+        hint = "The temporary folder may be full. TMPDIR moves it."
+        raise refusal("profile_failed", message, key="profile", hint=hint) from None
     with case.editing(session) as result:
         result.profile = summarise(events, name, requests, job.plan.translation.chain[0].name)

@@ -213,9 +213,22 @@ def test_bad_file_is_named(saved, content):
     assert "ship.toml" in refusals(saved(content))[0].message
 
 
-def test_line_that_does_not_parse_is_shown_without_its_secret(saved):
-    [finding] = refusals(saved("options = { encryption_key = abc123, target = 1 }"))
-    assert "encryption_key = ***, target" in finding.hint
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("options = { encryption_key = abc123, target = 1 }", "options = ***"),
+        ('licence = "x,abc123', "licence = ***"),
+        ('password "abc123"', "password ***"),
+        ("[sessions.a.options]\nunlock = abc123", "unlock = ***"),
+        ("[sessions.a.options]\nabc123==", ""),
+        ('token = """\nfirst\nabc123\\x\n"""', ""),
+        ("token = '''\nabc123", ""),
+        ("[run]\nduration = 30s", "duration = 30s"),
+    ],
+)
+def test_line_that_does_not_parse_is_shown_without_its_secret(saved, text, shown):
+    [finding] = refusals(saved(text))
+    assert shown in finding.hint and "abc123" not in finding.hint + finding.message
 
 
 @pytest.mark.parametrize(

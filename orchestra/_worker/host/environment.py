@@ -50,6 +50,9 @@ def open_providers(stack: contextlib.ExitStack, requests: tuple[OpenRequest, ...
             _register(ort, name, path)
         except Exception as error:
             failures[name] = f"{path} does not load: {error_text(error)}"
+    for request, setup in zip(requests, setups, strict=True):
+        if request.custom_ops and not _absence(setup, failures):
+            _try_custom_ops(ort, request.custom_ops)
     indices = range(len(ort.get_ep_devices()))
     devices = tuple(_device(ort, index, _REGISTRATIONS.get(index, "")) for index in indices)
     host = Host(
@@ -77,6 +80,21 @@ def _register(ort: Any, name: str, path: str) -> None:
     before = len(ort.get_ep_devices())
     ort.register_execution_provider_library(name, path)
     _REGISTRATIONS.update(dict.fromkeys(range(before, len(ort.get_ep_devices())), name))
+
+
+@functools.cache
+def _try_custom_ops(ort: Any, path: str) -> object:
+    """Refuse a library that does not load, before a model is blamed. The cached options keep it loaded."""
+    from orchestra._runtime.values import error_text
+
+    options = ort.SessionOptions()
+    try:
+        options.register_custom_ops_library(path)
+    except Exception as error:
+        message = f"the custom_ops library {path} does not load: {error_text(error)}"
+        hint = "It must be built for this system, export RegisterCustomOps, and find what it links to."
+        raise refusal("library_missing", message, hint=hint) from None
+    return options
 
 
 def _release(version: str) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -32,6 +33,11 @@ from orchestra._worker.request.slots import BoundSlot, PlainSlot, Runner, Slot
 from orchestra._worker.session import assignment
 from orchestra.plugin import Explanation, Finding, LogLine, Node, SessionFacts, Tensor
 
+_CANNOT_WRITE = re.compile(
+    "No space left on device|Disk quota exceeded|File too large|Read-only file system"
+    "|not enough space on the disk|Protobuf serialization failed|Failed to save ORT format model"
+)
+
 
 @contextlib.contextmanager
 def failing_as(code: str, what: str) -> Iterator[None]:
@@ -41,6 +47,8 @@ def failing_as(code: str, what: str) -> Iterator[None]:
         raise
     except Exception as error:  # The runtime's exceptions share no narrower base.
         message = f"{what}: {error_text(error)}"
+        if _CANNOT_WRITE.search(str(error)):  # That says nothing of the model or the provider.
+            raise refusal("write_failed", message, hint="Make room, or check the permissions.") from None
         raise FindingsError(Finding(code=code, message=message, hint=error_hint(error))) from None
 
 
