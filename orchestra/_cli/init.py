@@ -28,7 +28,7 @@ def command(model: str, **flags: Any) -> int:
         click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the console is.
     if told := [finding for finding in result.findings if finding.severity != "info"]:
         screen.make_console(stderr=True).print(screen.findings_text(told, result))
-    # Nothing is judged here, so a failure, such as a full temporary folder, must not read as a regression.
+    # Nothing is judged here, so a failure must not read as a regression.
     return 2 if result.verdict == "fail" else result.exit_code
 
 

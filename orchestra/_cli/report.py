@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import contextlib
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,15 +28,18 @@ def command(run: Path, name: str | None, out: Path | None, as_json: bool) -> int
     The exit status is 0 when the report was written, whatever the run's verdict.
     """
     from orchestra._base.findings import refusal
+    from orchestra._report.saving import check_report, write_report
     from orchestra._store.journal import read_run
 
     if as_json and (out or name not in (None, "json")):
         raise click.UsageError("--json prints JSON on stdout, so it takes no --out and no other --format")
     name = "json" if as_json else name or _guess(out)
+    if out:
+        check_report(out, name, run)
     result = read_run(run)
     try:
         if out:
-            _write(formats.render(result, name), out, run)
+            write_report(result, name, out)
         else:
             _print(result, name)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -64,36 +65,3 @@ def _print(result: Result, name: str) -> None:
         make_console().print(formats.for_screen(result))
     else:  # As bytes, since a redirected stream on Windows is not UTF-8.
         click.echo(formats.render(result, name), nl=False)
-
-
-def _write(report: bytes, out: Path, run: Path) -> None:
-    from orchestra._base.findings import refusal
-
-    try:
-        if _belongs_to_a_run(out, run):
-            message = f"{out} is one of a run's own files, and a report never overwrites those"
-            raise refusal("out_exists", message, hint="Give --out another name.")
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_bytes(report)
-    except OSError as error:
-        hint = "Give --out the name of a file, in a folder that you can write to."
-        raise refusal("out_unwritable", f"cannot write {out}: {error.strerror}", hint=hint) from None
-
-
-def _belongs_to_a_run(out: Path, run: Path) -> bool:
-    """Say whether `out` is one of a run's own files. An earlier report in a run folder is not."""
-    from orchestra._store.folder import CHECKPOINT, EVENTS, LOCK, POSTINGS, RESULT
-
-    target = Path(os.path.realpath(out))
-    reserved = ("config.toml", "log.jsonl", CHECKPOINT, EVENTS, LOCK, POSTINGS, RESULT)
-    own_files = [run / name for name in reserved] if run.is_dir() else [run]
-    for own in own_files:
-        with contextlib.suppress(OSError):
-            if own.samefile(target):
-                return True
-    if not any((folder / EVENTS).exists() and (folder / RESULT).exists() for folder in target.parents):
-        return False
-    # Of the extensions that reports have, .json is the only one that a run writes too.
-    only_a_report = formats.BY_EXTENSION.get(target.suffix.lower(), "json") != "json"
-    earlier_report = only_a_report or target.stem == "report"
-    return target.name.lower() in reserved or (target.is_file() and not earlier_report)

@@ -15,6 +15,7 @@ from orchestra._engine.run import Run
 from orchestra._engine.session import Session, record_strings
 from orchestra._engine.settings import Candidate, make_candidate, session_options
 from orchestra._engine.tasks import together
+from orchestra._engine.written import reserve_runtime_files
 from orchestra._judge.simulation import is_simulated, simulation_findings
 from orchestra._link.child import Child
 from orchestra._protocol.preparer import CheckPresence, Describe, ReadModel
@@ -146,6 +147,8 @@ class _Chooser:
     async def _plan(self, choice: _Choice, worker: Child, opened: Opened) -> Session:
         candidate, planned = await plan_and_try(self._run, choice.current, opened)
         config, request = candidate.config, candidate.request
+        if not self._run.assume_present:
+            reserve_runtime_files(self._run.receipts, config, request.settings.session_config)
         job = SessionJob(
             plugin=request.plugin,
             plan=planned.plan,

@@ -15,7 +15,7 @@ import anyio
 
 from orchestra._base.codec import encode
 from orchestra._base.digests import file_digest
-from orchestra._base.findings import FindingsError, RefusedError
+from orchestra._base.findings import refusal
 from orchestra._engine import placement
 from orchestra._engine.case import Case
 from orchestra._engine.session import Session, record_strings
@@ -24,6 +24,7 @@ from orchestra._protocol.sessions import context_entries
 from orchestra._protocol.worker import Close, Compile, Open
 from orchestra._result.session import CompileResult
 from orchestra._store.compile_cache import Entry
+from orchestra._store.destinations import check_file
 from orchestra.plugin import Finding
 
 T = TypeVar("T")
@@ -112,12 +113,8 @@ def target_path(out: Path, session: str) -> Path:
 
 def check_targets(out: Path, sessions: Iterable[str]) -> None:
     """Refuse a target that is taken before compiling, which may take an hour."""
-    taken = [path for name in sessions if (path := target_path(out, name)).exists()]
-    if taken := [out] if out.is_file() else taken:
-        hint = "Remove it, or give --out another folder."
-        raise RefusedError(
-            *(Finding(code="out_exists", message=f"{p} already exists", hint=hint) for p in taken)
-        )
+    for name in sessions:
+        check_file(target_path(out, name), None)
 
 
 def export(case: Case, session: Session, out: Path) -> None:
@@ -127,7 +124,7 @@ def export(case: Case, session: Session, out: Path) -> None:
     except OSError as error:
         message = f"cannot write {error.filename}: {error.strerror}"
         hint = "The compiled model is in the cache, so trying again is quick."
-        raise FindingsError(Finding(code="write_failed", message=message, hint=hint)) from None
+        raise refusal("write_failed", message, hint=hint) from None
     with case.editing(session) as result:
         assert result.compile is not None
         result.compile.path = str(target)

@@ -34,7 +34,8 @@ from orchestra._protocol import events, pulse
 from orchestra._protocol.sessions import Described, PluginRef
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.soak import RESUME_HINT
-from orchestra._store.folder import RunFolder, check_unused
+from orchestra._store.destinations import Receipts, check_new_folder
+from orchestra._store.folder import RunFolder
 from orchestra._store.log import RunLog
 from orchestra._store.scratch import scratch_folder
 from orchestra._store.state import RunState
@@ -80,6 +81,7 @@ class Run:
         self.tries_guesses = True
         self.secrets = Secrets()
         self.folder = RunFolder(self.secrets)
+        self.receipts = Receipts()
         self.log = RunLog(self.folder, self.secrets)
         self.freezes = Freezes()
         self.described: dict[str, Described] = {}
@@ -172,7 +174,7 @@ class Run:
     def store_in(self, out: Path | None, name: str, configs: Mapping[str, Config]) -> None:
         """Say where the run and its configs go. Nothing is made before `open_folder`."""
         if out:
-            check_unused(out)
+            check_new_folder(out)
         self._destination = _Destination(out, name, configs)
 
     def open_folder(self) -> None:
@@ -229,6 +231,7 @@ class Run:
         folder, resumable = self.folder, self.state.resumable
         if cause := self.interrupt.signal:
             self.note([_stop_notice(cause, RESUME_HINT if resumable and folder.path else "")])
+        self.receipts.save()
         self.log.close()
         self.record(events.Finished(at=_now()))
         for _ in range(2):  # The save itself may be what fails.

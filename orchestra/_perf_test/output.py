@@ -16,7 +16,10 @@ from orchestra._perf_test.samples import Statistics, statistics
 from orchestra._protocol import spool
 from orchestra._result.run import CaseResult
 from orchestra._result.session import SessionResult
+from orchestra._store.destinations import FileKind
 
+RESULT_FILE = FileKind("result file", r"\A.*,[\d.e+-]+,\d+,-?\d+,\d+\n")
+"""The old tool's own files fit too."""
 _CLOCK_TICK_S = 0.01
 _SHAPE_FIGURES = ("Min", "Max", "P50", "P90", "P95", "P99")
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import anyio
 
-from orchestra._base.findings import FindingsError, RefusedError, errors
+from orchestra._base.findings import RefusedError, errors
 from orchestra._config.loading import Config, from_dict
 from orchestra._config.schema import RunConfig
 from orchestra._engine import loading, windows
@@ -32,6 +32,7 @@ from orchestra._protocol.preparer import ReadSignature
 from orchestra._providers.discovery import installed_names
 from orchestra._result.run import Result
 from orchestra._scenarios.measure import measure
+from orchestra._store.destinations import FileKind, check_file
 from orchestra._store.folder import DEFAULT_PARENT
 from orchestra.plugin import Finding
 
@@ -98,10 +99,10 @@ class PerfTest:
             make_candidate(SESSION, config.sessions[SESSION], described, config.base_dir, run.secrets)
             self._lines.append(run.config_text(config).rstrip("\n"))
             return
-        self._check_outputs_spare_the_model()
+        self._check_outputs(run)
         async with Case(run, config) as case:
             await case.choose(timed=True, must_verify=False)  # Scripts rely on the old tool's statuses.
-            self._lines += announcements
+            self._lines += map(run.secrets.mask_text, announcements)
             try:
                 await self._carry_out(case)
             finally:
@@ -129,13 +130,18 @@ class PerfTest:
         run.note([*part.findings, *config.warnings])
         return config, part.announcements
 
-    def _check_outputs_spare_the_model(self) -> None:
+    def _check_outputs(self, run: Run) -> None:
         command = self.command
         for name, flag in (("u", "u"), ("compile_model_path", "compile_ep_context")):
             if flag in command and Path(command[name]).resolve() == Path(command.model).resolve():
                 raise RefusedError(
                     mistake(name, f"would overwrite the model, {command.model}\nName another file.")
                 )
+        if command["compile_ep_context"]:
+            path = Path(command["compile_model_path"]).absolute()
+            run.receipts.reserve(path, FileKind("compiled model"), "--compile_model_path")
+        if command.result_file is not None:
+            check_file(Path(command.result_file), output.RESULT_FILE)
 
     async def _carry_out(self, case: Case) -> None:
         command, (session,) = self.command, case.sessions
@@ -165,7 +171,7 @@ class PerfTest:
         try:
             case.compiled[SESSION].export(Path(path).absolute(), overwrite=True)
         except OSError as error:
-            raise FindingsError(
+            raise RefusedError(
                 mistake("compile_model_path", f"cannot write {path}: {error.strerror}")
             ) from None
         if compiled.cached:
@@ -191,7 +197,7 @@ class PerfTest:
             output.append_rows(self.command, measured)
         except OSError as error:
             message = f"cannot write the result file {self.command.result_file}: {error.strerror}"
-            self.result._note([Finding(code="write_failed", message=message)], "fail")
+            self.result._note([Finding(code="write_failed", message=message)], "refused")
             return False
         return True
 

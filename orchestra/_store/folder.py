@@ -16,11 +16,12 @@ from typing import Any, BinaryIO
 import filelock
 
 from orchestra._base.codec import encode
-from orchestra._base.findings import refusal
+from orchestra._base.findings import RefusedError, Verdict, refusal
 from orchestra._base.json_text import json_pieces
 from orchestra._base.secrets import Secrets
-from orchestra._protocol.events import Event
+from orchestra._protocol.events import Event, Noted
 from orchestra._result.run import Result
+from orchestra._store.destinations import check_new_folder
 from orchestra._system import system
 from orchestra._system.interface import HeldError
 from orchestra.plugin import Finding
@@ -28,6 +29,7 @@ from orchestra.plugin import Finding
 EVENTS, RESULT, CHECKPOINT, LOCK = "events.jsonl", "result.json", "checkpoint.json", ".lock"
 POSTINGS = "lab.json"
 """Only in a lab's run: which machine has which case."""
+OWN_NAMES = (EVENTS, RESULT, CHECKPOINT, LOCK, POSTINGS, "log.jsonl", "config.toml")
 
 DEFAULT_PARENT = "orchestra-runs"
 _PATIENCE_S = 0.5
@@ -166,17 +168,20 @@ class RunFolder:
         )
 
 
-def check_unused(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise refusal(
-            "out_exists",
-            f"{out} already exists, and a run never overwrites anything",
-            hint="Give --out a new or empty folder.",
-        )
+def amend(result: Result, findings: tuple[Finding, ...], verdict: Verdict) -> None:
+    """Add what went wrong after a run had ended, so that its stored verdict is still its exit status."""
+    result._note(findings, verdict)
+    if result.folder:
+        folder = RunFolder(Secrets())  # A finished run's result is masked already.
+        with contextlib.suppress(RefusedError):
+            folder.reopen(Path(result.folder))
+        folder.add_event(Noted(findings=findings, verdict=verdict))
+        folder.save(result)
+        folder.close(keep_checkpoint=True)
 
 
 def _claim(out: Path) -> Path:
-    check_unused(out)
+    check_new_folder(out)
     out.mkdir(parents=True, exist_ok=True)
     (out / EVENTS).touch(exist_ok=False)  # Of two runs that race for the folder, one fails here.
     return out

@@ -54,16 +54,38 @@ def test_a_report_never_overwrites_the_run(report, tmp_path, out):
     (tmp_path / "run/s/trace.json").write_bytes(b"[]")
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     for run in ("run", "run/result.json"):
-        assert "own files" in report(run, "--format", "csv", "--out", f"run/../run/{out}").expect(2).stderr
+        report(run, "--format", "json", "--out", f"run/../run/{out}").expect(2)
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
 
 def test_a_link_to_a_file_of_the_run_is_refused(report, tmp_path):
     (tmp_path / "link.json").hardlink_to(tmp_path / "run/result.json")
-    assert "own files" in report("run", "--out", "link.json").expect(2).stderr
+    assert "not an earlier JSON report" in report("run", "--out", "link.json").expect(2).stderr
 
 
-@pytest.mark.parametrize("out", ["run/summary.md", "run/report.json"])
+@pytest.mark.parametrize(
+    ("out", "content"),
+    [
+        ("notes.txt", "ok\nPASS\n"),
+        ("config.json", '{\n  "format": 1,\n  "vocab_size": 1000\n}\n'),
+        ("README.md", "# Title\n\ntext\n"),
+        ("index.html", "<!DOCTYPE html>\n<html>\n<title>Home</title>\n<style>\n"),
+        (
+            "unit.xml",
+            '<?xml version="1.0"?>\n<testsuites name="a" tests="1" failures="0" errors="0" time="1">',
+        ),
+        ("labels.csv", "case,label\n"),
+    ],
+)
+def test_a_report_replaces_an_empty_file_and_not_another_programs(report, tmp_path, out, content):
+    (tmp_path / out).write_bytes(content.encode())
+    assert "is not an earlier" in report("run", "--out", out).expect(2).stderr
+    assert (tmp_path / out).read_bytes() == content.encode()
+    (tmp_path / out).write_bytes(b"")
+    report("run", "--out", out).expect(0)
+
+
+@pytest.mark.parametrize("out", [f"run/summary{extension}" for extension in BY_EXTENSION])
 def test_a_report_in_the_run_folder_can_be_written_again(report, out):
     for _ in range(2):
         report("run", "--out", out).expect(0)

@@ -1,4 +1,4 @@
-"""What the manual shows, one fact a line. Run this file to add new facts to `surface.txt`; it removes none."""
+"""What the manual shows, one fact a line. Run this file to add new ones to `surface.txt`; it removes none."""
 
 import dataclasses
 import importlib

@@ -61,11 +61,11 @@ def test_stdout_has_the_nineteen_lines_and_no_folder_is_left(project, perf_test)
 
 
 def test_the_result_file_gains_a_row_for_each_request_in_order(project, perf_test):
-    (project.folder / "out.csv").write_text("kept\n", encoding="utf-8")
+    (project.folder / "out.csv").write_text("kept,0.5,1024,50,0\n", encoding="utf-8")
     done = perf_test("-I -r 20 -s -v --data_shape x:[1,4][200000,4] model.onnx out.csv").expect(0)
     kept, *lines = (project.folder / "out.csv").read_text(encoding="utf-8").splitlines()
     names, seconds, _, _, indices = zip(*(line.split(",") for line in lines[:20]), strict=True)
-    assert (kept, set(names), list(map(int, indices))) == ("kept", {"."}, list(range(20)))
+    assert (kept, set(names), list(map(int, indices))) == ("kept,0.5,1024,50,0", {"."}, list(range(20)))
     assert re.findall(r"iteration:\d+,time_cost_submission:.*,time_cost_total:(.*)", done.stdout) == [
         *seconds
     ]
@@ -135,8 +135,8 @@ def test_nothing_is_measured_in_place_of_what_was_asked(perf_test, line, said):
 
 
 @pytest.mark.slow
-def test_a_result_file_that_cannot_be_written_fails_with_every_line_printed(perf_test):
-    done = perf_test("-I -r 3 model.onnx absent/out.csv").expect(1)
+def test_a_result_file_that_cannot_be_written_exits_2_with_every_line_printed(perf_test):
+    done = perf_test("-I -r 3 model.onnx absent/out.csv").expect(2)
     assert re.fullmatch(SUMMARY + REPEATED + LATENCIES, done.stdout)
 
 
