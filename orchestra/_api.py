@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from orchestra._base.findings import RefusedError
-from orchestra._commands.request import Request
-from orchestra._commands.run import execute
+from orchestra._commands.command import Request, run_here
+from orchestra._commands.run import Measure
 from orchestra._config import loading
 from orchestra._config.loading import Config
 from orchestra._engine.signals import Interrupt, run_blocking
@@ -54,4 +54,6 @@ async def _run(
             config = load_config(config)
         except RefusedError as error:
             return Result(verdict=error.verdict, findings=list(error.findings), source=str(config))
-    return await execute(Request(config, interrupt=interrupt, strict=strict), out=Path(out) if out else None)
+    return await run_here(
+        Measure(), Request((config,), interrupt=interrupt, strict=strict), out=Path(out) if out else None
+    )

@@ -13,7 +13,7 @@ from orchestra._base.json_text import json_pieces
 
 if TYPE_CHECKING:
     from orchestra._base.findings import FindingsError
-    from orchestra._commands.request import Request
+    from orchestra._commands.command import Request
     from orchestra._config.loading import Config
     from orchestra._engine.observer import Observer
     from orchestra._engine.signals import Interrupt
@@ -85,9 +85,9 @@ def carry_out(
     command: Callable[[Request], Awaitable[Result]], config: Config, *, strict: bool
 ) -> tuple[Result, list[Finding]]:
     """Do a command that takes one config, as `watch` does."""
-    from orchestra._commands.request import Request
+    from orchestra._commands.command import Request
 
-    return watch(lambda observer, interrupt: command(Request(config, observer, interrupt, strict)))
+    return watch(lambda observer, interrupt: command(Request((config,), observer, interrupt, strict)))
 
 
 def watch(start: Callable[[Observer, Interrupt], Awaitable[Result]]) -> tuple[Result, list[Finding]]:

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import re
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -61,30 +60,27 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | N
 @common.json_option
 def command(a: str, b: str, as_json: bool, **options: Any) -> int:
     """Is B slower than A? Each is a config, a model or a run folder."""
-    from orchestra._commands.compare.rounds import Request, compare
-    from orchestra._commands.compare.sides import Stored, read_stored
+    from orchestra._commands.command import Request
+    from orchestra._commands.compare.rounds import LABELS, Compare
+    from orchestra._commands.compare.sides import read_stored
     from orchestra._config.tables import is_export
 
     if options["round_s"] and options["round_requests"]:
         raise click.UsageError("give --duration or --requests, not both")
     flags = {name: options.pop(name) for name in ("provider", "device", "dim", "sets")}
-    first, second = (
-        read_stored(source)
-        if (Path(source).is_dir() and not is_export(source)) or source.endswith(".json")
-        else common.load(source, {"duration": None, "requests": None, **flags})
-        for source in (a, b)
-    )
-    where = lab.where(options)
-    request = Request(**options)
-    stored = [isinstance(side, Stored) for side in (first, second)]
-    if all(stored) and any([*flags.values(), request.round_s, request.round_requests]):
+    stored, configs = {}, []
+    for label, source in zip(LABELS, (a, b), strict=True):
+        if (Path(source).is_dir() and not is_export(source)) or source.endswith(".json"):
+            stored[label] = read_stored(source)
+        else:
+            configs.append(common.load(source, {"duration": None, "requests": None, **flags}))
+    where, out, strict = lab.where(options), options.pop("out"), options.pop("strict")
+    if not configs and any([*flags.values(), options["round_s"], options["round_requests"]]):
         raise click.UsageError(
             "both sides are stored runs, so a flag that changes a run has nothing to change"
         )
-    work = partial(compare, first, second, request)
-    if where:
-        from orchestra._lab import commands
-
-        work = partial(commands.compare, where, first, second, request)
-    result, shown = common.watch(work)
+    work = lab.runner(where, Compare(stored=stored, **options), out)
+    result, shown = common.watch(
+        lambda observer, interrupt: work(Request(tuple(configs), observer, interrupt, strict))
+    )
     return common.show(result, as_json=as_json, shown=shown)

@@ -24,7 +24,8 @@ def command(
     source: str, out: Path, embed: bool, unchecked: bool, strict: bool, as_json: bool, **flags: Any
 ) -> int:
     """Write DIR/SESSION_ctx.onnx for each session, once it has loaded and verified."""
-    from orchestra._commands.compile import compile_to
+    from orchestra._commands.command import run_here
+    from orchestra._commands.compile import Compile
 
     config = common.load(source, flags)
     sessions = {
@@ -32,5 +33,5 @@ def command(
         for name, session in config.sessions.items()
     }
     config = replace(config, sessions=sessions)
-    result, shown = common.carry_out(partial(compile_to, out=out, unchecked=unchecked), config, strict=strict)
+    result, shown = common.carry_out(partial(run_here, Compile(str(out), unchecked)), config, strict=strict)
     return common.show(result, as_json=as_json, shown=shown)

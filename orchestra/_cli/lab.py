@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib import util
 from pathlib import Path
@@ -12,7 +13,9 @@ import click
 from orchestra._cli import common
 
 if TYPE_CHECKING:
-    from orchestra._lab.commands import Where
+    from orchestra._commands.command import Command, Request
+    from orchestra._lab.client import Where
+    from orchestra._result.run import Result
 
 _NAME = re.compile(r"\w[\w.-]{0,39}")
 _FOLDER = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
@@ -35,9 +38,20 @@ def where(flags: dict[str, Any]) -> Where | None:
     if lab is None:
         return None
     require_dask()
-    from orchestra._lab.commands import Where
+    from orchestra._lab.client import Where
 
     return Where(lab, names)
+
+
+def runner(where: Where | None, command: Command, out: Path | None) -> Callable[[Request], Awaitable[Result]]:
+    """Give a function of a `Request` that runs the command: in the lab if there is one, or else here."""
+    if where:
+        from orchestra._lab.client import run_in_lab
+
+        return partial(run_in_lab, where, command, out=out)
+    from orchestra._commands.command import run_here
+
+    return partial(run_here, command, out=out)
 
 
 def require_dask() -> None:

@@ -16,8 +16,9 @@ from orchestra._cli import common
 @common.json_option
 def command(source: str, strict: bool, assume_present: bool, as_json: bool, **flags: Any) -> int:
     """Show what would reach the runtime, creating no session."""
-    from orchestra._commands.plan import plan
+    from orchestra._commands.command import run_here
+    from orchestra._commands.plan import Plan
 
     config = common.load(source, flags)
-    result, shown = common.carry_out(partial(plan, assume_present=assume_present), config, strict=strict)
+    result, shown = common.carry_out(partial(run_here, Plan(assume_present)), config, strict=strict)
     return common.show(result, as_json=as_json, shown=shown)

@@ -19,7 +19,8 @@ from orchestra._cli import common, lab
 @common.json_option
 def command(source: str, strict: bool, out: Path | None, resume: bool, as_json: bool, **flags: Any) -> int:
     """Measure and judge a config, or a model with no config."""
-    from orchestra._commands.run import execute
+    from orchestra._commands.command import run_here
+    from orchestra._commands.run import Measure
     from orchestra._store.folder import POSTINGS
 
     if resume and out is None:
@@ -29,15 +30,14 @@ def command(source: str, strict: bool, out: Path | None, resume: bool, as_json: 
             )
         out, source = Path(source), str(Path(source, "config.toml"))
     config = common.load(source, flags)
-    where, work = lab.where(flags), partial(execute, out=out, resume=resume)
+    where = lab.where(flags)
+    work = lab.runner(where, Measure(), out)
     if resume and out and (where or (out / POSTINGS).exists()):
         lab.require_dask()
         from orchestra._lab import resuming
 
         work = partial(resuming.resume, where, out=out)
-    elif where:
-        from orchestra._lab.commands import each_case
-
-        work = partial(each_case, where, "run", out=out)
+    elif resume:
+        work = partial(run_here, Measure(), out=out, resume=True)
     result, shown = common.carry_out(work, config, strict=strict)
     return common.show(result, as_json=as_json, shown=shown)

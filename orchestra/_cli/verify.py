@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ from orchestra._cli import common, lab
 
 if TYPE_CHECKING:
     from orchestra._config.loading import Config
-    from orchestra._lab.commands import Where
+    from orchestra._lab.client import Where
     from orchestra._result.run import Result
     from orchestra.plugin import Finding
 
@@ -79,7 +78,7 @@ def _verify(
 
     if len(config.sessions) == 1 and all(_is_folder(each.model) for each in config.sessions.values()):
         from orchestra._commands.conformance.files import Known, read_known
-        from orchestra._commands.conformance.tree import execute_suite
+        from orchestra._commands.conformance.tree import VerifyTests, with_test_defaults
 
         if config.matrix:
             raise refusal("usage", "a folder of test cases cannot have a matrix", key="matrix")
@@ -87,24 +86,14 @@ def _verify(
             hint = "For one case: orchestra verify CASE/model.onnx --set data=CASE --locate"
             raise refusal("usage", "--locate takes a model or a config, not a folder", hint=hint)
         listed = read_known(known) if known else Known()
-        config = replace(config, warnings=(*config.warnings, *listed.warnings))
-        if where:
-            from orchestra._lab.commands import each_test
+        config = with_test_defaults(replace(config, warnings=(*config.warnings, *listed.warnings)))
+        return common.carry_out(lab.runner(where, VerifyTests(listed), out), config, strict=strict)
 
-            return common.carry_out(partial(each_test, where, known=listed, out=out), config, strict=strict)
-        return common.carry_out(partial(execute_suite, known=listed, out=out), config, strict=strict)
-
-    from orchestra._commands.verify import verify
+    from orchestra._commands.verify import Verify
 
     if known:
         raise refusal("usage", "--known takes effect only with a folder of test cases")
-    if where:
-        from orchestra._lab.commands import each_case
-
-        return common.carry_out(
-            partial(each_case, where, "verify", out=out, locate=locate), config, strict=strict
-        )
-    return common.carry_out(partial(verify, out=out, locate=locate), config, strict=strict)
+    return common.carry_out(lab.runner(where, Verify(locate), out), config, strict=strict)
 
 
 def _check_writable(path: Path) -> None:

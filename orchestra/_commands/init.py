@@ -12,7 +12,6 @@ import tomli_w
 import tomllib
 
 from orchestra._base.findings import RefusedError, refusal, under
-from orchestra._commands.request import Request
 from orchestra._config.loading import Config
 from orchestra._config.writing import to_toml
 from orchestra._engine.chooser import choose
@@ -55,7 +54,8 @@ async def draft(config: Config, interrupt: Interrupt) -> tuple[Result, str]:
                 lines.extend([f"[{name}]", *pairs, ""])
         lines.extend(_session(session.key, keys, inferred, session.findings))
 
-    result = await Request(config, interrupt=interrupt).begin("init", assume_present=True).conduct(body)
+    start = Result(command="init", source=config.source, findings=list(config.warnings))
+    result = await Run(start, config.run, interrupt=interrupt, assume_present=True).conduct(body)
     return result, "\n".join([*lines, ""])
 
 

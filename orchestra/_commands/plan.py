@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from orchestra._commands.matrix.cases import Variant, each_case
-from orchestra._commands.request import Request
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestra._commands.command import Job
+from orchestra._commands.matrix.cases import CaseCommand
+from orchestra._config.loading import Config
 from orchestra._engine.case import Case
 from orchestra._engine.run import Run
-from orchestra._result.run import Result
 
 
-async def plan(request: Request, *, assume_present: bool = False) -> Result:
-    async def body(run: Run) -> None:
+@dataclass(frozen=True)
+class Plan(CaseCommand):
+    NAME = "plan"
+    assume_present: bool = False
+
+    def store(self, run: Run, configs: Sequence[Config], out: Path | None) -> None:
+        """A plan has no run folder."""
+
+    async def execute(self, run: Run, job: Job) -> None:
+        run.assume_present = self.assume_present
         run.tries_guesses = False  # That would create a session.
-
-        async def one(variant: Variant) -> None:
-            async with Case(
-                run, variant.config, variant.id, matrix_values=variant.values, judged=False
-            ) as case:
-                await case.choose(timed=False)
-                await case.close()
-
-        await each_case(run, request.config, one)
-
-    return await request.begin("plan", assume_present=assume_present).conduct(body)
+        async with Case(run, job.configs[0], job.case_ids[0], matrix_values=job.values, judged=False) as case:
+            await case.choose(timed=False)
+            await case.close()

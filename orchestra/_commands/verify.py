@@ -2,38 +2,41 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from orchestra._base.findings import RefusedError
-from orchestra._commands.matrix.cases import Variant, each_case
-from orchestra._commands.request import Request
+from orchestra._commands.command import Job
+from orchestra._commands.matrix.cases import CaseCommand
 from orchestra._commands.unused import timing_keys
+from orchestra._config.loading import Config
 from orchestra._engine import loading, windows
 from orchestra._engine.case import Case
 from orchestra._engine.run import Run
-from orchestra._result.run import Result
 from orchestra._scenarios import locate as locating
 from orchestra.plugin import Finding
 
 
-async def verify(request: Request, *, out: Path | None = None, locate: bool = False) -> Result:
-    async def body(run: Run) -> None:
-        async def one(variant: Variant) -> None:
-            async with Case(run, variant.config, variant.id, matrix_values=variant.values) as case:
-                await case.choose(timed=False)
-                _name_the_unchecked(case)
-                await loading.make_inputs(case)
-                run.open_folder()
-                await loading.prepare(case)
-                await windows.check_under_load(case, "with every lane busy")
-                if locate:
-                    await locating.locate(case)
-                await case.close()
+@dataclass(frozen=True)
+class Verify(CaseCommand):
+    NAME = "verify"
+    locate: bool = False
 
-        request.store(run, out)
-        await each_case(run, request.config, one)
+    async def jobs(self, run: Run, configs: Sequence[Config]) -> list[Job]:
+        run.note(timing_keys(configs[0], self.NAME))
+        return await super().jobs(run, configs)
 
-    return await request.begin("verify", timing_keys(request.config, "verify")).conduct(body)
+    async def execute(self, run: Run, job: Job) -> None:
+        async with Case(run, job.configs[0], job.case_ids[0], matrix_values=job.values) as case:
+            await case.choose(timed=False)
+            _name_the_unchecked(case)
+            await loading.make_inputs(case)
+            run.open_folder()
+            await loading.prepare(case)
+            await windows.check_under_load(case, "with every lane busy")
+            if self.locate:
+                await locating.locate(case)
+            await case.close()
 
 
 def _name_the_unchecked(case: Case) -> None:

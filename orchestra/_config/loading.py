@@ -29,17 +29,6 @@ _LENGTH_KEYS = {"duration", "requests"}
 
 
 @dataclass(frozen=True)
-class Part:
-    """What the one case of a config is called in the larger run that it was taken from."""
-
-    id: str = ""
-    values: Mapping[str, Any] = field(default_factory=dict)
-    """Its value for each key of that run's matrix."""
-    number: int = 0
-    """It sets the case's files apart from those of the others."""
-
-
-@dataclass(frozen=True)
 class Config:
     """A config is what was asked for. Two that ask for the same are equal, wherever they came from."""
 
@@ -54,7 +43,6 @@ class Config:
     warnings: tuple[Finding, ...] = field(default=(), compare=False)
     soak: SoakConfig | None = None
     matrix: Matrix | None = None
-    _part: Part = field(default=Part(), compare=False, repr=False)
 
 
 def load(source: str | Path, overrides: Sequence[Override] = ()) -> Config:

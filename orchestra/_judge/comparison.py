@@ -56,7 +56,11 @@ def typical_latency_s(session: SessionResult) -> float | None:
 
 def verdict(interval: Sequence[float], max_slowdown: float) -> Judgement:
     limit = 1 + max_slowdown
-    return "fail" if interval[0] > limit else "pass" if interval[1] <= limit else "inconclusive"
+    if interval[0] > limit:
+        return "fail"
+    if interval[1] <= limit:
+        return "pass"
+    return "inconclusive"
 
 
 def match(a: Collection[str], b: Collection[str]) -> tuple[list[SessionComparison], list[Finding]]:
@@ -67,7 +71,12 @@ def match(a: Collection[str], b: Collection[str]) -> tuple[list[SessionCompariso
         hint = f"A has: {', '.join(a)}. B has: {', '.join(b)}. Give those to be compared the same name."
         raise refusal("no_common_session", "the two sides have no session name in common", hint=hint)
     return [SessionComparison(a=name, b=name) for name in shared], [
-        _warning("unmatched_session", f'only {side} has a session named "{name}", so it is not compared')
+        Finding(
+            code="unmatched_session",
+            severity="warning",
+            message=f'only {side} has a session named "{name}", so it is not compared',
+            hint="Give both sides the same sessions, under the same names.",
+        )
         for side, names in (("A", a), ("B", b))
         for name in names
         if name not in shared
@@ -95,6 +104,9 @@ def judge(comparison: Comparison, a: CaseResult, b: CaseResult) -> None:
             a_s, b_s = map(typical_latency_s, sides.values())
             if a_s and b_s:
                 _estimate(comparison, pair, [math.log(b_s / a_s)], sides)
+        if pair.ratio and (unlike := unlike_work(*sides.values())):
+            pair.verdict, pair.interval = "inconclusive", None
+            pair.reason = f"the sides do different work: the {unlike[0]}"
 
 
 def _estimate(
@@ -142,13 +154,23 @@ def differences(comparison: Comparison, a: CaseResult, b: CaseResult) -> Iterato
                 yield _warning("version_differs", text, key)
             else:
                 yield Finding(code="version_differs", severity="info", message=text, key=key)
-        for text in _differing(_workload(first), _workload(second)):
-            yield _warning("workload_differs", f"the {text}, so the sides do different work", key)
+        for text in unlike_work(first, second):
+            message = f"the {text}, so the sides do different work"
+            hint = "Give both the same shapes and load, with --dim or --set, or rank them with a matrix."
+            yield Finding(code="workload_differs", severity="warning", message=message, key=key, hint=hint)
+
+
+def unlike_work(a: SessionResult, b: SessionResult) -> list[str]:
+    """Say how two sessions' work differs. A ratio of their latencies then says nothing of their speed."""
+    return list(_differing(_workload(a), _workload(b)))
 
 
 def _workload(session: SessionResult) -> dict[str, object]:
-    tables = [shape.tensors for shape in session.by_shape] or [session.tensors]
-    shapes = (" ".join(str(t.shape) for t in table.values() if t.role == "input") for table in tables)
+    shapes = []
+    for table in [shape.tensors for shape in session.by_shape] or [session.tensors]:
+        # Exports of one model may order their inputs differently, or add one such as position_ids.
+        distinct = {str(tensor.shape) for tensor in table.values() if tensor.role == "input"}
+        shapes.append(" ".join(sorted(distinct)))
     pacing = session.pacing
     return {
         "input shape": " then ".join(shapes),

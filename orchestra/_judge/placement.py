@@ -46,7 +46,9 @@ def format_share(share: float) -> str:
     """Never round to all or nothing."""
     if 0 < share < 0.01:
         return "<1%"
-    return ">99%" if 0.99 < share < 1 else f"{math.floor(share * 100 + 0.5)}%"
+    if 0.99 < share < 1:
+        return ">99%"
+    return f"{math.floor(share * 100 + 0.5)}%"
 
 
 def judge_placement(
@@ -103,15 +105,18 @@ def _against_limit(cpu_nodes: str, division: Division | None, *, on_cpu: bool) -
     if cpu_nodes == "allow" or division is None:
         return "pass", ""
     if limit is None:
-        best, poorest = (
-            share >= _LEAST_AUTO_SHARE - _ROUNDING
-            for share in (division.provider.most, division.provider.least)
-        )
+        best_case_meets_limit = division.provider.most >= _LEAST_AUTO_SHARE - _ROUNDING
+        worst_case_meets_limit = division.provider.least >= _LEAST_AUTO_SHARE - _ROUNDING
         rule = f"By default the provider must do half of the work. {_ALLOW}"
     else:
-        best, poorest = (share <= limit + _ROUNDING for share in (division.cpu.least, division.cpu.most))
+        best_case_meets_limit = division.cpu.least <= limit + _ROUNDING
+        worst_case_meets_limit = division.cpu.most <= limit + _ROUNDING
         rule = f"At most {cpu_nodes} of the work may be left on the CPU."
-    return "pass" if poorest else "inconclusive" if best else "fail", rule
+    if worst_case_meets_limit:
+        return "pass", rule
+    if best_case_meets_limit:
+        return "inconclusive", rule
+    return "fail", rule
 
 
 def _amount(division: Division, verdict: Judgement) -> str:

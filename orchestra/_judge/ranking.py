@@ -22,7 +22,7 @@ def rank(cases: Sequence[CaseResult]) -> Ranking:
     unranked = {case.id: reason for case in cases if (reason := _why_unranked(case))}
     ranked = [case for case in cases if case.id not in unranked]
     metric = _metric(ranked or cases)
-    left_out = _yardsticks(cases)
+    left_out = _reference_sessions(cases)
     figures = {case.id: _figure(case, metric, left_out) for case in ranked}
     ranked.sort(key=lambda case: figures[case.id][0], reverse=metric != "p50_s")
     floor = _SEARCH_SPREAD if metric == "highest_rate_per_s" else _PROCESS_SPREAD
@@ -65,10 +65,12 @@ def _models(cases: Sequence[CaseResult], name: str) -> set[str]:
     return {case.sessions[name].model for case in cases if name in case.sessions}
 
 
-def _yardsticks(cases: Sequence[CaseResult]) -> set[str]:
+def _reference_sessions(cases: Sequence[CaseResult]) -> set[str]:
     """Give the sessions that keep one model, for other sessions' varying models to be checked against."""
     pairs = {(name, each.verify.against) for case in cases for name, each in case.sessions.items()}
-    return {other for name, other in pairs if len(_models(cases, name)) > 1 == len(_models(cases, other))}
+    return {
+        other for name, other in pairs if len(_models(cases, name)) > 1 and len(_models(cases, other)) == 1
+    }
 
 
 def checked_only_against_themselves(cases: Sequence[CaseResult]) -> list[Finding]:

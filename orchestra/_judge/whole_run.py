@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from orchestra._judge import comparison as ratios
 from orchestra._result.comparison import Comparison
-from orchestra._result.run import Result
+from orchestra._result.run import CaseResult, Result
 from orchestra._result.verdicts import worst
 
 
@@ -21,19 +21,16 @@ def conclude_run(result: Result) -> None:
 
 def _conclude_comparison(result: Result, comparison: Comparison) -> None:
     sources = {"A": comparison.a, "B": comparison.b}
-    result.cases = [
-        replace(
-            case,
-            findings=[
-                replace(each, message=f"{case.id} ({sources[case.id]}): {each.message}")
-                for each in case.findings
-            ],
-        )
-        for case in result.cases
-    ]
+    result.cases = [_labelled(case, sources[case.id]) for case in result.cases]
     if any(case.verdict == "refused" for case in result.cases):
         result.cases, result.comparison = [replace(case, sessions={}) for case in result.cases], None
     elif len(result.cases) == len(sources):
         ratios.judge(comparison, *result.cases)
         verdict = worst(pair.verdict for pair in comparison.sessions)
         result._note(ratios.differences(comparison, *result.cases), verdict)
+
+
+def _labelled(case: CaseResult, source: str) -> CaseResult:
+    """Make each of a side's findings name that side."""
+    findings = [replace(each, message=f"{case.id} ({source}): {each.message}") for each in case.findings]
+    return replace(case, findings=findings)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from orchestra._base.findings import StoppedError, errors
-from orchestra._commands.request import Request
-from orchestra._commands.run import execute
+from orchestra._commands.command import Request, run_here
+from orchestra._commands.run import Measure
 from orchestra._config import loading
 from orchestra._config.schema import SessionConfig
 from orchestra._engine.run import Run
@@ -61,7 +61,7 @@ async def run_models(
 
 async def _execute(check: Run, keys: dict[str, Any], out: Path) -> Result:
     config = loading.from_dict({"run": _RUN, "sessions": {"check": keys}}, Path.cwd(), "", "check")
-    result = await execute(Request(config, interrupt=check.interrupt, strict=True), out=out)
+    result = await run_here(Measure(), Request((config,), interrupt=check.interrupt, strict=True), out=out)
     if check.stopping:
         raise StoppedError
     return result

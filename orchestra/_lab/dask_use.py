@@ -27,13 +27,15 @@ _QUIET = {
     "scheduler.worker-ttl": "60s",
     "scheduler.http.routes": [],
     "worker.http.routes": [],
+    "diagnostics.nvml": False,  # It would poll the GPU, and fail where a driver awaits a restart.
     "comm.timeouts.connect": "3s",
 }
 
 
 def configure() -> None:
     dask.config.set({f"distributed.{key}": value for key, value in _QUIET.items()})
-    for name in ("distributed", "tornado", "asyncio"):  # What matters to the user becomes a finding.
+    # What matters to the user becomes a finding. Dask gives its client's logger a level of its own.
+    for name in ("distributed", "distributed.client", "tornado", "tornado.application", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     warnings.simplefilter("ignore", VersionMismatchWarning)  # Machines may differ in Python.
 

@@ -29,7 +29,7 @@ from orchestra._base.codec import decode, encode
 from orchestra._base.findings import refusal
 from orchestra._lab import messages
 from orchestra._lab.file_cache import FileCache, sweep
-from orchestra._lab.messages import PIECE_BYTES, Job, News, Offer, OwnPaths, Piece, Stage, inside
+from orchestra._lab.messages import PIECE_BYTES, News, Offer, OwnPaths, PackedJob, Piece, Stage, inside
 from orchestra._lab.turns import Turn, start_runner
 from orchestra._store.folder import EVENTS
 
@@ -49,7 +49,7 @@ class Home:
         self.folder = cache_dir() / "lab"
         self.files, self.jobs = self.folder / "files", self.folder / "jobs"
         self.own = OwnPaths()
-        self.shelf = FileCache(self.files)
+        self.file_cache = FileCache(self.files)
         self.turns: dict[str, Turn] = {}
         self.released: deque[str] = deque(maxlen=1000)
         """Dask may start a turn just after its client has given it up."""
@@ -161,7 +161,7 @@ def stage(ticket: str) -> Stage:
 
 
 def lacks(digests: list[str]) -> list[str]:
-    return home().shelf.lacks(digests)
+    return home().file_cache.lacks(digests)
 
 
 def put(ticket: str, pieces: list[Piece]) -> bool:
@@ -169,22 +169,22 @@ def put(ticket: str, pieces: list[Piece]) -> bool:
     if stage(ticket) != "ready":
         return False
     for piece in pieces:
-        home().shelf.add(piece)
+        home().file_cache.add(piece)
     return True
 
 
-def start(ticket: str, job: str, new: Job | None) -> bool:
+def start(ticket: str, job: str, new: PackedJob | None) -> bool:
     """Start a new job, or carry on with a soak. Say whether the turn is still the client's."""
     here, folder = home(), _folder(job)
     if (now := stage(ticket)) == "ready":
         if new:
             folder.mkdir(parents=True, exist_ok=True)
             _write(folder / messages.JOB, new)
-        known = new or decode(Job, json.loads((folder / messages.JOB).read_bytes()))
+        packed = new or decode(PackedJob, json.loads((folder / messages.JOB).read_bytes()))
         _write(folder / messages.OWN_PATHS, here.own)
         (folder / messages.OUTCOME).unlink(missing_ok=True)
         action = "start" if new else "resume"
-        here.turns[ticket].start(folder, action, here.files, known.title, lasting=known.lasting)
+        here.turns[ticket].start(folder, action, here.files, packed.title, lasting=packed.job.lasting)
     return now != "absent"
 
 

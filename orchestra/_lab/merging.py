@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,9 +15,6 @@ from orchestra._protocol import events
 from orchestra._result.run import Result
 from orchestra._store.reader import MALFORMED
 from orchestra.plugin import Finding
-
-_OF_THE_WHOLE_RUN = ("interrupted", "terminated", "cases_not_run")
-"""The client says these itself."""
 
 
 @dataclass(kw_only=True)
@@ -32,11 +29,11 @@ class SentJob:
     """What the user calls each path of the machine's."""
     cases: dict[str, dict[str, Any]]
     """The settings of each case that it is to give."""
+    separable: bool = False
+    """Whether its cases are tests, which stand alone: those that have finished are never run again."""
     lasting: bool = False
     log_bytes: int = 0
     """How much of its log has been copied."""
-    python: str = ""
-    """Its `best.py`, in case it wins."""
     collected: bool = False
     losses: list[Finding] = field(default_factory=list)
     """What went wrong in earlier tries at the same cases."""
@@ -45,9 +42,9 @@ class SentJob:
 class Merger:
     """Any event of a case passes through as it is, so a new kind needs nothing here."""
 
-    def __init__(self, run: Run, posting: SentJob) -> None:
+    def __init__(self, run: Run, sent: SentJob) -> None:
         self.run = run
-        self.posting = posting
+        self.sent = sent
         self.offset = 0
         self.opened = False
         """Whether the machine has got as far as making a run folder."""
@@ -55,8 +52,11 @@ class Merger:
         self.cut_short = False
         self.cases: dict[str, None] = {}
         """Those that have begun in this job."""
-        self._paths = _any_of(posting.spellings)
-        self._losses = [*posting.losses]
+        # A path in Python source, or quoted in a message, must be escaped as the user's would be.
+        literals = {repr(there): repr(here) for there, here in sent.spellings.items()}
+        self._spellings = sent.spellings | literals
+        self._paths = _any_of(self._spellings)
+        self._losses = [*sent.losses]
 
     @property
     def complete(self) -> bool:
@@ -70,25 +70,23 @@ class Merger:
     def respelt(self, value: Any) -> Any:
         """Give a JSON value with the user's own paths in it."""
         if isinstance(value, str):
-            return self._paths.sub(lambda match: self.posting.spellings[match[0]], value)
+            return self._paths.sub(lambda match: self._spellings[match[0]], value)
         if isinstance(value, list):
             return [self.respelt(item) for item in value]
-        return {key: self.respelt(item) for key, item in value.items()} if isinstance(value, dict) else value
-
-    def respelt_python(self, source: str) -> str:
-        literals = {repr(there): repr(here) for there, here in self.posting.spellings.items()}
-        return _any_of(literals).sub(lambda match: literals[match[0]], source)
+        if isinstance(value, dict):
+            return {key: self.respelt(item) for key, item in value.items()}
+        return value
 
     def take_lines(self, lines: bytes) -> None:
         self.offset += len(lines)
         for line in lines.splitlines():
             try:
                 record = json.loads(line)
-                if self.posting.job.encode() in line:
+                if self.sent.job.encode() in line:
                     record = self.respelt(record)
                 event = decode(events.BY_NAME[record["event"]], record)
             except MALFORMED:
-                message = f"a line of the journal on {self.posting.machine} cannot be read"
+                message = f"a line of the journal on {self.sent.machine} cannot be read"
                 self._note(
                     [Finding(code="journal_damaged", severity="warning", message=message)], "inconclusive"
                 )
@@ -114,8 +112,6 @@ class Merger:
                 self._started(event.result or Result())
             case events.Finished():
                 self.ended = True
-            case events.Ranked():
-                pass  # It had only the one case.
             case events.Noted() if event.case is None:
                 self._note(event.findings, event.verdict)
             case events.CaseFinished() if event.result:
@@ -126,7 +122,7 @@ class Merger:
                 self._begun(event.case)
             case events.IncidentSeen():
                 run.record(event)
-                message = f"{self.posting.machine}: {event.incident.time}: {event.incident.message}"
+                message = f"{self.sent.machine}: {event.incident.time}: {event.incident.message}"
                 run.announce(Finding(code=event.incident.kind, severity="warning", message=message))
             case _:
                 run.record(event)
@@ -134,38 +130,38 @@ class Merger:
     def _started(self, start: Result) -> None:
         """A second start is that of a soak which was resumed."""
         if self.opened and not self.ended:
-            self._losses.append(self.loss(f"the machine {self.posting.machine} died"))
+            self._losses.append(self.loss(f"the machine {self.sent.machine} died"))
         self.opened, self.ended, self.cut_short = True, False, False
         self.run.open_folder()
         self.run.note(start.findings)
+        if self.sent.separable:
+            self.run.note(self._losses, _verdict_of(self._losses))
         for case in start.cases:
             self.run.record(events.CaseResumed(case=case.id, result=case))
             self._begun(case.id)
 
     def _where(self) -> dict[str, Any]:
-        return {"machine": self.posting.machine, "host": self.posting.host, "peers": self.posting.peers}
+        return {"machine": self.sent.machine, "host": self.sent.host, "peers": self.sent.peers}
 
     def _begun(self, case: str) -> None:
         self.cases[case] = None
         if self.run.state.cases[case].result.machine is None:
             self.run.record(events.Changed(case=case, changes=self._where()))
-        if case in self.posting.cases:
+        if case in self.sent.cases and not self.sent.separable:
             self.run.note(self._losses, _verdict_of(self._losses), case=case)
 
     def _note(self, findings: Iterable[Finding], verdict: Verdict) -> None:
-        """What the machine says of its whole run is said of the case, if the job has only one."""
-        findings = list(findings)
-        stopped = verdict == "interrupted" or any(each.code in _OF_THE_WHOLE_RUN[:2] for each in findings)
-        self.cut_short |= stopped
-        kept = [each for each in findings if each.code not in _OF_THE_WHOLE_RUN]
-        verdict = "pass" if verdict == "interrupted" else verdict
-        if kept or verdict != "pass":
-            self.note(kept, verdict)
+        found = list(findings)
+        if verdict == "interrupted":  # The client says so itself, if it was the one that stopped.
+            self.cut_short = True
+        elif found or verdict != "pass":
+            self.note(found, verdict)
 
     def note(self, findings: list[Finding], verdict: Verdict) -> None:
-        if len(self.posting.cases) > 1:
+        """What the machine says of its whole run is said of the case, if the job has only one."""
+        if self.sent.separable or len(self.sent.cases) > 1:
             self.run.note(findings, verdict)
-        elif (case := next(iter(self.posting.cases))) in self.cases:
+        elif (case := next(iter(self.sent.cases))) in self.cases:
             self.run.note(findings, verdict, case=case)
         else:
             self.fail(findings, verdict)
@@ -173,77 +169,42 @@ class Merger:
     def fail(self, findings: Iterable[Finding], verdict: Verdict) -> None:
         """End the job's cases, since nothing more will come of them."""
         run, found = self.run, tuple(findings)
-        for case in self.posting.cases | self.cases:
+        if self.sent.separable:  # The tests that have come are whole, and the rest count as not run.
+            run.note(found, verdict)
+            return
+        for case in self.sent.cases | self.cases:
             if case not in self.cases:
-                self.take(events.CaseStarted(case=case, settings=self.posting.cases[case]))
-            if case in self.posting.cases or not run.state.cases[case].finished:
+                self.take(events.CaseStarted(case=case, settings=self.sent.cases[case]))
+            if case in self.sent.cases or not run.state.cases[case].finished:
                 run.record(events.CaseStopped(case=case, findings=found, verdict=verdict))
                 run.record(events.CaseFinished(case=case))
 
     def left(self) -> list[str]:
         """Name the cases that have yet to be run to their end."""
-        states = self.run.state.cases
-        done = self.cases and all(states[case].finished for case in self.cases) and not self.cut_short
-        return (
-            []
-            if self.complete or (done and self.posting.cases.keys() <= self.cases.keys())
-            else [*self.posting.cases]
-        )
+        if self.complete:
+            return []
+        missing = [case for case in self.sent.cases if case not in self.cases]
+        if self.sent.separable:
+            return missing
+        unfinished = any(not self.run.state.cases[case].finished for case in self.cases)
+        if missing or unfinished or self.cut_short:
+            return [*self.sent.cases]
+        return []
 
     def faults_so_far(self) -> list[Finding]:
         """Give what a second try must not wipe out."""
+        if self.sent.separable:
+            return []
         cases = map(self.run.judged, self.cases)
         found = (each for case in cases for each in case.findings if each.severity == "error")
-        return [
-            replace(each, message=f"on {self.posting.machine}: {each.message}", hint="") for each in found
-        ]
+        return [replace(each, message=f"on {self.sent.machine}: {each.message}", hint="") for each in found]
 
     def loss(self, what: str) -> Finding:
         message = f"{what}, while it ran this case"
         hint = "The model may have killed it. Run the case on that machine again to tell."
-        return Finding(code="machine_lost", severity="warning", message=message, hint=hint)
-
-
-class TestsMerger(Merger):
-    """Tests come whole, each under its path. `names` gives the id that each has in the client's run."""
-
-    def __init__(self, run: Run, posting: SentJob, names: Mapping[str, str], known: Iterable[str]) -> None:
-        super().__init__(run, posting)
-        self._names = names
-        self._known = set(known)
-
-    def take(self, event: events.Event) -> None:
-        if not (isinstance(event, events.CaseFinished) and event.result):
-            super().take(event)
-        elif (name := self._names.get(event.case)) in self.posting.cases:  # Others lie inside one of them.
-            assert name is not None
-            case = replace(event.result, id=name, **self._where())
-            case._note(self._losses)
-            if case.outcome != "match" and event.case in self._known:
-                case.known, case.verdict = True, "pass"
-            self.cases[name] = None
-            self.run.record(events.CaseFinished(case=name, result=case))
-
-    def _started(self, start: Result) -> None:
-        super()._started(start)
-        self.run.note(self._losses, _verdict_of(self._losses))
-
-    def note(self, findings: list[Finding], verdict: Verdict) -> None:
-        self.run.note(findings, verdict)
-
-    def fail(self, findings: Iterable[Finding], verdict: Verdict) -> None:
-        self.run.note(findings, verdict)
-
-    def left(self) -> list[str]:
-        return [] if self.complete else [case for case in self.posting.cases if case not in self.cases]
-
-    def faults_so_far(self) -> list[Finding]:
-        return []
-
-    def loss(self, what: str) -> Finding:
-        left = self.left()
-        message = f"{what}, with {len(left):,} test cases to go, from {left[0]} on"
-        hint = "One of them may have killed it. Run them on that machine again to tell."
+        if self.sent.separable and (left := self.left()):
+            message = f"{what}, with {len(left):,} test cases to go, from {left[0]} on"
+            hint = "One of them may have killed it. Run them on that machine again to tell."
         return Finding(code="machine_lost", severity="warning", message=message, hint=hint)
 
 

@@ -7,10 +7,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 from orchestra._base.findings import refusal
-from orchestra._config.loading import Part
+from orchestra._commands.command import Job
 from orchestra._protocol.sessions import Described
 from orchestra._result.providers import ProviderStatus
-from orchestra._result.run import Result
 from orchestra._result.session import place
 from orchestra.plugin import Finding
 
@@ -49,31 +48,28 @@ class Offer:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Side:
-    """A config, or a stored run that is one side of a comparison."""
-
+class PackedConfig:
     source: str
-    tables: dict[str, Any] | None = None
+    tables: dict[str, Any]
     """Its paths are relative to the job's folder."""
     warnings: tuple[Finding, ...] = ()
-    stored: Result | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    """One run for a machine's own engine."""
+class PackedJob:
+    """A job as it travels to a machine."""
 
-    command: Literal["run", "verify", "tests", "compare"]
-    sides: tuple[Side, ...]
+    command: str
+    """The command's class, as `module:name`."""
+    options: dict[str, Any]
+    """The command's fields."""
+    job: Job
+    """It has no configs until the machine reads them from `configs`."""
+    configs: tuple[PackedConfig, ...]
     files: dict[str, str]
     """Each file's hash, by its name in the job's folder. A folder has none."""
     title: str
-    part: Part = field(default_factory=Part)
-    options: dict[str, Any] = field(default_factory=dict)
-    """The command's own arguments."""
     strict: bool = False
-    lasting: bool = False
-    """It carries on when its client has gone."""
 
 
 @dataclass(frozen=True)

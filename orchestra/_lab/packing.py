@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import anyio
 import tomllib
 
+from orchestra._base.codec import encode
 from orchestra._base.digests import file_digest
 from orchestra._base.findings import RefusedError, refusal, under
+from orchestra._commands.command import Command, Job
 from orchestra._config.loading import Config
 from orchestra._config.tables import WRITTEN_FILES, absolute, resolved
 from orchestra._config.writing import to_toml
 from orchestra._engine.run import Run
-from orchestra._lab.messages import Side
+from orchestra._lab.messages import PackedConfig, PackedJob
+from orchestra._protocol.conformance import CaseFiles
 from orchestra._protocol.preparer import ListFiles
 
 Keys = tuple[str | int, ...]
@@ -25,10 +28,7 @@ Keys = tuple[str | int, ...]
 _MACHINES_OWN = ("python", "library")
 _PROBE = "a/b"
 _MODEL_SUFFIXES = (".onnx", ".ort")
-_REFERS_TO_A_FILE = (b"\x0a\x08location", b"ep_cache_context")
-"""One of these is in any model with external weights or compiled code."""
 _DATA_DEPTH = 2  # A folder of data sets, each a folder of files.
-_BLOCK_BYTES = 2**20
 
 
 class Sources:
@@ -36,48 +36,22 @@ class Sources:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.by_digest: dict[str, Path] = {}
         self._digests: dict[Path, str] = {}
         self._models: dict[tuple[str, bool], list[Path]] = {}
 
     def digest(self, path: Path) -> str:
         if path not in self._digests:
             try:
-                self._digests[path] = digest = file_digest(path)
+                self._digests[path] = file_digest(path)
             except OSError as error:
                 raise refusal("file_unreadable", f"cannot read {path}: {error.strerror}") from None
-            self.by_digest[digest] = path
         return self._digests[path]
 
     async def of_model(self, source: str, *, generates: bool) -> list[Path]:
         """Give the model's own file, and then the others that it needs."""
         if (key := (source, generates)) not in self._models:
-            if generates or await anyio.to_thread.run_sync(_needs_parsing, source, abandon_on_cancel=True):
-                self._models[key] = [*map(Path, await self.run.preparer.call(ListFiles(source, generates)))]
-            else:
-                self._models[key] = [Path(source)]
+            self._models[key] = [*map(Path, await self.run.preparer.call(ListFiles(source, generates)))]
         return self._models[key]
-
-
-def _needs_parsing(source: str) -> bool:
-    """Spare a model that stands alone a parse, which would take as much memory as it has bytes."""
-    path = Path(source)
-    try:
-        if (
-            not path.is_file()
-            or path.name.startswith("decoder")
-            or path.with_name("genai_config.json").exists()
-        ):
-            return True
-        with path.open("rb") as file:
-            end = b""
-            while block := file.read(_BLOCK_BYTES):
-                if any(mark in block or mark in end + block[:32] for mark in _REFERS_TO_A_FILE):
-                    return True
-                end = block[-32:]
-    except OSError:
-        return True  # The preparer says what is wrong with it.
-    return False
 
 
 class JobFiles:
@@ -86,19 +60,34 @@ class JobFiles:
     def __init__(self, sources: Sources) -> None:
         self.spellings: dict[str, str] = {}
         """What the user calls each file and folder, by its name in the job's folder."""
+        self.by_digest: dict[str, Path] = {}
         self._sources = sources
         self._roots: dict[Path, str] = {}
         self._paths: dict[str, Path] = {}
 
-    async def hashed(self) -> dict[str, str]:
-        def hash_all() -> dict[str, str]:
-            digest = self._sources.digest
-            return {name: "" if path.is_dir() else digest(path) for name, path in self._paths.items()}
+    async def pack(self, command: Command, job: Job) -> PackedJob:
+        run = self._sources.run
+        configs = [await self._pack_config(config, job.tests) for config in job.configs]
+        return PackedJob(
+            command=f"{type(command).__module__}:{type(command).__qualname__}",
+            options=encode(command),
+            job=replace(job, configs=()),
+            configs=tuple(configs),
+            files=await anyio.to_thread.run_sync(self._hash_all, abandon_on_cancel=True),
+            title=f"{command.NAME} {Path(run.state.result.source).name}".strip(),
+            strict=run.strict,
+        )
 
-        return await anyio.to_thread.run_sync(hash_all, abandon_on_cancel=True)
+    def _hash_all(self) -> dict[str, str]:
+        digests = dict.fromkeys(self._paths, "")
+        for name, path in self._paths.items():
+            if not path.is_dir():
+                digests[name] = self._sources.digest(path)
+                self.by_digest[digests[name]] = path
+        return digests
 
-    async def side(self, config: Config, tests: Iterable[Path] | None = None) -> Side:
-        """Pack a config with no matrix. With `tests`, its model is a tree, of which only those folders go."""
+    async def _pack_config(self, config: Config, tests: Sequence[CaseFiles]) -> PackedConfig:
+        """With `tests`, the config's model is a tree, of which only their files go."""
         tables = tomllib.loads(to_toml(config))
         tables["run"] = {key: v for key, v in tables["run"].items() if key in config.run.model_fields_set}
         for name, session in tables["sessions"].items():
@@ -106,9 +95,9 @@ class JobFiles:
                 await self._pack(session, Path(config.base_dir), tests)
             except RefusedError as error:
                 raise RefusedError(*under(f"sessions.{name}", error.findings)) from None
-        return Side(source=config.source, tables=tables, warnings=config.warnings)
+        return PackedConfig(source=config.source, tables=tables, warnings=config.warnings)
 
-    async def _pack(self, session: dict[str, Any], base_dir: Path, tests: Iterable[Path] | None) -> None:
+    async def _pack(self, session: dict[str, Any], base_dir: Path, tests: Sequence[CaseFiles]) -> None:
         # The loader alone knows which keys are paths: they are those that it would make absolute.
         as_paths = dict(_texts(resolved(_changed(session, lambda *_: _PROBE), base_dir)))
         packed: dict[Keys, str] = {}
@@ -125,14 +114,25 @@ class JobFiles:
                 or text.startswith("builtin:")
             ):
                 continue
-            elif tests is not None and keys == ("model",):
-                packed[keys] = self._add(text, [Path(text), *(f for test in tests for f in _within(test))])
+            elif tests and keys == ("model",):
+                packed[keys] = self._add(text, await self._of_tests(Path(text), tests))
             elif keys[-1] == "model" or text.lower().endswith(_MODEL_SUFFIXES):
                 files = await self._sources.of_model(text, generates=bool(session.get("generate")))
                 packed[keys] = self._add(text, files)
             else:
                 packed[keys] = self._add(text, [Path(text), *_within(Path(text), _DATA_DEPTH)])
         session.update(_changed(session, packed.get))
+
+    async def _of_tests(self, root: Path, tests: Sequence[CaseFiles]) -> list[Path]:
+        files = [root]
+        for test in tests:
+            try:
+                files += await self._sources.of_model(str(root / test.model), generates=False)
+            except RefusedError:  # The machine finds the same fault, and it costs only this test.
+                files.append(root / test.model)
+            for name in test.data:
+                files += [root / name, *_within(root / name, _DATA_DEPTH)]
+        return files
 
     def _is_file_option(self, key: str, path: str) -> bool:
         """A folder, such as a provider's cache, is the machine's own."""
@@ -153,7 +153,7 @@ class JobFiles:
         return names[0]
 
 
-def _within(folder: Path, depth: float = math.inf) -> Iterator[Path]:
+def _within(folder: Path, depth: int) -> Iterator[Path]:
     """Give everything under a folder but what is hidden, which no reader of data looks at."""
     for name, folders, files in os.walk(folder, followlinks=True):
         here = Path(name)

@@ -33,7 +33,7 @@ async def send(run: Run, machine: Machine, ticket: str, files: Mapping[str, Path
         size = sum(files[digest].stat().st_size for digest in missing)
         run.observer.phase(f"{machine.name}: sending {format_size(size)}")
         run.log.logger.info("sending files", machine=machine.name, files=len(missing), bytes=size)
-        for pieces in _loads({digest: files[digest] for digest in missing}):
+        for pieces in _calls({digest: files[digest] for digest in missing}):
             if run.stopping:
                 raise StoppedError
             if not await machine.call(remote.put, ticket, pieces):
@@ -50,8 +50,8 @@ def restarted(machine: Machine) -> LostError:
     return LostError(f"the machine {machine.name} was restarted")
 
 
-def _loads(files: Mapping[str, Path]) -> Iterator[list[Piece]]:
-    """Small files share a call."""
+def _calls(files: Mapping[str, Path]) -> Iterator[list[Piece]]:
+    """Give the pieces for each call to the machine. Small files share one."""
     pieces, room = [], PIECE_BYTES
     for digest, path in files.items():
         with path.open("rb") as file:
@@ -70,23 +70,21 @@ def _loads(files: Mapping[str, Path]) -> Iterator[list[Piece]]:
 
 async def collect(machine: Machine, merger: Merger) -> None:
     """Bring back the job's log, and its evidence and profiles, whose names no other job has."""
-    run, posting = merger.run, merger.posting
+    run, sent = merger.run, merger.sent
     if (folder := run.folder.path) is None:
         return
-    sizes = await machine.call(remote.made, posting.job)
+    sizes = await machine.call(remote.made, sent.job)
 
     async def fetch(name: str, write: Callable[[bytes], object], offset: int = 0) -> None:
         while offset < sizes.get(name, 0) and (
-            data := await machine.call(remote.read, posting.job, name, offset)
+            data := await machine.call(remote.read, sent.job, name, offset)
         ):
             write(data)
             offset += len(data)
 
-    python, log = bytearray(), bytearray()  # A log has a limit on its size.
-    await fetch(BEST_PYTHON, python.extend)
-    posting.python = merger.respelt_python(python.decode(errors="replace").replace("\r\n", "\n"))
-    await fetch(_LOG, log.extend, posting.log_bytes)
-    posting.log_bytes += len(log)
+    log = bytearray()  # A log has a limit on its size.
+    await fetch(_LOG, log.extend, sent.log_bytes)
+    sent.log_bytes += len(log)
     for line in log.splitlines():
         with contextlib.suppress(ValueError, TypeError):  # A line may be torn.
             run.folder.append(_LOG, merger.respelt(json.loads(line)) | {"machine": machine.name})

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import os
 import subprocess
 import sys
 import threading
 import time
 from pathlib import Path
 
+import dask
 import filelock
 
 from orchestra._lab.messages import OUTPUT, Stage
@@ -18,12 +21,24 @@ _LOCK_POLL_S = 0.25
 _STOP_S = 3.0
 
 
+def users_environment() -> dict[str, str]:
+    """Give this process's environment without what `dask worker` adds, which would change the figures.
+
+    It sets the allocator's trim threshold, and one thread for OpenMP and MKL.
+    """
+    added = dask.config.get("distributed.nanny.pre-spawn-environ", {})
+    if multiprocessing.parent_process() is None:
+        return dict(os.environ)  # No nanny started this worker, so the values are the user's.
+    return {key: value for key, value in os.environ.items() if key not in added or str(added[key]) != value}
+
+
 def start_runner(folder: Path, action: str, files: Path) -> subprocess.Popen[bytes]:
     """It stops when its input closes, and so when this process dies, however that happens."""
     with (folder / OUTPUT).open("wb") as output:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "orchestra._lab.runner", action, str(folder), str(files)],
             cwd=folder,
+            env=users_environment(),
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

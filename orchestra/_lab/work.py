@@ -1,23 +1,23 @@
-"""A job as one of the ordinary commands, in the runner's process."""
+"""What the runner's process does: one job of a command, or a survey of the machine's providers."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import os
+import pkgutil
 import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from orchestra._base.codec import decode, encode
-from orchestra._base.findings import FindingsError, RefusedError
-from orchestra._commands.request import Request
+from orchestra._base.findings import FindingsError, RefusedError, refusal
+from orchestra._commands.command import Command, Request
 from orchestra._config.loading import Config, from_dict
 from orchestra._config.schema import RunConfig
 from orchestra._config.tables import provider_name
@@ -27,12 +27,11 @@ from orchestra._engine.signals import Interrupt, run_blocking
 from orchestra._engine.tasks import together
 from orchestra._lab import messages
 from orchestra._lab.file_cache import FileCache
-from orchestra._lab.messages import Job, Offer, OwnPaths, Side
+from orchestra._lab.messages import Offer, OwnPaths, PackedConfig, PackedJob
 from orchestra._providers.discovery import installed_names
 from orchestra._result.providers import ProviderStatus
 from orchestra._result.run import Result
 from orchestra._stats.ledger import Ledger
-from orchestra.plugin import Finding
 
 _PROGRESS_GAP_S = 1.0
 
@@ -48,14 +47,16 @@ def carry_out(action: str, folder: Path, files: Path, lifeline: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
         if action == "survey":
             return await _survey(own, folder, interrupt)
-        job = decode(Job, json.loads((folder / messages.JOB).read_bytes()))
+        packed = decode(PackedJob, json.loads((folder / messages.JOB).read_bytes()))
         try:
             if action == "start":
-                FileCache(files).lay_out(job.files, folder)
-            result = await _command(job, own, folder, interrupt, resume=action == "resume")
+                FileCache(files).lay_out(packed.files, folder)
+            result = await _execute(packed, own, folder, interrupt, resume=action == "resume")
         except FindingsError as error:
             return Result(verdict=error.verdict, findings=list(error.findings))
-        return None if result.folder else result
+        if result.folder:
+            return None
+        return Result(verdict="interrupted") if interrupt.signal else result
 
     if outcome := run_blocking(work):
         (folder / messages.OUTCOME).write_text(json.dumps(encode(outcome)), encoding="utf-8")
@@ -83,54 +84,47 @@ class _Progress(Observer):
             self._file.write_text(json.dumps([self._phase, self._done]), encoding="utf-8")
 
 
-async def _command(job: Job, own: OwnPaths, folder: Path, interrupt: Interrupt, *, resume: bool) -> Result:
-    out, progress = folder / messages.RUN, _Progress(folder / messages.PROGRESS)
-    if job.command == "compare":
-        from orchestra._commands.compare import rounds, sides
+async def _execute(
+    packed: PackedJob, own: OwnPaths, folder: Path, interrupt: Interrupt, *, resume: bool
+) -> Result:
+    """Run the job and nothing else: the client concludes, once it has every machine's cases."""
+    command: Command = decode(pkgutil.resolve_name(packed.command), packed.options)
+    configs = tuple(_config(each, own, folder) for each in packed.configs)
+    out = folder / messages.RUN
 
-        a, b = (sides.Stored(s.source, s.stored) if s.stored else _config(s, own, folder) for s in job.sides)
-        asked = rounds.Request(**job.options, out=out, strict=job.strict)
-        return await rounds.compare(a, b, asked, progress, interrupt)
-    config = replace(_config(job.sides[0], own, folder), _part=job.part)
-    request = Request(config, progress, interrupt, job.strict)
-    if job.command == "run":
-        from orchestra._commands.run import execute
+    async def body(run: Run) -> None:
+        if not resume:
+            command.store(run, configs, out)
+        await command.execute(run, replace(packed.job, configs=configs, resumed=out if resume else None))
 
-        return await execute(request, out=out, resume=resume)
-    if job.command == "verify":
-        from orchestra._commands.verify import verify
-
-        return await verify(request, out=out, **job.options)
-    from orchestra._commands.conformance.files import Known
-    from orchestra._commands.conformance.tree import execute_suite
-
-    return await execute_suite(request, Known(), out=out)
+    request = Request(configs, _Progress(folder / messages.PROGRESS), interrupt, packed.strict)
+    return await command.begin(request).conduct(body, show_phases=command.SHOWS_PHASES)
 
 
-def _config(side: Side, own: OwnPaths, folder: Path) -> Config:
-    assert side.tables is not None
-    notes = [
-        note for name, keys in side.tables["sessions"].items() for note in _use_own_paths(name, keys, own)
-    ]
-    config = from_dict(side.tables, folder, side.source, "job")
-    return replace(config, warnings=(*side.warnings, *notes))
+def _config(packed: PackedConfig, own: OwnPaths, folder: Path) -> Config:
+    for name, session in packed.tables["sessions"].items():
+        _use_own_paths(name, session, own)
+    return replace(from_dict(packed.tables, folder, packed.source, "job"), warnings=packed.warnings)
 
 
-def _use_own_paths(name: str, session: dict[str, Any], own: OwnPaths) -> Iterator[Finding]:
-    """Put in the machine's `python` and `library`, unless the config names one that is here."""
+def _use_own_paths(name: str, session: dict[str, Any], own: OwnPaths) -> None:
+    """Put in the machine's `python` and `library` where the config names none. Never replace one."""
     written = dict(session)
     for table in (session, *session.get("if_missing", ())):
         provider = provider_name(table.get("provider", session["provider"]))
         for key, paths in (("python", own.python), ("library", own.library)):
-            inherits = key == "python" or provider == session["provider"]
-            asked = table.get(key, written.get(key) if inherits else None)
-            if provider in paths and not (asked and (os.path.lexists(asked) or shutil.which(asked))):
+            if provider not in paths:
+                continue
+            asked = table.get(key)
+            if asked is None and (key == "python" or provider == session["provider"]):
+                asked = written.get(key)  # A stand-in inherits it.
+            if not asked:
                 table[key] = paths[provider]
-                if asked:
-                    message = f"{asked} is not on the machine, so its own was used: {paths[provider]}"
-                    yield Finding(
-                        code="own_path", severity="warning", key=f"sessions.{name}.{key}", message=message
-                    )
+            elif not (os.path.lexists(asked) or shutil.which(asked)):
+                hint = f"Put it there, or remove {key} to use the machine's own: {paths[provider]}"
+                raise refusal(
+                    "own_path", f"{asked} is not on the machine", key=f"sessions.{name}.{key}", hint=hint
+                )
         if session.get("python") != written.get("python"):  # A stand-in must not inherit another provider's.
             table.setdefault("python", sys.executable)
 

@@ -72,6 +72,8 @@ class CaseResult(_Judged):
     """Its value for each key of the matrix."""
     rank: int | None = None
     """Tied cases share a rank."""
+    script: str | None = None
+    """Only for a measured case of a matrix: Python that makes its sessions. The winner's is `best.py`."""
     alone: bool = False
     """It ran one session by itself, as the baseline for `interference`."""
     outcome: str | None = None

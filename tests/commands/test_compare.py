@@ -8,6 +8,7 @@ import anyio
 import pytest
 
 import orchestra
+from orchestra._commands.command import Request, run_here
 from orchestra._commands.compare import rounds
 from orchestra._config import loading
 from support import SQUARE
@@ -15,11 +16,12 @@ from support import SQUARE
 HEAVY = """(float[64,64] x) => (float[64,64] y) {
     a = MatMul(x, x)  b = Sin(a)  c = MatMul(b, x)  d = Sin(c)  y = Softmax(d)
 }"""
+LIGHT = "(float[64,64] x) => (float[64,64] y) { y = Relu(x) }"
 ONE_ROUND = ("--max-duration", "1ms")
 
 
 def test_a_far_slower_side_fails_and_the_result_is_stored(project):
-    a, b = project.model(), project.model(HEAVY, "heavy.onnx")
+    a, b = project.model(LIGHT), project.model(HEAVY, "heavy.onnx")
     flags = ("--set", "threads=1", "--duration", "40ms", "--out", "out", "--json")
     outcome = project.orchestra("compare", a, b, *flags).expect(1)
     comparison = outcome.result["comparison"]
@@ -29,18 +31,36 @@ def test_a_far_slower_side_fails_and_the_result_is_stored(project):
     assert [case["sessions"]["model"]["verify"]["verdict"] for case in outcome.result["cases"]] == [
         "pass"
     ] * 2
-    assert "input shape" in outcome.said("workload_differs")
     assert orchestra.read_result(project.folder / "out").comparison.sessions[0].ratio == session["ratio"]
     assert "more than the 5% allowed" in project.orchestra("report", "out").expect(0).stdout
 
 
-def test_running_out_of_time_is_inconclusive_and_what_was_not_as_asked_is_said(project):
+def test_unlike_work_or_a_session_with_no_partner_is_never_a_pass(project):
+    big, small = project.model(HEAVY, "heavy.onnx"), project.model()
+    for name, model in (("big", big), ("small", small)):
+        config = loading.load(project.folder / model, [(("run", "requests"), 200), (("threads",), 1)])
+        orchestra.run(config, out=project.folder / name)
+    flags = ("--max-slowdown", "900%", "--json")
+    assert "input shape" in project.orchestra("compare", "big", "small", *flags).expect(4).said(
+        "workload_differs"
+    )
+
+    stored = json.loads((project.folder / "small/result.json").read_bytes())
+    sessions = stored["cases"][0]["sessions"]
+    sessions["extra"] = sessions["model"]
+    (project.folder / "two.json").write_text(json.dumps(stored), encoding="utf-8")
+    outcome = project.orchestra("compare", "two.json", "small", *flags).expect(4)
+    assert outcome.result["comparison"]["sessions"][0]["verdict"] == "pass"
+    assert '"extra"' in outcome.said("unmatched_session")
+
+
+def test_what_was_not_as_asked_is_said(project):
     model = project.model()
     a = project.config("a.toml", run={"duration": "1h"}, sessions={"old": {"model": model}})
     absent = {"provider": "cuda", "if_missing": [{"provider": "cpu"}]}
     b = project.config("b.toml", sessions={"new": {"model": model, "concurrency": 2, **absent}})
     outcome = project.orchestra("compare", a, b, *ONE_ROUND, "--requests", 30, "--json").expect(4)
-    assert "too few rounds" in outcome.result["comparison"]["sessions"][0]["reason"]
+    assert "different work" in outcome.result["comparison"]["sessions"][0]["reason"]
     assert outcome.session["requests"] == 30
     assert "A (a.toml): run.duration is not used" in outcome.said("not_used")
     assert "lanes is 1 for A and 2 for B" in outcome.said("workload_differs")
@@ -76,6 +96,7 @@ def test_a_stored_run_is_compared_with_another_or_with_a_live_side(project):
 
     mixed = project.orchestra("compare", "old", model, *ONE_ROUND, "--json").expect(4).result["comparison"]
     assert (mixed["stored"], len(mixed["sessions"][0]["round_ratios"])) == (["A"], 1)
+    assert "too few rounds" in mixed["sessions"][0]["reason"]
 
 
 @pytest.mark.parametrize(
@@ -119,10 +140,11 @@ def test_ctrl_c_keeps_the_rounds_so_far(project):
 
 def test_sides_that_do_not_both_fit_are_loaded_one_at_a_time(project, monkeypatch):
     monkeypatch.setattr(rounds, "_MEMORY_MARGIN", 2**40)
-    paths = [project.folder / name for name in (project.model(), project.model(HEAVY, "heavy.onnx"))]
+    paths = [project.folder / name for name in (project.model(LIGHT), project.model(HEAVY, "heavy.onnx"))]
     a, b = (loading.load(path, [(("threads",), 1)]) for path in paths)
-    request = rounds.Request(max_slowdown=0.05, max_duration_s=100, round_s=0.03, out=project.folder / "out")
-    comparison = anyio.run(rounds.compare, a, b, request).comparison
+    monkeypatch.chdir(project.folder)
+    command = rounds.Compare(max_slowdown=0.05, max_duration_s=100, round_s=0.03)
+    comparison = anyio.run(run_here, command, Request((a, b))).comparison
     assert (comparison.loaded_together, comparison.sessions[0].verdict) == (False, "fail")
 
 

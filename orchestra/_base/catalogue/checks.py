@@ -26,7 +26,7 @@ ROWS = (
     Row("accuracy_lost", "none", "The layer at which most accuracy is lost.", "Keep it in a higher precision."),
     Row("no_cases", "refused", "The folder holds no test.", "Check its path."),
     Row("suite_unreadable", "refused", "A folder of tests cannot be listed.", "Check its permissions."),
-    Row("cases_not_run", "inconclusive", "Some tests were not run.", "Run them again.", of_whole_run=True),
+    Row("cases_not_run", "inconclusive", "Some tests were not run.", "Run them again."),
     Row("known_unreadable", "refused", "The --known list cannot be read.", "Check its path."),
     Row("known_unused", "none", "A line of the --known list names no test.", "Remove it."),
     Row("known_passes", "none", "A test on the --known list now matches.", "Remove it from the list."),

@@ -25,7 +25,7 @@ ROWS = (
     Row("bad_name", "refused", "A name cannot be used for a file or a plugin.", "Choose another."),
     Row("secret_in_config", "refused", "The config spells out a secret, which never travels.", "Read it from an environment variable."),
     Row("not_for_a_lab", "refused", "A setting would write a file that stays on the machine.", "Remove it."),
-    Row("own_path", "inconclusive", "A path that the config names is not on the machine, which used its own.", "Name the machine's path."),
+    Row("own_path", "refused", "A library or interpreter that the config names is not on the machine.", "Put it there, or remove the key."),
     Row("file_unreadable", "refused", "A file to send cannot be read.", "Check its permissions."),
     Row("file_changed", "refused", "A file changed while it was being sent.", "Run it again."),
     Row("files_lost", "crashed", "Files did not come back from a machine. It is a warning where only logs and evidence are lost.", "Use --resume.", as_warning="none"),

@@ -11,5 +11,3 @@ class Row(FindingKind):
 
     outcome: str = "error"
     """The outcome of an ONNX test that ends with this error."""
-    of_whole_run: bool = False
-    """It tells how much of a run was done, so a lab's client says it, and does not repeat a machine's."""

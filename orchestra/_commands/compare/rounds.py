@@ -5,19 +5,19 @@ from __future__ import annotations
 import contextlib
 import itertools
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
 
 from orchestra._base.machine import memory_limit_bytes
+from orchestra._commands.command import Command, Job, Request
 from orchestra._commands.compare.sides import Live, Stored, check_comparable
 from orchestra._config.loading import Config
 from orchestra._config.schema import RunConfig
 from orchestra._engine.case import Case
-from orchestra._engine.observer import Observer
 from orchestra._engine.run import Run
-from orchestra._engine.signals import Interrupt
 from orchestra._engine.tasks import together
 from orchestra._judge import comparison as ratios
 from orchestra._protocol import events
@@ -25,6 +25,8 @@ from orchestra._protocol.windows import Window
 from orchestra._result.comparison import Comparison
 from orchestra._result.run import CaseResult, Result
 from orchestra.plugin import Finding
+
+LABELS = ("A", "B")
 
 _ROUND_S = 0.3  # For each side: about what fresh workers cost, since more rounds help more than longer ones.
 _LOADED_PER_FILE_BYTE = 3
@@ -39,38 +41,49 @@ _ONE_PROCESS = Finding(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class Compare(Command):
+    """One job, since both sides must run on one machine."""
+
+    NAME = "compare"
+    REPEATS_ON_MACHINES = False
     max_slowdown: float
     max_duration_s: float
     round_s: float | None = None
     """How long each side is measured in a round, unless `round_requests` is given."""
     round_requests: int | None = None
-    out: Path | None = None
-    strict: bool = False
+    stored: dict[str, Stored] = field(default_factory=dict)
+    """The sides that are stored runs, by label. The configs are the others, in order."""
 
+    def begin(self, request: Request) -> Run:
+        for config in request.configs:
+            check_comparable(config)
+        runs = [config.run for config in request.configs] or [RunConfig()]
+        shared = RunConfig(  # For the preparer, which serves both sides.
+            load_timeout=max(run.load_timeout for run in runs),
+            request_timeout=max(run.request_timeout for run in runs),
+        )
+        start = Result(command=self.NAME)
+        return Run(start, shared, request.observer, request.interrupt, strict=request.strict)
 
-async def compare(
-    a: Config | Stored,
-    b: Config | Stored,
-    request: Request,
-    observer: Observer | None = None,
-    interrupt: Interrupt | None = None,
-) -> Result:
-    configs = [side for side in (a, b) if isinstance(side, Config)]
-    for config in configs:
-        check_comparable(config)
-    runs = [config.run for config in configs] or [RunConfig()]
-    shared = RunConfig(  # For the preparer, which serves both sides.
-        load_timeout=max(run.load_timeout for run in runs),
-        request_timeout=max(run.request_timeout for run in runs),
-    )
-    run = Run(Result(command="compare"), shared, observer, interrupt, strict=request.strict)
-    return await run.conduct(lambda run: _Comparer(run, {"A": a, "B": b}, request).compare())
+    def store(self, run: Run, configs: Sequence[Config], out: Path | None) -> None:
+        files = {f"config-{label.lower()}.toml": each for label, each in self._by_label(configs).items()}
+        run.store_in(out, self.NAME, files)
+
+    async def jobs(self, run: Run, configs: Sequence[Config]) -> list[Job]:
+        return [Job(configs=tuple(configs), names=LABELS)]
+
+    async def execute(self, run: Run, job: Job) -> None:
+        live = self._by_label(job.configs)
+        sides = {label: self.stored.get(label) or live[label] for label in LABELS}
+        await _Comparer(run, sides, self).compare()
+
+    def _by_label(self, configs: Sequence[Config]) -> dict[str, Config]:
+        return dict(zip([label for label in LABELS if label not in self.stored], configs, strict=True))
 
 
 class _Comparer:
-    def __init__(self, run: Run, sides: dict[str, Config | Stored], request: Request) -> None:
-        self.run, self.request, self.sides = run, request, sides
+    def __init__(self, run: Run, sides: dict[str, Config | Stored], options: Compare) -> None:
+        self.run, self.options, self.sides = run, options, sides
         self.began_s = time.monotonic()
         self.stored = {label: side.run for label, side in sides.items() if isinstance(side, Stored)}
         self.live: list[Live] = []
@@ -81,7 +94,7 @@ class _Comparer:
         self.comparison = Comparison(
             a=sides["A"].source,
             b=sides["B"].source,
-            max_slowdown=request.max_slowdown,
+            max_slowdown=options.max_slowdown,
             stored=list(self.stored),
             sessions=pairs,
         )
@@ -89,8 +102,6 @@ class _Comparer:
 
     async def compare(self) -> None:
         run, sides = self.run, self.sides
-        configs = {f"config-{label.lower()}.toml": s for label, s in sides.items() if isinstance(s, Config)}
-        run.store_in(self.request.out, "compare", configs)
         run.record(events.Compared(self.comparison))
         run.note(self.unmatched)
         if self.stored:
@@ -109,7 +120,7 @@ class _Comparer:
             await self._rounds()
 
     async def _rounds(self) -> None:
-        cap_s = self.request.max_duration_s
+        cap_s = self.options.max_duration_s
         while self.live:
             began_s = time.monotonic()
             await self._round()
@@ -121,13 +132,15 @@ class _Comparer:
             sessions = [session for case in so_far.cases for session in case.sessions.values()]
             broken = any(s.verify.verdict == "fail" or (s.errors and not s.requests) for s in sessions)
             out_of_time = self.comparison.elapsed_s + (time.monotonic() - began_s) > cap_s
-            if decided or broken or out_of_time or any(session.simulated for session in sessions):
+            a, b = (case.sessions for case in so_far.cases)
+            unlike = all(ratios.unlike_work(a[pair.a], b[pair.b]) for pair in self.comparison.sessions)
+            if decided or broken or unlike or out_of_time or any(session.simulated for session in sessions):
                 return
 
     async def _round(self) -> None:
         """Let the other side go first in each round, so that neither gains from its place."""
         comparison = self.comparison
-        first, *others = self.live[:: -1 if comparison.rounds % 2 else 1]
+        first, *others = _in_turn(self.live, comparison.rounds)
         if self.loaded_together:
             await together(side.open for side in self.live)
         await first.load()
@@ -145,16 +158,16 @@ class _Comparer:
 
     async def _measure(self, loaded: list[Live]) -> None:
         """Turns go A B, B A, A B, so that a steady drift cancels."""
-        left_s = self.request.round_s or _ROUND_S
+        left_s = self.options.round_s or _ROUND_S
         for turn in itertools.count():
             turn_s = max(side.shortest_turn_s() for side in self.live)
             window = Window(name="measuring", duration_s=turn_s)
-            if self.request.round_requests:
-                window = Window(name="measuring", requests=self.request.round_requests)
+            if self.options.round_requests:
+                window = Window(name="measuring", requests=self.options.round_requests)
             elif len(loaded) == 1:
                 window = replace(window, duration_s=max(turn_s, left_s))
             before_s = loaded[0].result.window_s
-            for side in loaded[:: -1 if turn % 2 else 1]:
+            for side in _in_turn(loaded, turn):
                 async with contextlib.AsyncExitStack() as stack:
                     for other in loaded:
                         if other is not side:
@@ -181,6 +194,11 @@ class _Comparer:
         self.run.record(
             events.RoundFinished(ratios=found, elapsed_s=elapsed_s, loaded_together=self.loaded_together)
         )
+
+
+def _in_turn(sides: list[Live], turn: int) -> list[Live]:
+    """Give the sides in order, and in reverse on every other turn."""
+    return sides[::-1] if turn % 2 else sides
 
 
 def _as_side(stored: Result, label: str) -> CaseResult:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from orchestra._base.files import read_file_or_pipe
 from orchestra._base.findings import RefusedError, nearest, refusal
 from orchestra._base.text import decode_file
 from orchestra._protocol.conformance import CaseFiles
-from orchestra._result.run import CaseResult
 from orchestra.plugin import Finding
 
 _LAYOUT = "A test case is a folder that holds model.onnx beside test_data_set_N/{input,output}_K.pb."
@@ -22,7 +21,7 @@ _MOST_KNOWN_BYTES = 2**24
 
 
 def find_cases(root: Path) -> tuple[list[CaseFiles], list[Finding]]:
-    """The cases, and a warning about the models that are not run."""
+    """Give the cases, with paths that start from `root`, and a warning of the models that are not run."""
 
     def refuse(error: OSError) -> None:
         raise refusal("suite_unreadable", f"cannot list {error.filename}: {error.strerror}")
@@ -37,8 +36,9 @@ def find_cases(root: Path) -> tuple[list[CaseFiles], list[Finding]]:
             data = sorted(fnmatch.filter(files, "test_data_*.npz"), key=_number_order)
         case_id = folder.relative_to(root).as_posix()
         if data:
-            model = folder / (models[0] if len(models) == 1 else "model.onnx")
-            cases.append(CaseFiles(id=case_id, model=str(model), data=tuple(str(folder / d) for d in data)))
+            model = models[0] if len(models) == 1 else "model.onnx"
+            sets = tuple(f"{case_id}/{name}" for name in data)
+            cases.append(CaseFiles(id=case_id, model=f"{case_id}/{model}", data=sets))
         elif models:
             bare.append(case_id)
     if not cases:
@@ -96,8 +96,8 @@ class Known:
                 )
         return findings
 
-    def now_passing(self, cases: Collection[CaseResult]) -> list[Finding]:
-        fixed = [case.id for case in cases if case.outcome == "match" and self.covers(case.id)]
+    def now_passing(self, matching: Iterable[str]) -> list[Finding]:
+        fixed = list(filter(self.covers, matching))
         message = f"{self.source} lists as failing what now matches: {', '.join(fixed)}"
         hint = "Take them off the list, so that they cannot fail again unseen."
         return [Finding(code="known_passes", severity="warning", message=message, hint=hint)] if fixed else []

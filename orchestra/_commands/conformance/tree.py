@@ -5,17 +5,17 @@ from __future__ import annotations
 import shutil
 import time
 from collections import Counter, deque
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
 import anyio
 
 from orchestra._base.findings import CrashedError, RefusedError, under
+from orchestra._commands.command import Command, Job
 from orchestra._commands.conformance.files import Known, find_cases
 from orchestra._commands.conformance.outcome import SuiteCase
-from orchestra._commands.request import Request
 from orchestra._commands.unused import timing_keys
 from orchestra._config.loading import Config
 from orchestra._engine.chooser import choose
@@ -28,7 +28,6 @@ from orchestra._protocol.conformance import OUTCOMES, CaseFiles
 from orchestra._protocol.events import CaseFinished
 from orchestra._protocol.preparer import CompareTests, PrepareTests, WriteBlankModel
 from orchestra._protocol.worker import Close, Open, RunTests
-from orchestra._result.run import Result
 from orchestra.plugin import Finding
 
 T = TypeVar("T")
@@ -43,44 +42,69 @@ _PROGRESS_STEP = 100
 _LONGEST_SILENCE_S = 30.0
 
 
-async def execute_suite(request: Request, known: Known, *, out: Path | None = None) -> Result:
-    """Run the tests under the folder that the config's one session has as its `model`."""
-    config = request.config
-    defaults = {key: s for key, s in _DEFAULT_TIMEOUTS_S.items() if key not in config.run.model_fields_set}
+def with_test_defaults(config: Config) -> Config:
+    timeouts = {key: s for key, s in _DEFAULT_TIMEOUTS_S.items() if key not in config.run.model_fields_set}
     [(name, session)] = config.sessions.items()
     session = session.model_copy(update={"session_config": _DEFAULT_ENTRIES | session.session_config})
-    config = replace(config, run=config.run.model_copy(update=defaults), sessions={name: session})
-    request = replace(request, config=config)
+    return replace(config, run=config.run.model_copy(update=timeouts), sessions={name: session})
 
-    async def body(run: Run) -> None:
+
+@dataclass(frozen=True)
+class VerifyTests(Command):
+    """Run the tests under the folder that the config's one session has as its `model`."""
+
+    NAME = "verify"
+    SHOWS_PHASES = False  # They change too fast.
+    known: Known = field(default_factory=Known)
+
+    async def jobs(self, run: Run, configs: Sequence[Config]) -> list[Job]:
+        [config] = configs
+        [session] = config.sessions.values()
         _refuse_unusable_keys(config)
-        run.note(timing_keys(config, "verify", also=["seed"]))
-        request.store(run, out)
-        cases, warnings = find_cases(Path(session.model))
-        run.observer.phase(
-            "checking 1 test case" if len(cases) == 1 else f"checking {len(cases):,} test cases"
-        )
+        run.note(timing_keys(config, self.NAME, also=["seed"]))
+        tests, warnings = find_cases(Path(session.model))
+        run.note([*warnings, *self.known.unused({test.id for test in tests})])
+        return [Job(configs=(config,), tests=tuple(tests))]
+
+    async def execute(self, run: Run, job: Job) -> None:
+        [config] = job.configs
+        [(name, session)] = config.sessions.items()
+        count = len(job.tests)
+        run.observer.phase("checking 1 test case" if count == 1 else f"checking {count:,} test cases")
         blank = str(run.scratch / "blank.onnx")
         await run.preparer.call(WriteBlankModel(blank))
         on_blank = replace(config, sessions={name: session.model_copy(update={"model": blank})})
         [chosen] = await choose(run, on_blank, run.new_worker)
         findings = under(chosen.key, chosen.findings)
-        run.note([*findings, *warnings, *known.unused({case.id for case in cases})])
+        run.note(findings)
         for finding in findings:
             if finding.code == "stand_in":
                 run.announce(finding)
         run.open_folder()
+        root = Path(session.model)
+        tests = [
+            CaseFiles(
+                id=job.case_id(test.id),
+                model=str(root / test.model),
+                data=tuple(str(root / each) for each in test.data),
+            )
+            for test in job.tests
+        ]
+        known = {job.case_id(test.id) for test in job.tests if self.known.covers(test.id)}
         try:
-            await _Suite(run, chosen, known, cases).run()
+            await _Suite(run, chosen, known, tests).run()
         finally:
-            finished = [run.state.cases[name].result for name in sorted(run.state.cases)]
-            run.note([*known.now_passing(finished), *run.log.take_findings()])
-            if missed := len(cases) - len(finished):
-                message = f"{missed:,} of {len(cases):,} test cases were not run"
-                run.note([Finding(code="cases_not_run", severity="warning", message=message)])
+            run.note(run.log.take_findings())
 
-    # The children's phases change too fast to show.
-    return await request.begin("verify").conduct(body, show_phases=False)
+    def conclude(self, run: Run, configs: Sequence[Config], jobs: Sequence[Job]) -> None:
+        """A test is off the list of known failures only when it matches on every machine."""
+        outcomes: dict[str, set[str | None]] = {}
+        for job in jobs:
+            for test in job.tests:
+                if state := run.state.cases.get(job.case_id(test.id)):
+                    outcomes.setdefault(test.id, set()).add(state.result.outcome)
+        run.note(self.known.now_passing(test for test, seen in outcomes.items() if seen == {"match"}))
+        super().conclude(run, configs, jobs)
 
 
 def _refuse_unusable_keys(config: Config) -> None:
@@ -122,7 +146,7 @@ def _refuse_unusable_keys(config: Config) -> None:
 
 
 class _Suite:
-    def __init__(self, run: Run, chosen: Session, known: Known, cases: list[CaseFiles]) -> None:
+    def __init__(self, run: Run, chosen: Session, known: set[str], cases: list[CaseFiles]) -> None:
         self._run = run
         self._chosen = chosen
         self._known = known
@@ -219,7 +243,7 @@ class _Suite:
 
     def _finish(self, case: SuiteCase, outcome: str) -> None:
         result, now = case.result, time.monotonic()
-        result.known = outcome != "match" and self._known.covers(result.id)
+        result.known = outcome != "match" and result.id in self._known
         result.verdict = "pass" if result.known else OUTCOMES[outcome]
         self._run.record(CaseFinished(case=result.id, result=result))
         self._finished += 1

@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from orchestra._commands.matrix.cases import Variant
+from orchestra._commands.command import Job
 from orchestra._config.candidates import candidates
+from orchestra._config.loading import Config
 from orchestra._config.schema import SessionConfig
 from orchestra._engine.run import Run
 from orchestra._engine.settings import at_found_rate
@@ -21,25 +22,16 @@ _LEAST_OVERLAP = 0.8
 _NOTABLE_TIME_ALONE_S = 1.0
 
 
-async def run_in_company_and_alone(
-    run: Run, run_case: Callable[[Variant], Awaitable[None]], variant: Variant
-) -> None:
-    """Run a case and then, with `run.interference`, each of its sessions alone."""
-    config, compared = variant.config, variant.config.run.interference
-    case_id = variant.id or ("together" if compared else "")
-    await run_case(replace(variant, id=case_id))
-    together = run.judged(case_id)
-    if together.verdict in ("refused", "crashed"):
-        return
-    run.note(_short_company(together, 0.0 if compared else _NOTABLE_TIME_ALONE_S), case=case_id)
-    for name, session in together.sessions.items():
-        if not (compared and session.latency_s) or run.stopping:
+async def run_each_alone(run: Run, job: Job, run_case: Callable[[Config, str], Awaitable[None]]) -> None:
+    """Run each session of the job's finished case by itself, and record what company cost it."""
+    [config], [case_id] = job.configs, job.case_ids
+    prefix = f"{case_id}: " if job.values or job.machine else ""
+    for name, session in run.judged(case_id).sessions.items():
+        if not session.latency_s or run.stopping:
             continue
         baseline = _baseline(at_found_rate(config.sessions[name], session))
-        alone_id = f"{variant.id}: {name} alone" if variant.id else f"{name} alone"
-        await run_case(
-            Variant(replace(config, sessions={name: baseline}), alone_id, variant.values, alone=True)
-        )
+        alone_id = f"{prefix}{name} alone"
+        await run_case(replace(config, sessions={name: baseline}), alone_id)
         alone = run.judged(alone_id)
         if alone.verdict in ("pass", "inconclusive"):
             with run.editing(session, case_id, name) as result:
@@ -58,7 +50,8 @@ def _baseline(session: SessionConfig) -> SessionConfig:
     return session.model_copy(update=changes | {"if_missing": stand_ins})
 
 
-def _short_company(case: CaseResult, least_s: float) -> Iterator[Finding]:
+def short_company(case: CaseResult, *, compared: bool) -> Iterator[Finding]:
+    least_s = 0.0 if compared else _NOTABLE_TIME_ALONE_S
     shortest = min((session.duration_s for session in case.sessions.values()), default=0.0)
     for name, session in case.sessions.items():
         if shortest < min(_LEAST_OVERLAP * session.duration_s, session.duration_s - least_s):

@@ -2,53 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 
+from orchestra._commands.command import Job
 from orchestra._commands.matrix.snippet import as_python
+from orchestra._config.candidates import candidates
 from orchestra._config.loading import Config
-from orchestra._config.writing import to_toml
+from orchestra._engine.case import Case
 from orchestra._engine.run import Run
-from orchestra._engine.session import Session
 from orchestra._engine.settings import Storage, at_found_rate
 from orchestra._judge.ranking import rank
 from orchestra._protocol.events import Ranked
-from orchestra._protocol.recipe import Recipe
+from orchestra._protocol.worker import ReadRecipe
+from orchestra._result.run import CaseResult
 from orchestra.plugin import Finding
 
 BEST_CONFIG, BEST_PYTHON = "best.toml", "best.py"
 _WORKLOAD_KEYS = ("dims", "inputs", "data", "rate")
 
 
-def choose_winner(run: Run, config: Config, recipes: Mapping[str, list[tuple[Session, Recipe]]]) -> None:
-    cases = [replace(case) for case in map(run.judged, run.state.cases) if not case.alone]
-    ranking = rank(cases)
-    if ranking.winners:
-        run.note(unequal_work(config))
-        _write(run, config, ranking.winners[0], recipes[ranking.winners[0]])
-        if not run.folder.failure:
-            ranking.config, ranking.python = BEST_CONFIG, BEST_PYTHON
-    run.record(Ranked(ranking=ranking, ranks={case.id: case.rank for case in cases}))
+async def record_script(case: Case) -> None:
+    """Record a loaded case as Python, since its workers are gone by the time that it wins."""
+    run = case.run
+    storage = Storage(run.described, case.config.base_dir)
+    # This names the secrets' variables as the winner's config will.
+    storage.config(replace(case.config, sessions={session.name: session.config for session in case.sessions}))
+
+    def source(key: str, value: str) -> str:
+        if run.secrets.hidden_in(value):
+            return f"os.environ[{storage.variable_holding(key, value)!r}]"
+        return repr(value)
+
+    recipes = [(session, await session.worker.call(ReadRecipe(session.name))) for session in case.sessions]
+    with case.editing_case() as result:
+        result.script = as_python(case.id, recipes, source)
 
 
-def unequal_work(config: Config) -> Iterator[Finding]:
-    if config.matrix is None:
-        return
-    for axis in config.matrix.axes:
+def choose_winners(run: Run, config: Config, jobs: Sequence[Job]) -> None:
+    """Rank the cases of each set of like machines, and write the files of its best."""
+    configs = {job.case_ids[0]: job.configs[0] for job in jobs}
+    cases = [replace(run.judged(name)) for name in configs if name in run.state.cases]
+    for among, members in _by_peers(cases).items():
+        ranking = rank(members)
+        if ranking.winners:
+            run.note(_unequal_work(config))
+            best = next(case for case in members if case.id == ranking.winners[0])
+            suffix = re.sub(r"[^\w.-]+", "-", f"-{best.machine}") if among else ""
+            as_measured = run.config_text(_as_measured(configs[best.id], best))
+            ranking.config = _write(run, BEST_CONFIG, suffix, as_measured)
+            ranking.python = _write(run, BEST_PYTHON, suffix, best.script)
+        run.record(Ranked(ranking=ranking, ranks={case.id: case.rank for case in members}, among=among))
+
+
+def _by_peers(cases: list[CaseResult]) -> dict[str, list[CaseResult]]:
+    groups: dict[str, list[CaseResult]] = {}
+    for case in cases:
+        if case.peers:  # It has none outside a lab, or if it was refused before it had a machine.
+            groups.setdefault(", ".join(case.peers), []).append(case)
+    return groups if len(groups) > 1 else {"": cases}
+
+
+def _unequal_work(config: Config) -> Iterator[Finding]:
+    for axis in config.matrix.axes if config.matrix else ():
         if len(axis.values) > 1 and any(path[0] in _WORKLOAD_KEYS for path in axis.paths):
             message = "changes the work that is asked for, and the ranking does not allow for that"
             key = f"matrix.{axis.key}"
             yield Finding(code="unequal_work", severity="warning", key=key, message=message)
 
 
-def _write(run: Run, config: Config, winner: str, best: list[tuple[Session, Recipe]]) -> None:
-    storage = Storage(run.described, config.base_dir)
-    sessions = {session.name: at_found_rate(session.config, session.result) for session, _ in best}
-    stored = storage.config(replace(config, sessions=sessions, matrix=None))
+def _as_measured(config: Config, case: CaseResult) -> Config:
+    """Leave out the stand-ins, on which no ranked case ran, and fix any rate that was searched for."""
+    sessions = {
+        name: at_found_rate(candidates(session)[0], case.sessions[name])
+        for name, session in config.sessions.items()
+    }
+    return replace(config, sessions=sessions)
 
-    def source(key: str, value: str) -> str:
-        is_secret = run.secrets.hidden_in(value)
-        return f"os.environ[{storage.variable_holding(key, value)!r}]" if is_secret else repr(value)
 
-    run.folder.write(BEST_CONFIG, to_toml(stored))
-    run.folder.write(BEST_PYTHON, as_python(winner, best, source))
+def _write(run: Run, name: str, suffix: str, text: str | None) -> str | None:
+    """Give the file's name, if it was written."""
+    if not text:
+        return None
+    name = PurePath(name).stem + suffix + PurePath(name).suffix
+    run.folder.write(name, text)
+    return None if run.folder.failure else name
