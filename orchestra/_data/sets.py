@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,6 @@ MOST_SETS = 10_000
 _PB_NAME = re.compile(r"(input|output)_?(\d+)\.pb")
 _BY_PREFERENCE = ((".npz", ".npy"), raw.SUFFIXES, (".json",))
 _ARRAYS = (".npy", *raw.SUFFIXES)
-_LOOKS_LIKE_DATA = (".npy", ".npz", ".pb")
 _BESIDE_A_MODEL = ("test_data_set_0", "test_data_0.npz")
 
 
@@ -29,6 +28,10 @@ class DataSet:
     inputs: dict[str, Stored] = field(default_factory=dict)
     outputs: dict[str, Stored] = field(default_factory=dict)
     warnings: tuple[Finding, ...] = ()
+    incomplete: Finding | None = None
+    """Why its recorded outputs were dropped, if they were."""
+    unnamed: Path | None = None
+    """Its file, if that holds one array and does not say what for."""
 
 
 def find_sets(model: Model, entry: Path) -> list[Path]:
@@ -37,42 +40,21 @@ def find_sets(model: Model, entry: Path) -> list[Path]:
         if not entry.is_dir():
             require_regular(entry)
             return [entry]
-    children = _children(entry)
-    if _is_one_set(model, children):
+    entries = children(entry)
+    if _is_one_set(model, entries):
         return [entry]
-    folders = [child for child in children if child.is_dir()]
-    kinds = ([child for child in children if child.suffix.lower() in each] for each in _BY_PREFERENCE)
+    folders = [child for child in entries if child.is_dir()]
+    kinds = ([child for child in entries if child.suffix.lower() in each] for each in _BY_PREFERENCE)
     found = (
         [folder for folder in folders if folder.name.startswith("test_data_set")]
         or next(filter(None, kinds), [])
-        or [folder for folder in folders if _is_one_set(model, _children(folder))]
+        or [folder for folder in folders if _is_one_set(model, children(folder))]
     )
     if not found:
-        names = ", ".join(child.name for child in children[:8]) or "nothing"
+        names = ", ".join(child.name for child in entries[:8]) or "nothing"
         hint = f"Found {names}. Expected input_0.pb, test_data_set_N folders, or .npz, .npy, .bin or .json."
         raise refusal("data_empty", f"{entry} holds no test data", key="data", hint=hint)
-    for path in found:
-        if re.fullmatch(r"output_?\d*", path.stem.lower()) and path.suffix.lower() in _ARRAYS:
-            message = f"{path} would be fed as an input, like every {path.suffix} file in its folder"
-            hint = "Put each set's inputs and outputs in one .npz file, under the model's names for them."
-            raise refusal("data_names", message, key="data", hint=hint)
     return found
-
-
-def passed_over(entry: Path, sets: Sequence[Path], read: Iterable[Path]) -> list[Path]:
-    """Give what looks like data in and below a `data` entry, but is neither one of its `sets` nor `read`."""
-
-    def is_data(path: Path) -> bool:
-        files = path.glob("[!.]*") if path.is_dir() else [path]
-        return any(file.suffix.lower() in (*_LOOKS_LIKE_DATA, *raw.SUFFIXES) for file in files)
-
-    used = {*sets, *read}
-    return [
-        child
-        for folder in filter(Path.is_dir, dict.fromkeys([entry, *sets]))
-        for child in _children(folder)
-        if child not in used and is_data(child)
-    ]
 
 
 def beside(model: Model) -> list[Finding]:
@@ -93,11 +75,13 @@ def open_sets(model: Model, path: Path, overridden: set[str], dims: Mapping[str,
     if path.is_dir():
         listed = [_list_folder(model, path, findings, parsed)]
     elif path.suffix.lower() == ".npz":
-        listed = [_by_name(model, path, _list_archive(model, path), findings)]
+        listed = [_open_archive(model, path, findings)]
     elif path.suffix.lower() == ".json":
         listed = [_by_name(model, path, feed, findings) for feed in _list_json(path)]
     else:
-        listed = [DataSet({_only_input(model, path, overridden): Stored(path=path, key="data")})]
+        listed = [
+            DataSet({_only_input(model, path, overridden): Stored(path=path, key="data")}, unnamed=path)
+        ]
     for data in listed:
         if not (data.inputs or findings) and (missing := _missing(model, data, overridden)):
             findings.append(
@@ -126,7 +110,7 @@ def _without_idle_outputs(model: Model, path: Path, data: DataSet, overridden: s
         return data
     message = f"{path} has no value for {missing}, so its recorded outputs cannot be used"
     warning = Finding(code="data_incomplete", severity="warning", key="data", message=message)
-    return DataSet(data.inputs, {}, (*data.warnings, warning))
+    return replace(data, outputs={}, incomplete=warning)
 
 
 def _only_input(model: Model, path: Path, overridden: set[str]) -> str:
@@ -162,16 +146,20 @@ def _list_json(path: Path) -> list[dict[str, Stored]]:
     ]
 
 
-def _list_archive(model: Model, path: Path) -> dict[str, Stored]:
+def _open_archive(model: Model, path: Path, findings: list[Finding]) -> DataSet:
     held = {
         name: Stored(path=path, key="data", member=at) for name, at in stored.members(path, "data").items()
     }
     inputs = [tensor.name for tensor in model.info.inputs]
     if list(held) == ["arr_0"] and len(inputs) == 1:
-        return {inputs[0]: held["arr_0"]}
-    if "inputs" not in held or "inputs" in inputs or not held.keys() <= {"inputs", "outputs"}:
-        return held
-    # The model zoo's older files hold a list of the inputs, and one of the outputs, in the model's order.
+        return DataSet({inputs[0]: held["arr_0"]}, unnamed=path)
+    if "inputs" in held and "inputs" not in inputs and held.keys() <= {"inputs", "outputs"}:
+        held = _from_lists(model, path, held)
+    return _by_name(model, path, held, findings)
+
+
+def _from_lists(model: Model, path: Path, held: Mapping[str, Stored]) -> dict[str, Stored]:
+    """The model zoo's older files hold a list of the inputs, and one of the outputs, in the model's order."""
     found: dict[str, Stored] = {}
     for member, tensors in (("inputs", model.info.inputs), ("outputs", model.info.outputs)):
         if member in held and tensors:
@@ -196,10 +184,10 @@ def _is_one_set(model: Model, files: Sequence[Path]) -> bool:
 
 def _list_folder(model: Model, path: Path, findings: list[Finding], parsed: dict[Path, Any]) -> DataSet:
     """Also put in `parsed` each file's message, if it was read as the right kind."""
-    children = _children(path)
-    if not (files := [child for child in children if child.suffix.lower() == ".pb"]):
+    entries = children(path)
+    if not (files := [child for child in entries if child.suffix.lower() == ".pb"]):
         named = {
-            file.stem: Stored(path=file, key="data") for file in children if file.suffix.lower() in _ARRAYS
+            file.stem: Stored(path=file, key="data") for file in entries if file.suffix.lower() in _ARRAYS
         }
         return _by_name(model, path, named, findings)
     found: dict[str, dict[str, Stored]] = {"input": {}, "output": {}}
@@ -231,7 +219,7 @@ def _list_folder(model: Model, path: Path, findings: list[Finding], parsed: dict
     return DataSet(found["input"], found["output"], tuple(warnings))
 
 
-def _children(folder: Path) -> list[Path]:
+def children(folder: Path) -> list[Path]:
     """Leave out hidden files: an archive from macOS has a "._" twin for each file."""
     with explained(folder, "data"):
         return sorted((child for child in folder.iterdir() if child.name[0] != "."), key=_natural_order)

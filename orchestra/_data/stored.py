@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import math
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,11 +13,9 @@ from types import MappingProxyType
 from typing import IO, Any, TypeVar
 
 import numpy as np
-from google.protobuf.message import DecodeError
-from onnx.checker import ValidationError
 
 from orchestra._base.files import require_regular
-from orchestra._base.findings import refusal, suggest
+from orchestra._base.findings import FindingsError, refusal, suggest
 from orchestra._data import polygraphy, raw
 from orchestra._data.convert import empty_message, from_message, from_numpy, numpy_type, type_name
 from orchestra._graph.model import Model
@@ -32,17 +29,6 @@ _SUFFIXES = (".npy", ".npz", ".pb", ".json", *raw.SUFFIXES)
 _MOST_STRINGS = 1_000_000
 _STRING_BYTES = 256
 """What each string costs on its way to the worker, beside its text."""
-_DAMAGE = (
-    ValueError,
-    TypeError,
-    KeyError,
-    EOFError,
-    RecursionError,
-    DecodeError,
-    ValidationError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,14 +61,14 @@ def open_file(
     """Check the file that `inputs.NAME.file` names. `shape` and `dims` are for a raw file."""
     stored = Stored(path=path, key=f"inputs.{tensor.name}.file", shape=shape)
     if path.suffix.lower() == ".npz":
-        stored = replace(stored, member=_pick(members(path, stored.key), tensor, stored))
+        stored = replace(stored, member=_pick(model, members(path, stored.key), tensor, stored))
     elif path.suffix.lower() == ".json":
         with reading(path, stored.key):
             first, *others = polygraphy.read_feeds(path, stored.key)
         if others:
             message = f"{path} holds {len(others) + 1:,} sets of inputs"
             raise refusal("data_names", message, key=stored.key, hint="Give it as data.")
-        stored = replace(stored, content=_pick(first, tensor, stored))
+        stored = replace(stored, content=_pick(model, first, tensor, stored))
     stored = inspect(model, tensor, stored, dims)
     if shape not in (None, stored.shape):
         message = f"is {list(shape or ())}, but {path} has the shape {list(stored.shape or ())}"
@@ -92,8 +78,10 @@ def open_file(
     return stored
 
 
-def _pick(held: Mapping[str, T], tensor: Tensor, stored: Stored) -> T:
-    if tensor.name not in held and len(held) != 1:
+def _pick(model: Model, held: Mapping[str, T], tensor: Tensor, stored: Stored) -> T:
+    """Give the array of the input's name, or else the only one, unless that is named after an output."""
+    holds_output = any(output.name in held for output in model.info.outputs)
+    if tensor.name not in held and (len(held) != 1 or holds_output):
         message = f'{stored.path} has no array named "{tensor.name}"'
         raise refusal("data_names", message, key=stored.key, hint=suggest(tensor.name, held))
     return held.get(tensor.name, next(iter(held.values())))
@@ -184,6 +172,10 @@ def read_header(tensor: Tensor, stored: Stored) -> tuple[tuple[int, ...], np.dty
     if (size := _array_bytes(stored)) < end:
         message = f"{stored.path} is truncated: it has {size:,} of {end:,} bytes"
         raise refusal("data_unreadable", message, key=stored.key, hint="Save or copy it again.")
+    if size > end:
+        message = f"{stored.path} has {size - end:,} more bytes after its first array"
+        hint = "numpy.save on an open file adds an array each time. Save each to a file of its own."
+        raise refusal("data_unused", message, key=stored.key, hint=hint)
     return shape, dtype
 
 
@@ -220,7 +212,12 @@ def _retype(value: Value, tensor: Tensor) -> Value:
 
 def members(path: Path, key: str) -> dict[str, str]:
     with reading(path, key), zipfile.ZipFile(path) as archive:
-        return {member.removesuffix(".npy"): member for member in archive.namelist()}
+        listed = archive.namelist()
+    found = {member.removesuffix(".npy"): member for member in listed}
+    if len(found) < len(listed):
+        message = f"{path} holds several arrays of one name"
+        raise refusal("data_unused", message, key=key, hint="Save each set to a file of its own.")
+    return found
 
 
 @contextmanager
@@ -255,6 +252,8 @@ def explained(path: Path, key: str) -> Iterator[None]:
         message = f"{path} holds a string that is not UTF-8: {error.object[:40]!r}"
         hint = "ONNX's strings are UTF-8. Decode them from their own encoding, and save them as text."
         raise refusal("data_unreadable", message, key=key, hint=hint) from error
-    except _DAMAGE as error:
-        message = f"{path} is damaged, or is not a {path.suffix} file: {error}"
+    except (FindingsError, MemoryError):
+        raise
+    except Exception as error:  # numpy, zipfile and protobuf raise a dozen kinds between them.
+        message = f"{path} is damaged, or is not a plain {path.suffix} file: {error}"
         raise refusal("data_unreadable", message, key=key, hint="Save it again.") from error

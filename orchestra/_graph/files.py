@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import onnx
@@ -65,7 +67,35 @@ def parse(path: Path) -> onnx.ModelProto:
     return proto
 
 
-def external_sizes(proto: onnx.ModelProto) -> dict[str, int]:
+def check_names(path: Path, proto: onnx.ModelProto, nodes: Iterable[onnx.NodeProto]) -> None:
+    """Protobuf gives bytes for a string that is not UTF-8. These are the names that reach Python."""
+    values = [*proto.graph.input, *proto.graph.output]
+    names: list[object] = [value.name for value in values]
+    names += [dim.dim_param for value in values for dim in value.type.tensor_type.shape.dim]
+    names += [name for node in nodes for name in (node.name, node.op_type)]
+    for name in names:
+        if isinstance(name, bytes):
+            message = f"{path} has a name that is not UTF-8, as ONNX requires: {name!r}"
+            raise refusal(
+                "model_not_onnx", message, key="model", hint="Export it again, with names in ASCII."
+            )
+
+
+def check_inside(model: Path, file: Path, folder: Path | None = None) -> None:
+    """Refuse a file that a model leads to outside `folder`, which is by default its own.
+
+    Where the model is itself a link, as in the Hub's cache, other links may lead to the same folder.
+    """
+    folder = folder or model.parent
+    named_inside = Path(os.path.normpath(file)).is_relative_to(os.path.normpath(folder))
+    homes = [Path(os.path.realpath(folder)), Path(os.path.realpath(model)).parent]
+    if not (named_inside and any(map(Path(os.path.realpath(file)).is_relative_to, homes))):
+        message = f"{model} needs {file}, which {'leads' if named_inside else 'is'} outside its folder"
+        hint = "Nothing there is read or sent. Put the file itself beside the model."
+        raise refusal("outside_model_folder", message, key="model", hint=hint)
+
+
+def external_sizes(path: Path, proto: onnx.ModelProto) -> dict[str, int]:
     """The least size in bytes of each external weight file, by its location relative to the model."""
     sizes: dict[str, int] = {}
     for tensor in all_tensors(proto):
@@ -77,15 +107,19 @@ def external_sizes(proto: onnx.ModelProto) -> dict[str, int]:
             length = int(entries.get("length", 0)) or (size_bytes(dtype, tuple(tensor.dims)) if dtype else 0)
             end = int(entries.get("offset", 0)) + length
             location = entries["location"]
+            if not isinstance(location, str) or "\0" in location:
+                raise ValueError(location)
         except (KeyError, ValueError) as error:
-            message = f'the model does not say properly where the weight "{tensor.name}" is stored'
+            message = f'{path} does not say properly where the weight "{tensor.name}" is stored'
             raise refusal("model_invalid", message, key="model", hint="Export it again.") from error
         sizes[location] = max(sizes.get(location, 0), end)
     return sizes
 
 
 def weight_files(path: Path, proto: onnx.ModelProto) -> tuple[Path, ...]:
-    sizes = {path.parent / location: size for location, size in external_sizes(proto).items()}
+    sizes = {path.parent / location: size for location, size in external_sizes(path, proto).items()}
+    for file in sizes:
+        check_inside(path, file)
     findings = [finding for file, size in sizes.items() if (finding := _check_weights(file, size))]
     if findings:
         raise RefusedError(*findings)

@@ -68,8 +68,17 @@ def read_model(path: str | Path) -> Model:
     files.check_file(path)
     if files.is_ort_format(path):
         return _read_ort_format(path)
+    try:
+        return _read_onnx_format(path)
+    except (ValueError, TypeError, AttributeError, IndexError) as error:  # A field holds what it must not.
+        message = f"{path} is damaged: {error}"
+        raise refusal("model_truncated", message, key="model", hint="Export or download it again.") from error
+
+
+def _read_onnx_format(path: Path) -> Model:
     proto = files.parse(path)
     nodes = all_nodes(proto)
+    files.check_names(path, proto, nodes)
     inputs, outputs = fed_inputs(proto), list(proto.graph.output)
     operators = Counter(node.op_type for node in nodes)
     info = ModelInfo(
@@ -82,14 +91,15 @@ def read_model(path: str | Path) -> Model:
     )
     numbers = {tensor.data_type for tensor in all_tensors(proto)}
     numbers |= {attribute(node, "to") for node in nodes if node.op_type == "Cast"}
+    precision = _precision(info, {TYPE_NAMES.get(number, "") for number in numbers})
+    if _has_quantised_weights(proto, nodes):
+        precision = "quantised"
     return Model(
         info=info,
         proto=proto,
         types={value.name: value.type for value in (*outputs, *inputs)},
         files=(path, *files.weight_files(path, proto)),
-        precision="quantised"
-        if _has_quantised_weights(proto, nodes)
-        else _precision(info, {TYPE_NAMES.get(number, "") for number in numbers}),
+        precision=precision,
         random_ops=_random_ops(proto, nodes),
     )
 
@@ -116,8 +126,10 @@ def _context(node: onnx.NodeProto, path: Path) -> ContextNode:
 
     separate = attribute(node, "embed_mode", 1) == 0 and attribute(node, "main_context", 1) == 1
     location = text("ep_cache_context") if separate else ""
-    binary = str(path.parent / location) if location else None
-    return ContextNode(source=text("source"), binary=binary)
+    if not location:
+        return ContextNode(source=text("source"), binary=None)
+    files.check_inside(path, path.parent / location)
+    return ContextNode(source=text("source"), binary=str(path.parent / location))
 
 
 def _has_quantised_weights(proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -106,26 +105,15 @@ def out_of_bounds(fills: Mapping[str, Fill], chosen: Mapping[str, Fill | Stored]
     return findings
 
 
-def data_notes(sets: Sequence[DataSet], unused: Sequence[Path], replaced: Sequence[str]) -> list[Finding]:
+def data_notes(sets: Sequence[DataSet]) -> list[Finding]:
     repeated = {name: file for data in sets for name, file in data.inputs.items() if file.repeated}
     messages = [
         f"{name}: one element repeated to {show(file.shape or ())} (the graph never reads its values)"
         for name, file in repeated.items()
     ]
-    if replaced and any(data.outputs for data in sets):
-        messages.append(f"the recorded outputs are not used, since inputs.{replaced[0]} replaces data")
     notes = [_note("data", message) for message in messages]
     notes += [warning for data in sets for warning in data.warnings][:_MOST_WARNINGS]
-    if replaced and sets and all(name in replaced for data in sets for name in data.inputs):
-        message = f"none of its values is used, since inputs replaces {', '.join(replaced)}"
-        hint = "Data sets its own shapes. To run on it, remove those tables from inputs."
-        notes.append(Finding(code="not_used", severity="warning", key="data", message=message, hint=hint))
-    if unused:
-        message = f"{unused[0]} is not used"
-        if len(unused) > 1:
-            message += f", nor are {len(unused) - 1} more"
-        hint = "A folder gives its .pb files, or else its test_data_set_N folders, or else its arrays."
-        notes.append(Finding(code="not_used", severity="warning", key="data", message=message, hint=hint))
+    notes += [data.incomplete for data in sets if data.incomplete][:_MOST_WARNINGS]
     return notes
 
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from orchestra._base.findings import RefusedError, refusal, suggest
+from orchestra._base.findings import RefusedError, errors, refusal, suggest
 from orchestra._base.machine import memory_limit_bytes
 from orchestra._config.fitted import FittedConfig
 from orchestra._config.schema import SessionConfig
-from orchestra._data import sets
+from orchestra._data import sets, strays
 from orchestra._data.sets import DataSet
 from orchestra._data.stored import Stored
 from orchestra._graph.model import Model
@@ -85,7 +85,7 @@ class Planner:
         self._model, self._config = model, config
         inputs, findings = model.info.inputs, list[Finding]()
         self._given, self._chosen = _read_tables(model, config, findings)
-        self._sets, self._unused = read_data(model, config, findings)
+        self._sets, self._data_notes = read_data(model, config, findings)
         generated = [t for t in inputs if not isinstance(self._chosen.get(t.name), Stored)]
         self._generated = [t for t in generated if t.name in config.inputs or not self._in_data(t)]
         _check_can_generate(self._generated, findings)
@@ -124,7 +124,7 @@ class Planner:
         notes += self._branch_notes(feeds)
         notes += assumptions.broken_sums(self._solver, solutions)
         notes += assumptions.out_of_bounds(fills, self._chosen)
-        notes += assumptions.data_notes(self._sets, self._unused, list(config.inputs))
+        notes += [*assumptions.data_notes(self._sets), *self._data_notes]
         if not config.data:
             notes += sets.beside(self._model)
         notes += assumptions.all_empty(self._generated, shapes)
@@ -213,24 +213,55 @@ def _read_tables(
 
 def read_data(
     model: Model, config: SessionConfig, findings: list[Finding]
-) -> tuple[list[DataSet], list[Path]]:
-    """Give the sets in `data`, and the files beside them that are not used."""
-    entries: dict[Path, list[Path]] = {}
+) -> tuple[list[DataSet], list[Finding]]:
+    """Give the sets in `data`, and notes on them. Whatever refuses them is added to `findings`."""
+    entries, before = [Path(entry) for entry in config.data], len(findings)
     paths: list[Path] = []
-    for entry in map(Path, config.data):
+    for entry in entries:
         with _collecting(findings):
-            entries[entry] = sets.find_sets(model, entry)
-            paths += entries[entry]
+            paths += sets.find_sets(model, entry)
     _check_count(len(paths), findings, "data")
     found: list[DataSet] = []
     for path in paths:
         with _collecting(findings):
             found += sets.open_sets(model, path, set(config.inputs), _single_sizes(config))
         _check_count(len(found), findings, "data")
+    if len(findings) > before or not entries:
+        return found, []
     files = [*paths, *(Path(table.file) for table in config.inputs.values() if table.file)]
     used = {*files, *(file.parent for file in files), *model.files}
     used |= {file.path for data in found for file in (*data.inputs.values(), *data.outputs.values())}
-    return found, [path for entry, own in entries.items() for path in sets.passed_over(entry, own, used)]
+    folders = [path for path in dict.fromkeys([*entries, *paths]) if path.is_dir()]
+    notes = [
+        *strays.check_unnamed(model, [data.unnamed for data in found if data.unnamed]),
+        *strays.check_unread(model, folders, used),
+        *_check_replaced(config, found),
+    ]
+    findings += errors(notes)
+    if not checks_recorded_outputs(config):
+        found = [replace(data, incomplete=None) for data in found]
+    return found, [note for note in notes if note.severity != "error"]
+
+
+def checks_recorded_outputs(config: SessionConfig) -> bool:
+    """Say whether the config leaves it to the data to say what is expected."""
+    return config.verify is not False and not (config.checks.against or config.checks.inputs)
+
+
+def _check_replaced(config: SessionConfig, found: Sequence[DataSet]) -> Iterator[Finding]:
+    """Refuse `inputs` tables that leave the data's values, or its recorded outputs, without a use."""
+    if not config.inputs:
+        return
+    replaced = ", ".join(config.inputs)
+    # With verify.inputs, these tables may be the ones that are checked in place of the data.
+    if not config.checks.inputs and all(name in config.inputs for data in found for name in data.inputs):
+        message = f"none of its values would be used, since inputs replaces {replaced}"
+        hint = "Data sets its own shapes. To run on it, remove those tables from inputs."
+        yield Finding(code="data_unused", key="data", message=message, hint=hint)
+    elif checks_recorded_outputs(config) and any(data.outputs for data in found):
+        message = f"its recorded outputs could not be used, since inputs sets {replaced}"
+        hint = "Put those inputs in the data, or take the outputs out of it."
+        yield Finding(code="data_unused", key="data", message=message, hint=hint)
 
 
 def _single_sizes(config: SessionConfig) -> dict[str, int]:

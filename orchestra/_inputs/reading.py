@@ -17,7 +17,7 @@ from orchestra._graph.model import Model
 from orchestra._inputs import branches, companions
 from orchestra._inputs.caches import Cache, find_cache
 from orchestra._inputs.fill import Fill
-from orchestra._inputs.relations import ExportSettings, encoder_lengths
+from orchestra._inputs.relations import ExportSettings
 from orchestra._inputs.roles import choose_fill
 from orchestra._models.encoder import encoded_length
 from orchestra._models.genai import read_genai_config
@@ -64,11 +64,8 @@ def read(model: Model, generated: Sequence[Tensor], chosen: Mapping[str, Fill | 
 
 
 def _beside(model: Model, cache: Cache | None) -> ExportSettings:
-    path = Path(model.info.path)
-    follows_encoder = encoder_lengths(tensor.shape or () for tensor in model.info.inputs)
-    return ExportSettings(
-        read_genai_config(path) if cache else None, encoded_length(path) if follows_encoder else None
-    )
+    genai = read_genai_config(Path(model.info.path)) if cache else None
+    return ExportSettings(genai, encoded_length(model))
 
 
 def single_value(model: Model, tensor: Tensor, source: Fill | Stored | None) -> float | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from orchestra._inputs.axes.terms import Axis, Dimension, Size, Sum
 from orchestra._inputs.axes.trace import Demands
 from orchestra._inputs.caches import Cache
 from orchestra._models import encoder, genai
+from orchestra._models.encoder import encoder_lengths
 
 _FARTHEST_SEARCH = 1024
 _GREATEST_FIT = 1 << 22
@@ -55,11 +56,6 @@ class Equation:
 def dimension_at(name: str, shape: Shape, axis: int) -> Dimension:
     size = shape[axis]
     return size if isinstance(size, str) else (name, axis)
-
-
-def encoder_lengths(shapes: Iterable[Shape]) -> list[str]:
-    names = dict.fromkeys(size for shape in shapes for size in shape if isinstance(size, str))
-    return [name for name in names if {"encoder", "length"} <= words(name)]
 
 
 class Relations:

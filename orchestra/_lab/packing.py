@@ -37,7 +37,7 @@ class Sources:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._digests: dict[Path, str] = {}
-        self._models: dict[tuple[str, bool], list[Path]] = {}
+        self._models: dict[str, list[Path]] = {}
 
     def digest(self, path: Path) -> str:
         if path not in self._digests:
@@ -47,10 +47,10 @@ class Sources:
                 raise refusal("file_unreadable", f"cannot read {path}: {error.strerror}") from None
         return self._digests[path]
 
-    async def of_model(self, source: str, *, generates: bool) -> list[Path]:
+    async def of_model(self, source: str, generate: dict[str, Any] | None = None) -> list[Path]:
         """Give the model's own file, and then the others that it needs."""
-        if (key := (source, generates)) not in self._models:
-            self._models[key] = [*map(Path, await self.run.preparer.call(ListFiles(source, generates)))]
+        if (key := repr((source, generate))) not in self._models:
+            self._models[key] = [*map(Path, await self.run.preparer.call(ListFiles(source, generate)))]
         return self._models[key]
 
 
@@ -117,7 +117,8 @@ class JobFiles:
             elif tests and keys == ("model",):
                 packed[keys] = self._add(text, await self._of_tests(Path(text), tests))
             elif keys[-1] == "model" or text.lower().endswith(_MODEL_SUFFIXES):
-                files = await self._sources.of_model(text, generates=bool(session.get("generate")))
+                generate = _generate_table(session) if keys == ("model",) else None
+                files = await self._sources.of_model(text, generate)
                 packed[keys] = self._add(text, files)
             else:
                 packed[keys] = self._add(text, [Path(text), *_within(Path(text), _DATA_DEPTH)])
@@ -127,7 +128,7 @@ class JobFiles:
         files = [root]
         for test in tests:
             try:
-                files += await self._sources.of_model(str(root / test.model), generates=False)
+                files += await self._sources.of_model(str(root / test.model))
             except RefusedError:  # The machine finds the same fault, and it costs only this test.
                 files.append(root / test.model)
             for name in test.data:
@@ -151,6 +152,13 @@ class JobFiles:
         }
         self.spellings |= {folder: str(root), names[0]: spelling}
         return names[0]
+
+
+def _generate_table(session: dict[str, Any]) -> dict[str, Any] | None:
+    asked = session.get("generate", False)
+    if isinstance(asked, dict):
+        return asked
+    return {} if asked else None
 
 
 def _within(folder: Path, depth: int) -> Iterator[Path]:

@@ -2,27 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
+from orchestra._base.findings import RefusedError
+from orchestra._graph.files import check_inside
 from orchestra._graph.model import Model
-from orchestra._models import encoder, genai
+from orchestra._models import encoder, genai, hub
 from orchestra._models.export_files import TOKENIZER, ExportFiles
 
 
-def files_of(model: Model, read: Callable[[str], Model], *, generates: bool) -> list[Path]:
-    """The model's own file comes first."""
+def files_of(source: str, read: Callable[[str], Model], generate: Mapping[str, Any] | None) -> list[Path]:
+    """Give the files, laid out as a run looks for them, with the model's own first.
+
+    `generate` is the session's table of that name, if this model is its decoder.
+    """
+    model = read(source)
     path = Path(model.info.path)
-    found = [*model.files, *(Path(node.binary) for node in model.info.contexts if node.binary)]
-    found.append(path.with_name(genai.FILE_NAME))
-    if path.name.startswith("decoder"):
-        found.append(path.with_name(encoder.FILE_NAME))
-    if generates:
-        beside = ExportFiles(str(path), model)
-        found += filter(None, map(beside.find, ("config.json", TOKENIZER)))
-        stems = ["encoder_model"]
-        if path.name.startswith("decoder_with_past"):  # A merged decoder takes its own first step.
-            stems.append("decoder_model")
-        for sibling in filter(None, map(beside.sibling, stems)):
-            found += read(sibling).files
-    return [file for file in dict.fromkeys(found) if file.is_file()]
+    found = _with_weights(model)
+    if _has_genai_config(path):
+        found[genai.FILE_NAME] = path.with_name(genai.FILE_NAME)
+    if generate is None and encoder.encoded_length(model):
+        found[encoder.FILE_NAME] = path.with_name(encoder.FILE_NAME)  # Only its graph is read.
+    if generate is not None:
+        export = ExportFiles(source, model)
+        names = ["config.json"]
+        if generate.get("prompt") or _follows_encoder(model):  # What is generated is then shown in words.
+            names.append(TOKENIZER)
+        found |= {name: file for name in names if (file := export.find(name))}
+        for sibling in filter(None, map(export.sibling, _other_models(model, generate))):
+            found |= _with_weights(read(sibling))
+    found = {name: file for name, file in found.items() if file.is_file()}
+    if source.startswith("hf:"):  # They lie in two caches, and some at the repository's top.
+        folder = hub.gather(source, path, found)
+        return [folder / name for name in found]
+    export_folder = path.parent.parent if path.parent.name == "onnx" else path.parent
+    for file in found.values():
+        check_inside(path, file, export_folder)
+    return list(found.values())
+
+
+def _with_weights(model: Model) -> dict[str, Path]:
+    """Give a model's own files, by their paths from its folder."""
+    files = [*model.files, *(Path(node.binary) for node in model.info.contexts if node.binary)]
+    return {file.relative_to(files[0].parent).as_posix(): file for file in files}
+
+
+def _has_genai_config(model: Path) -> bool:
+    try:
+        return genai.read_genai_config(model) is not None
+    except RefusedError:
+        return True  # The run says what is wrong with it, if it needs it.
+
+
+def _follows_encoder(decoder: Model) -> bool:
+    """A split decoder takes only the cache that was made from the encoder's output."""
+    return any("encoder" in tensor.name or "hidden_state" in tensor.name for tensor in decoder.info.inputs)
+
+
+def _other_models(decoder: Model, generate: Mapping[str, Any]) -> Iterator[str]:
+    """Give the stems of the models that a generation looks for beside its decoder."""
+    # A merged decoder takes its own first step.
+    is_split = Path(decoder.info.path).name.startswith("decoder_with_past")
+    if is_split and not generate.get("prefill"):
+        yield "decoder_model"
+    if _follows_encoder(decoder) and not generate.get("encoder"):
+        yield "encoder_model"

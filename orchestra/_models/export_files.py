@@ -23,18 +23,19 @@ class ExportFiles:
     def __init__(self, source: str, model: Model) -> None:
         self._source, self._path = source, Path(model.info.path)
 
-    def find(self, name: str) -> Path | None:
+    def find(self, name: str, *, or_above: bool = True) -> Path | None:
         """Look beside the model and, since repositories keep models in `onnx/`, above such a folder."""
         if self._source.startswith("hf:"):
-            return hub.fetch_beside(self._source, self._path, name)
-        folder = self._path.parent
-        folders = [folder, folder.parent] if folder.name == "onnx" else [folder]
-        return next((each / name for each in folders if (each / name).is_file()), None)
+            return hub.fetch_beside(self._source, self._path, name, or_at_top=or_above)
+        folders = [self._path.parent]
+        if or_above and self._path.parent.name == "onnx":
+            folders.append(self._path.parent.parent)
+        return next((folder / name for folder in folders if (folder / name).is_file()), None)
 
     def sibling(self, stem: str) -> str | None:
         """Name a model of the same variant: `decoder_model_merged_int8` has `encoder_model_int8`."""
         name, replaced = re.subn("^decoder_(model_merged|with_past_model)", stem, self._path.name)
-        if not (replaced and (path := self.find(name))):
+        if not (replaced and (path := self.find(name, or_above=False))):
             return None
         return f"{self._source.rpartition('/')[0]}/{name}" if self._source.startswith("hf:") else str(path)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import posixpath
 import shutil
@@ -17,6 +16,7 @@ from orchestra._graph import files
 from orchestra._graph.walk import all_nodes
 from orchestra._models import genai
 from orchestra._system import system
+from orchestra.plugin import Finding
 
 
 class _Address(NamedTuple):
@@ -55,41 +55,50 @@ def fetch(source: str) -> Path:
     if files.is_ort_format(path):
         return path
     proto, commit, folder = files.parse(path), address.commit(path), posixpath.dirname(address.name)
-    weights = [posixpath.normpath(posixpath.join(folder, at)) for at in files.external_sizes(proto)]
-    if outside := [name for name in weights if name.startswith(("/", "../")) or {"\\", ":"} & set(name)]:
-        raise refusal("model_invalid", f"its weights, {outside[0]}, are outside its repository", key="model")
-    fetched = {address.name: path} | {name: _download(address.repository, name, commit) for name in weights}
+    locations = [posixpath.normpath(location) for location in files.external_sizes(path, proto)]
+    if outside := [name for name in locations if name.startswith(("/", "../")) or {"\\", ":"} & set(name)]:
+        message = f"{source} needs {outside[0]}, which is outside its folder"
+        raise refusal("outside_model_folder", message, key="model")
+    fetched = {path.name: path}
+    for name in locations:
+        fetched[name] = _download(address.repository, posixpath.join(folder, name), commit)
     if any(node.op_type == "GroupQueryAttention" for node in all_nodes(proto)):
-        name = posixpath.join(folder, genai.FILE_NAME)
-        with contextlib.suppress(RefusedError):  # Only the models that onnxruntime-genai built have one.
-            fetched[name] = _download(address.repository, name, commit)
-    if not weights:
-        return path
-    return _gather(fetched, cache_dir().absolute() / "hub" / address.repository / commit) / address.name
+        # Only the models that onnxruntime-genai built have one.
+        settings = _download_if_there(address.repository, posixpath.join(folder, genai.FILE_NAME), commit)
+        if settings:
+            fetched[genai.FILE_NAME] = settings
+    return gather(source, path, fetched) / path.name if locations else path
 
 
-def fetch_beside(source: str, path: Path, name: str) -> Path | None:
-    """Fetch a file from the folder and commit of the model at `path`, or else from its repository's top."""
+def fetch_beside(source: str, path: Path, name: str, *, or_at_top: bool) -> Path | None:
+    """Fetch a file from the folder and commit of the model at `path`. Give None if there is no such file."""
     address = _parse(source)
-    for candidate in dict.fromkeys([posixpath.join(posixpath.dirname(address.name), name), name]):
-        with contextlib.suppress(RefusedError):
-            return _download(address.repository, candidate, address.commit(path))
-    return None
+    commit, beside = address.commit(path), posixpath.join(posixpath.dirname(address.name), name)
+    found = _download_if_there(address.repository, beside, commit)
+    if found is None and or_at_top and beside != name:
+        return _download_if_there(address.repository, name, commit)
+    return found
 
 
-def _gather(fetched: Mapping[str, Path], folder: Path) -> Path:
-    """Put real files in one folder, since runtimes refuse weights that the Hub's symbolic links lead to."""
-    for name, source in fetched.items():
+def gather(source: str, path: Path, fetched: Mapping[str, Path]) -> Path:
+    """Put real files under these names in one folder, for the model at `path`, and give the folder.
+
+    Runtimes refuse weights that the Hub's symbolic links lead to.
+    """
+    address = _parse(source)
+    root = cache_dir().absolute() / "hub" / address.repository / address.commit(path)
+    folder = root / posixpath.dirname(address.name)
+    for name, file in fetched.items():
         target = folder / name
         try:
-            if target.is_file() and target.stat().st_size == source.stat().st_size:
+            if target.is_file() and target.stat().st_size == file.stat().st_size:
                 continue
             target.parent.mkdir(parents=True, exist_ok=True)
             partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
             try:
-                partial.hardlink_to(source.resolve())
+                partial.hardlink_to(file.resolve())
             except OSError:
-                shutil.copyfile(source, partial)
+                shutil.copyfile(file, partial)
             system.replace(partial, target)
         except OSError as error:
             hint = "Set ORCHESTRA_CACHE_DIR to a folder that you can write to, on the same disk as HF_HOME."
@@ -99,15 +108,34 @@ def _gather(fetched: Mapping[str, Path], folder: Path) -> Path:
     return folder
 
 
+class _NoSuchFileError(RefusedError):
+    """The Hub has answered that the repository lacks the file. No other failure says that."""
+
+
+def _download_if_there(repository: str, name: str, commit: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, name, revision=commit)
+    if cached is not None and not isinstance(cached, str):
+        return None  # The cache has noted that it is absent, and a commit never changes.
+    try:
+        return _download(repository, name, commit)
+    except _NoSuchFileError:
+        return None
+
+
 def _download(repository: str, name: str, revision: str | None) -> Path:
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
+    kind = RefusedError
     try:
         cached = try_to_load_from_cache(repository, name, revision=revision)
         path = cached if isinstance(cached, str) else hf_hub_download(repository, name, revision=revision)
         return Path(path).absolute()
-    except errors.LocalEntryNotFoundError:
+    except errors.LocalEntryNotFoundError as error:  # Also after a 403, a 429 or a 5xx.
         reason = "it is not in the Hugging Face cache, and the Hub cannot be reached"
+        if error.__cause__:
+            reason += f" ({_first_line(error.__cause__)})"
         hint = "Check the network and HF_HUB_OFFLINE, or give the path of a local copy."
     except errors.RevisionNotFoundError:
         reason, hint = f'it has no revision "{revision}"', "After the @, name a branch, a tag or a commit."
@@ -116,10 +144,14 @@ def _download(repository: str, name: str, revision: str | None) -> Path:
     except errors.RepositoryNotFoundError:
         reason, hint = "there is no such repository", "Check its name. For a private one, set HF_TOKEN."
     except errors.EntryNotFoundError:
+        kind = _NoSuchFileError
         reason, hint = "the repository has no such file", "Check the path, folders and letter case included."
     except Exception as error:  # The HTTP library, and so its exceptions, differ between versions.
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        reason = _first_line(error)
         hint = "Check the name and the network, or give the path of a local copy."
-    raise refusal(
-        "model_download", f"cannot fetch {name} from {repository}: {reason}", key="model", hint=hint
-    )
+    message = f"cannot fetch {name} from {repository}: {reason}"
+    raise kind(Finding(code="model_download", message=message, key="model", hint=hint))
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

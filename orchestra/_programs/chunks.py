@@ -46,8 +46,10 @@ def cut(
     if asked.overlap >= size:
         raise refusal("bad_chunk", f"must be less than the chunk's length, {size:,}", key="stream.overlap")
     hop = size - asked.overlap
+    how = f"{size:,} long on axis {axis}, one every {hop:,}"
+    if missing := (size - array.shape[axis]) % hop:
+        array = np.pad(array, [(0, missing if each == axis else 0) for each in range(array.ndim)])
+        how += f"; the last is filled up with {missing:,} zeros"
     windows = np.lib.stride_tricks.sliding_window_view(array, size, axis)
     rows = np.moveaxis(np.moveaxis(windows, axis, 0)[::hop], -1, axis + 1)
-    how = f"{size:,} long on axis {axis}, one every {hop:,}"
-    left = (array.shape[axis] - size) % hop
-    return Chunks(rows, f"{how}; the last {left:,} fill no chunk" if left else how)
+    return Chunks(rows, how)

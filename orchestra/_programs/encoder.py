@@ -6,9 +6,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from orchestra._base.findings import refusal
 from orchestra._config.schema import SessionConfig
 from orchestra._graph.model import Model
-from orchestra._inputs.plan import plan_inputs
+from orchestra._inputs.plan import checks_recorded_outputs, plan_inputs
 from orchestra._inputs.values import make_feed
 from orchestra._programs.decoder import Decoder, unfit
 from orchestra._programs.drafts import Shapes
@@ -57,6 +58,9 @@ class Encoder:
                 "inputs": {name: table for name, table in config.inputs.items() if name in self._inputs},
             }
             self._plan = plan_inputs(model, config.model_copy(update=own))
+            if checks_recorded_outputs(config) and any(feed.outputs for feed in self._plan.feeds):
+                message = "its recorded outputs could not be used, since only the decoder's are checked"
+                raise refusal("data_unused", message, key="data", hint="Save only the encoder's inputs.")
         self.labels = [feed.label for feed in self._plan.feeds] if self._plan else [""]
         self.findings = list(self._plan.assumptions) if self._plan else []
         self.synthetic = bool(self._plan and self._plan.synthetic)

@@ -17,7 +17,7 @@ from orchestra._config.schema import InputConfig, SessionConfig
 from orchestra._data import stored
 from orchestra._graph.model import Model
 from orchestra._inputs.assumptions import data_notes
-from orchestra._inputs.plan import plan_inputs, read_data
+from orchestra._inputs.plan import checks_recorded_outputs, plan_inputs, read_data
 from orchestra._inputs.values import make_feed
 from orchestra._programs.chunks import Chunks, cut
 from orchestra._programs.drafts import Draft, assumed
@@ -152,16 +152,15 @@ def _recordings(model: Model, config: SessionConfig, findings: list[Finding]) ->
         if table.file and name in inputs
     }
     faults: list[Finding] = []
-    sets, unused = read_data(model, config, faults)
+    sets, notes = read_data(model, config, faults)
     if faults:
         raise RefusedError(*faults)
-    findings += data_notes(sets, unused, [])
-    if any(each.outputs for each in sets):
-        message = "the recorded outputs are not used, since a stream is checked against the reference's"
-        findings.append(Finding(code="not_used", severity="warning", key="data", message=message))
-    found = [{n: f for n, f in each.inputs.items() if n not in config.inputs} | files for each in sets] or [
-        files
-    ]
+    findings += [*data_notes(sets), *notes]
+    if checks_recorded_outputs(config) and any(each.outputs or each.incomplete for each in sets):
+        message = "its recorded outputs could not be used, since a stream is checked against the reference"
+        raise refusal("data_unused", message, key="data", hint="Save only the inputs.")
+    found = [{n: f for n, f in each.inputs.items() if n not in config.inputs} | files for each in sets]
+    found = found or [files]
     _check_memory(sum(file.size_bytes for each in found for file in each.values()))
     return [
         {n: np.asarray(stored.load(model, inputs[n], file)) for n, file in each.items()} for each in found
@@ -192,6 +191,14 @@ def _count_steps(
     if (asked.steps or 0) > min(counts):
         raise refusal("too_many_steps", f"the data has only {min(counts):,} chunks", key="stream.steps")
     steps = asked.steps or min(*counts, MAX_STEPS)
+    if steps < max(counts) and not asked.steps:
+        message = f"a recording has {max(counts):,} chunks, and a stream at most {MAX_STEPS:,} steps"
+        if len(counts) > 1:
+            message = (
+                f"the recordings have {min(counts):,} to {max(counts):,} chunks, and must be equally long"
+            )
+        hint = f"Cut them to length, or set stream.steps = {steps} to use only the start."
+        raise refusal("data_unused", message, key="stream", hint=hint)
     for name, chunks in chunked[0].items():
         findings.append(assumed("stream", f"{name}: {len(chunks.rows):,} chunks, {chunks.how}"))
     if steps < max(counts):

@@ -81,7 +81,8 @@ class ListFiles(Command[list[str]]):
     """Give the model's own file, and then those that it refers to."""
 
     source: str
-    generates: bool
+    generate: dict[str, Any] | None
+    """The session's table of that name, if the model is its decoder."""
 
 
 @dataclass(frozen=True)

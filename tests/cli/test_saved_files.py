@@ -90,7 +90,10 @@ def read_data(path):
 )
 def test_what_is_not_a_file_is_refused_by_name(tmp_path, kind, name, read):
     KINDS[kind](tmp_path / name)
-    with pytest.raises(RefusedError, match=f"{name}.* a {kind}"):
+    cause = (
+        "outside its folder" if (name, kind) == ("weights.bin", "device") else f"a {kind}"
+    )  # It is a link.
+    with pytest.raises(RefusedError, match=f"{name}.* {cause}"):
         read(tmp_path / name)
 
 

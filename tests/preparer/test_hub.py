@@ -12,6 +12,7 @@ import pytest
 
 FETCH = """
 from orchestra._graph.model import read_model
+from orchestra._models.companions import files_of
 from orchestra._models.hub import commit_of
 from orchestra._models.sources import fetch
 from orchestra._base.findings import RefusedError
@@ -24,6 +25,14 @@ for source in ("hf:owner/repo/absent.onnx", "hf:owner/absent/e.onnx"):
         fetch(source)
     except RefusedError as error:
         print(error)
+read = lambda source: read_model(fetch(source))
+for _ in range(2):
+    files = files_of("hf:owner/repo/onnx/e.onnx", read, {})
+print([file.relative_to(files[0].parent).name for file in files if file.is_file()])
+try:
+    files_of("hf:owner/repo/onnx/e.onnx", read, {"prompt": "Hello"})
+except RefusedError as error:
+    print(error)
 """
 
 
@@ -31,12 +40,19 @@ def test_hub_models_come_with_their_weights_and_misses_are_explained(relu, tmp_p
     relu.proto.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(4, "float32"), "w"))
     onnx.save(relu.proto, tmp_path / "e.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
 
+    (tmp_path / "top.json").write_text("{}", "utf-8")
+    asked = []
+
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
+            asked.append(self.path)
             file = tmp_path / self.path.rpartition("/onnx/")[2].lstrip("/")
+            if self.path.endswith("a/config.json"):
+                file = tmp_path / "top.json"
             content = file.read_bytes() if file.is_file() else b""
-            self.send_response(200 if content else 404)
-            if not content:
+            status = 200 if content else 404
+            self.send_response(403 if "tokenizer" in self.path else status)
+            if not content and "tokenizer" not in self.path:
                 self.send_header("X-Error-Code", "EntryNotFound" if "/repo/" in self.path else "RepoNotFound")
             self.send_header("X-Repo-Commit", "b" * 40 if re.search("/(v1|b{40})/", self.path) else "a" * 40)
             self.send_header("ETag", hashlib.sha256(content).hexdigest())
@@ -62,6 +78,9 @@ def test_hub_models_come_with_their_weights_and_misses_are_explained(relu, tmp_p
     assert f"['e.onnx', 'w.bin'] {'b' * 40}" in done.stdout
     assert "no such file" in done.stdout
     assert "no such repository" in done.stdout
+    assert "['e.onnx', 'w.bin', 'config.json']" in done.stdout, done.stderr
+    assert sum(path.endswith("onnx/config.json") for path in asked) == 1  # Its absence is remembered.
+    assert "cannot fetch onnx/tokenizer.json" in done.stdout  # A failure is not an absence.
 
 
 @pytest.mark.slow

@@ -151,14 +151,12 @@ def test_wrong_data_shows_found_and_expected(relu, tmp_path, arrays, said):
     assert said in str(refused(relu, data=[str(tmp_path / "d.npz")]))
 
 
-def test_an_input_table_beats_data_and_drops_recorded_outputs(relu, tmp_path):
+def test_an_input_table_cannot_replace_all_of_the_data(relu, tmp_path):
     ones, data = np.ones((2, 4), "float32"), [str(tmp_path / "d.npz")]
     np.savez(data[0], x=ones, y=ones)
     assert not plan(relu, data=data).synthetic
     np.testing.assert_equal(expected_outputs(relu, plan(relu, data=data), 0), {"y": ones})
-    replaced = plan(relu, data=data, inputs={"x": {"value": 3}})
-    np.testing.assert_equal(make_feed(relu, replaced, 0, 0)["x"], 3 * ones)
-    assert expected_outputs(relu, replaced, 0) is None
+    assert refused(relu, data=data, inputs={"x": {"value": 3}}).findings[0].code == "data_unused"
 
 
 def test_a_data_set_of_another_model_is_refused_by_its_shape(model_of, relu, tmp_path):

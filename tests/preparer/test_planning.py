@@ -46,7 +46,6 @@ def recorded(tmp_path):
     [
         {"verify": {"against": "other"}},
         {"verify": {"inputs": {"x": {"value": 1}}}},
-        {"inputs": {"x": {"shape": [3, 4]}}},
     ],
 )
 def test_data_that_is_passed_over_gets_a_warning(relu, recorded, keys):
@@ -61,11 +60,12 @@ def sets(relu, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["more.npy", "sample_1/x.npy", "test_data_set_0/output_0.npy"])
-def test_data_left_out_of_a_folder_gets_a_warning(relu, sets, name):
+def test_data_left_out_of_a_folder_is_refused(relu, sets, name):
     (sets / name).parent.mkdir(exist_ok=True)
     np.save(sets / name, X)
-    assert warnings(relu, data=str(sets)) == [("not_used", "data")]
-    assert warnings(relu, data=[str(sets), str(sets / name)]) == []
+    assert refused(relu, data=str(sets)) == [("data_unused", "data")]
+    if "output" not in name:
+        assert warnings(relu, data=[str(sets), str(sets / name)]) == []
 
 
 def test_hidden_files_and_letter_case_do_not_matter_in_a_data_folder(relu, sets):

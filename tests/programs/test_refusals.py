@@ -78,6 +78,16 @@ def test_data_that_cannot_fill_the_stream_is_refused(draft, tmp_path):
     assert "no data is long enough" in refused(draft, model, stream={"chunk": 8})
 
 
+def test_a_stream_uses_its_data_whole_unless_steps_says_otherwise(draft, tmp_path):
+    model, data = decoders.recurrent(tmp_path / "lstm.onnx"), [str(tmp_path / f"{n}.npz") for n in "ab"]
+    np.savez(data[0], x=np.zeros(40, np.float32))
+    np.savez(data[1], x=np.zeros(80, np.float32))
+    assert "5 to 10 chunks" in refused(draft, model, stream=True, data=data)
+    assert draft(model, stream={"steps": 5}, data=data).program.steps == 5
+    np.savez(data[1], x=np.zeros(40, np.float32), y=np.zeros(5, np.float32))
+    assert "recorded outputs" in refused(draft, model, stream=True, data=data)
+
+
 def test_a_prompt_in_words_takes_the_tokenizer_beside_the_model(draft, tmp_path, monkeypatch):
     folder = decoders.grouped(tmp_path / "built")
     tokenizers = pytest.importorskip("tokenizers")

@@ -126,9 +126,10 @@ def test_a_stream_feeds_each_state_from_the_output_that_the_graph_shows(draft, t
     drafted = draft(model, stream={"overlap": 2}, inputs={"x": {"file": str(tmp_path / "signal.npy")}})
     assert (drafted.stream.state, drafted.program.steps, drafted.synthetic) == (
         {"a": "q", "b": "p"},
-        10,
+        11,
         False,
     )
+    signal = np.pad(signal, (0, 3))
     live, (a, b) = session(model), np.zeros((2, 1, 1, 16), np.float32)
     for step, found in enumerate(traced(drafted)[1]["y"]):
         y, b, a = live.run(None, {"x": signal[None, None, 6 * step : 6 * step + 8], "a": a, "b": b})
@@ -139,7 +140,8 @@ def test_a_stream_feeds_each_state_from_the_output_that_the_graph_shows(draft, t
 def test_chunks_cover_a_recording_in_order(size, overlap, extra):
     overlap, recording = overlap % size, np.arange(2 * (size + extra) * 3).reshape(2, -1, 3)
     rows = cut("x", recording, (2, size, 3), StreamConfig(overlap=overlap)).rows
-    starts = range(0, extra + 1, size - overlap)
+    starts = range(0, extra + size - overlap, size - overlap)
+    recording = np.pad(recording, [(0, 0), (0, size), (0, 0)])
     assert rows.tolist() == [recording[:, start : start + size].tolist() for start in starts]
 
 

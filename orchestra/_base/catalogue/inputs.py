@@ -37,6 +37,7 @@ ROWS = (
     Row("data_type", "refused", "The data's type does not fit the input.", "Convert it."),
     Row("data_shape", "refused", "A raw file's size does not settle or fit the shape.", "Give the shape."),
     Row("data_too_large", "refused", "A data file is past a stated limit.", "Use less, or a binary format."),
+    Row("data_unused", "refused", "Part of the data would be passed over.", "Name only what is to be used."),
     Row("data_incomplete", "inconclusive", "A data set lacks an input, so its recorded outputs were not checked.", "Add the input."),
     Row("stale_name", "none", "A tensor file was matched by its number, not by the name in it."),
     Row("no_test_data", "refused", "A model has no test data beside it, and was not run.", "Add a test_data_set_N folder.", as_warning="inconclusive"),

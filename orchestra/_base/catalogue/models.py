@@ -22,6 +22,7 @@ ROWS = (
     Row("model_config", "refused", "A config file beside the model cannot be read.", "Mend or remove it."),
     Row("genai_config", "refused", "genai_config.json cannot be read.", "Mend or remove it."),
     Row("no_tokenizer", "refused", "A prompt in words has no tokenizer.", "Supply one, or give token ids."),
+    Row("outside_model_folder", "refused", "The model refers to a file outside its folder.", "Put the file itself beside the model."),
     Row("weights_missing", "refused", "An external weights file is missing.", "Put it beside the model."),
     Row("weights_lfs_pointer", "refused", "An external weights file is a git-lfs pointer.", "Run git lfs pull."),
     Row("weights_truncated", "refused", "An external weights file is too short.", "Fetch it again."),

@@ -31,8 +31,7 @@ class Planning(Service):
     def list_files(self, command: asked.ListFiles) -> list[str]:
         from orchestra._models.companions import files_of
 
-        model = self._models.read(command.source)
-        return [*map(str, files_of(model, self._models.read, generates=command.generates))]
+        return [*map(str, files_of(command.source, self._models.read, command.generate))]
 
     @answers(asked.ReadSignature)
     def signature(self, command: asked.ReadSignature) -> Signature:
