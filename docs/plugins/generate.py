@@ -36,7 +36,7 @@ def _hooks() -> Iterator[str]:
 
 
 def _data() -> Iterator[str]:
-    yield "## Data\n\nAll of it is in `orchestra.plugin`. The dataclasses are frozen and keyword-only."
+    yield "## Data\n\nAll of it is in `orchestra.plugin`. The dataclasses are frozen."
     body = _plugin_statements()
     yield _table(
         ("Name", "Value", "Meaning"),

@@ -88,6 +88,9 @@ def table_mistakes(info: plugin.ProviderInfo) -> Iterator[Mistake]:
     for name, count in names.items():
         if count > 1:
             yield f'claims the option name "{name}" twice', "Give each name and alias to one option."
+    for code, count in Counter(kind.code for kind in info.findings).items():
+        if count > 1:
+            yield f'declares the finding "{code}" twice', "Give each code one FindingKind."
 
 
 def missing_api(error: BaseException) -> Mistake | None:

@@ -24,6 +24,7 @@ from orchestra.plugin import (
     hookimpl,
 )
 from orchestra_cuda import devices, installation, memory, rules, streams
+from orchestra_cuda.catalogue import FINDINGS
 from orchestra_cuda.options import OPTIONS, RUNTIME_NAME, as_strings
 
 
@@ -34,6 +35,7 @@ def orchestra_describe_provider() -> ProviderInfo:
         summary="NVIDIA GPUs, through CUDA and cuDNN",
         devices=devices.KINDS,
         options=OPTIONS,
+        findings=FINDINGS,
         takes_library=True,
     )
 

@@ -26,6 +26,7 @@ from orchestra.plugin import (
     hookimpl,
     library_stamp,
 )
+from orchestra_generic.catalogue import FINDINGS
 from orchestra_generic.naming import file_stem, own_name
 
 _NAME = "registered as"
@@ -67,6 +68,7 @@ def orchestra_describe_provider() -> ProviderInfo:
         runtime_name="",
         summary="Any plugin provider, from its shared library",
         options=OPTIONS,
+        findings=FINDINGS,
         takes_library=True,
     )
 
@@ -158,17 +160,19 @@ def _check_built_in(settings: Settings, host: Host) -> list[Finding]:
 
 def _unwaited(settings: Settings, device: Device) -> list[Finding]:
     """Only a copy to the host proves that a request's work has ended."""
-    if settings.memory == "pinned":
-        key, hint = "memory", 'Compare it with memory = "host", which always waits.'
-    elif settings.memory == "device" and not settings.options.get("read_back", True):
-        key, hint = "options.read_back", "Compare it with read_back = true."
+    if settings.memory != "host" and not settings.options.get("read_back", True):
+        code = "wait_waived"
+        key, hint = "options.read_back", 'Compare it with memory = "host", which always waits.'
+    elif settings.memory == "pinned":
+        code = "not_waited"
+        key, hint = "memory", 'Use memory = "host" or, if its runs do wait, set options.read_back = false.'
     else:
         return []
     message = (
         f"nothing is copied to the host, so if {device.provider} returns before its work ends, "
         "the latency is only the time to launch it"
     )
-    return [Finding(code="not_waited", severity="warning", key=key, message=message, hint=hint)]
+    return [Finding(code=code, severity="warning", key=key, message=message, hint=hint)]
 
 
 def _unlimited(settings: Settings, device: Device) -> list[Finding]:

@@ -33,6 +33,7 @@ from orchestra_openvino import (
     reshape,
     rules,
 )
+from orchestra_openvino.catalogue import FINDINGS
 from orchestra_openvino.options import OPTIONS, PASSED_ON, RUNTIME_NAME, as_text
 
 
@@ -43,6 +44,7 @@ def orchestra_describe_provider() -> ProviderInfo:
         summary="Intel CPUs, GPUs and NPUs, through OpenVINO",
         devices=devices.KINDS + devices.MODES,
         options=OPTIONS,
+        findings=FINDINGS,
     )
 
 

@@ -24,6 +24,7 @@ from orchestra.plugin import (
     hookimpl,
 )
 from orchestra_qnn import devices, options, reasons, rules
+from orchestra_qnn.catalogue import FINDINGS
 
 
 @hookimpl
@@ -33,6 +34,7 @@ def orchestra_describe_provider() -> ProviderInfo:
         summary="Qualcomm's Snapdragon NPUs and GPUs, and a simulator of the NPU",
         devices=devices.KINDS,
         options=options.OPTIONS,
+        findings=FINDINGS,
         takes_library=True,
         routine_warnings=(
             "File mapped weights feature is only available",

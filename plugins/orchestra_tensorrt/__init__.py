@@ -29,6 +29,7 @@ from orchestra_cuda import rules as cuda_rules
 from orchestra_cuda.options import RUNTIME_NAME as CUDA
 from orchestra_cuda.options import as_strings
 from orchestra_tensorrt import files, installation, profiles, rules
+from orchestra_tensorrt.catalogue import FINDINGS
 from orchestra_tensorrt.options import CUDA_PREFIX, DECISIVE, OPTIONS, RUNTIME_NAME, cuda_options
 
 
@@ -39,6 +40,7 @@ def orchestra_describe_provider() -> ProviderInfo:
         summary="NVIDIA GPUs, through TensorRT and then CUDA",
         devices=devices.KINDS,
         options=OPTIONS,
+        findings=FINDINGS,
         takes_library=True,
     )
 

@@ -104,7 +104,7 @@ def _check_model(settings: Settings, model: ModelInfo) -> Iterator[Finding]:
         close = nearest(name, model.operators, cutoff=0.9)
         if close and name not in model.operators:
             yield Finding(
-                code="ignored_option",
+                code="misspelt_operator",
                 severity="warning",
                 key=f"options.{_EXCLUDED}",
                 message=f"the model has no {name} node",

@@ -24,6 +24,7 @@ from orchestra.plugin import (
     hookimpl,
 )
 from orchestra_vitisai import assignment, files, installation, options, rules
+from orchestra_vitisai.catalogue import FINDINGS
 
 
 @hookimpl
@@ -33,6 +34,7 @@ def orchestra_describe_provider() -> ProviderInfo:
         summary="AMD Ryzen AI NPUs, through VitisAI",
         devices=("NPU",),
         options=options.OPTIONS,
+        findings=FINDINGS,
         takes_library=True,
     )
 

@@ -2,11 +2,25 @@
 
 import ast
 import functools
+import importlib
 import re
+import runpy
+import sys
+import types
 from collections import Counter
 from pathlib import Path
 
-from orchestra._base.catalogue import SUBJECTS
+import pytest
+
+from orchestra._base.catalogue import SUBJECTS, verdict_of
+from orchestra._base.codec import decode, encode
+from orchestra._base.findings import FindingsError
+from orchestra._protocol import events
+from orchestra._protocol.sessions import PluginRef
+from orchestra._providers.provider import Provider
+from orchestra._result.run import Result
+from orchestra._store.state import RunState
+from orchestra.plugin import Finding, FindingKind, ProviderInfo, hookimpl
 
 ROOT = Path(__file__).parents[2]
 ROWS = [row for rows in SUBJECTS.values() for row in rows]
@@ -95,3 +109,76 @@ def test_every_row_is_used_and_stands_once():
         "nothing raises these: delete their rows in orchestra/_base/catalogue/, "
         "then run python docs/generate.py"
     )
+
+
+@pytest.mark.parametrize(
+    "package", sorted((ROOT / "plugins").glob("orchestra_*/")), ids=lambda path: path.name
+)
+def test_a_bundled_plugin_declares_its_codes(package):
+    declared = importlib.import_module(package.name).orchestra_describe_provider().findings
+    own = {kind.code for kind in declared}
+    # A code that a plugin has not declared goes by its severity, which a warning of ours may not.
+    shared = {row.code for row in ROWS if (row.as_warning or row.effect) in ("none", "refused")}
+    assert not unlisted(package, own | shared), (
+        f"add a FindingKind for each of these to plugins/{package.name}/catalogue.py, "
+        "then run python docs/generate.py"
+    )
+    assert not unused(ROOT / "plugins", own), f"delete these from plugins/{package.name}/catalogue.py"
+
+
+def test_the_manual_lists_the_catalogue():
+    generate = runpy.run_path(str(ROOT / "docs" / "generate.py"))
+    assert generate["FINDINGS"].read_text("utf-8") == generate["findings_page"](), (
+        "run python docs/generate.py"
+    )
+
+
+def said(code, severity):
+    return Finding(code=code, severity=severity, message="")
+
+
+@pytest.mark.parametrize(
+    ("code", "severity", "exit_code"),
+    [
+        ("overloaded", "warning", 4),
+        ("stand_in", "warning", 0),
+        ("dropped", "error", 1),
+        ("dropped", "warning", 0),
+        ("memory_unused", "warning", 4),
+        ("memory_unused", "info", 0),
+        ("write_failed", "error", 2),
+        ("hang", "error", 3),
+        ("stand_in", "error", 1),
+        ("unheard_of", "error", 1),
+    ],
+)
+def test_noting_a_finding_applies_its_effect(code, severity, exit_code):
+    result = Result()
+    result._note([said(code, severity)])
+    assert result.exit_code == exit_code
+
+
+def test_an_error_that_is_raised_has_the_catalogues_verdict():
+    assert FindingsError(said("load_failed", "error")).verdict == "fail"
+    assert FindingsError(said("write_failed", "error")).verdict == "refused"
+
+
+@pytest.mark.parametrize(
+    ("declared", "verdict"),
+    [((), "pass"), ((FindingKind("overloaded", "inconclusive", "."),), "inconclusive")],
+)
+def test_a_plugins_warning_has_only_the_effect_that_it_declares(declared, verdict, monkeypatch):
+    plugin = types.ModuleType("declaring")
+    plugin.orchestra_describe_provider = hookimpl(lambda: ProviderInfo(runtime_name="X", findings=declared))
+    plugin.orchestra_validate = hookimpl(lambda: [said("overloaded", "warning")])
+    monkeypatch.setitem(sys.modules, "declaring", plugin)
+    provider = Provider(PluginRef(name="x", target="declaring", distribution="", version=""))
+    (finding,) = provider.validate(None, None, None)
+    assert verdict_of([decode(Finding, encode(finding))]) == verdict
+
+
+def test_a_journal_keeps_the_verdict_that_it_recorded():
+    state = RunState(Result())
+    state.apply(events.Noted(findings=(said("workload_differs", "warning"),), verdict="pass"))
+    state.apply(events.Finished(at="then"))
+    assert state.view().verdict == "pass"

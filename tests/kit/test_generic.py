@@ -64,14 +64,15 @@ def test_the_chosen_device_is_named_by_what_tells_it_apart():
 @pytest.mark.parametrize(
     ("keys", "warned"),
     [
-        ({"memory": "device"}, False),
-        ({"memory": "device", "options": {"read_back": False}}, True),
-        ({"memory": "pinned"}, True),
-        ({"options": {"read_back": False}}, False),
+        ({"memory": "device"}, set()),
+        ({"memory": "device", "options": {"read_back": False}}, {"wait_waived"}),
+        ({"memory": "pinned", "options": {"read_back": False}}, {"wait_waived"}),
+        ({"memory": "pinned"}, {"not_waited"}),
+        ({"options": {"read_back": False}}, set()),
     ],
 )
 def test_a_latency_that_nothing_waits_for_is_warned_of(keys, warned):
-    assert ("not_waited" in findings(**keys)) == warned
+    assert findings(**keys).keys() & {"not_waited", "wait_waived"} == warned
 
 
 def test_threads_that_cannot_reach_the_provider_are_warned_of():
@@ -98,12 +99,12 @@ def test_each_request_reads_back_only_the_smallest_output_that_is_not_empty(proj
     assert (events.count("copy device host 12") >= 100) == read_back
     assert outcome.session["copies_in_request"] == read_back
     assert ('"small"' in outcome.said("read_back")) == read_back
-    assert bool(outcome.said("not_waited")) != read_back
+    assert bool(outcome.said("wait_waived")) != read_back
 
 
 @pytest.mark.slow
-def test_a_request_with_nothing_to_read_back_is_warned_of(project, faulty):
-    outcome = project.run(SQUARE.replace("N", "0"), memory="device", **faulty()).expect(0)
+def test_a_request_with_nothing_to_read_back_is_inconclusive(project, faulty):
+    outcome = project.run(SQUARE.replace("N", "0"), memory="device", **faulty()).expect(4)
     assert "empty" in outcome.said("not_waited")
 
 
