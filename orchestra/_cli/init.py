@@ -22,12 +22,15 @@ def command(model: str, **flags: Any) -> int:
     if not names_model(model):
         raise click.UsageError(f"{model!r} is not a model: give a .onnx or .ort file, builtin:NAME or hf:...")
     result, text = run_blocking(partial(draft, common.load(model, flags)))
-    if result.verdict == "pass":
+    drafted = result.verdict in ("pass", "inconclusive")  # The draft is where a doubt gets settled.
+    if drafted:
         if not system.shell_keeps_bytes:
             text = "".join(map(_escaped, text))
         click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the console is.
     if told := [finding for finding in result.findings if finding.severity != "info"]:
         screen.make_console(stderr=True).print(screen.findings_text(told, result))
+    if drafted:
+        return 0
     # Nothing is judged here, so a failure must not read as a regression.
     return 2 if result.verdict == "fail" else result.exit_code
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from orchestra._config.requirements import merge_session
 from orchestra._config.schema import SessionConfig
-from orchestra._config.tables import PROVIDER_KEYS, changes_provider, merge
+from orchestra._config.tables import PROVIDER_KEYS, changes_provider
 
 
 def candidates(session: SessionConfig) -> list[SessionConfig]:
@@ -17,4 +18,4 @@ def candidates(session: SessionConfig) -> list[SessionConfig]:
 def stand_in(session: SessionConfig, entry: dict[str, Any]) -> SessionConfig:
     reset = PROVIDER_KEYS if changes_provider({"provider": session.provider}, entry) else ()
     base = session.model_dump(exclude={"if_missing", *reset}, exclude_none=True)
-    return SessionConfig.model_validate(merge(base, entry))
+    return SessionConfig.model_validate(merge_session(base, entry))

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import permutations
 
+from pydantic import ValidationError
+
+from orchestra._config.candidates import candidates
 from orchestra._config.problems import Problem
+from orchestra._config.runtime_keys import PROCESS_WIDE
 from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
 from orchestra._judge.thresholds import parse_threshold
 from orchestra._result.steps import STEP_TIMINGS
@@ -31,6 +36,8 @@ def combination_problems(
                     "Give it to both, as in [defaults].",
                 )
                 yield _conflict(("sessions", name, "verify", "against"), message, hint)
+    if run.isolation != "process":
+        yield from _disagreements(sessions)
     if run.interference and len(sessions) < 2:
         yield _conflict(("run", "interference"), "needs at least two sessions", "Add one, or remove this.")
     if soak is None:
@@ -44,6 +51,29 @@ def combination_problems(
     if soak.allowance and (soak.allowance.per == "cycle") != (soak.recreate_every is not None):
         message = "growth is judged for each cycle with recreate_every, and by request or hour without it"
         yield _conflict(("soak", "max_growth"), message, 'Write "4KB/cycle" with it, or "10MB/h" without.')
+
+
+def _disagreements(sessions: Mapping[str, SessionConfig]) -> Iterator[Problem]:
+    """Find the entries that hold for a whole process, and that differ between the sessions in one."""
+    for key, default in PROCESS_WIDE.items():
+        values = {name: _possible_values(session, key, default) for name, session in sessions.items()}
+        for name, other in permutations(sessions, 2):
+            shared = sessions[name].python == sessions[other].python
+            if shared and values[name] != {default} and len(values[name] | values[other]) > 1:
+                message = f'holds for the whole process, and the session "{other}" has another value'
+                hint = 'Give both the same, as in [defaults], or set run.isolation = "process".'
+                path = ("sessions", name, "session_config", key)
+                yield Problem(path, message, hint, "environment_conflict")
+                break
+
+
+def _possible_values(session: SessionConfig, key: str, default: str) -> set[str]:
+    """Give an entry's value in the session and in each of its stand-ins."""
+    try:
+        possible = candidates(session)
+    except ValidationError:  # The stand-in's own fault is reported.
+        possible = [session]
+    return {str(each.session_config.get(key, default)) for each in possible}
 
 
 def _session_problems(session: SessionConfig, soak: SoakConfig | None) -> Iterator[Problem]:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from orchestra._base.catalogue import row_of
 from orchestra._base.findings import RefusedError, refusal
 from orchestra._config.axes import read_axes, without_overridden
 from orchestra._config.combinations import combination_problems
@@ -67,8 +68,13 @@ def from_dict(
     source: str,
     name: str,
     overrides: Sequence[Override] = (),
+    *,
+    tolerant: bool = False,
 ) -> Config:
-    """Check data laid out as the file is, and raise `RefusedError` with every fault."""
+    """Check data laid out as the file is, and raise `RefusedError` with every fault.
+
+    If `tolerant`, an entry that the runtime would ignore is only a warning.
+    """
     base = Path(base_dir).absolute()
     problems = [_misplaced(str(key)) for key in data if key not in _TABLES]
     try:
@@ -117,8 +123,11 @@ def from_dict(
     for case in matrix.cases:
         if case.sessions.keys() == set(names):
             problems += combination_problems(run, case.sessions, soak)
-    if problems:
-        raise RefusedError(*_findings(problems, "error"))
+    faults = list(_findings(problems, "error"))
+    if not tolerant:
+        faults += [each for each in _findings(warnings, "error") if row_of(each).effect == "refused"]
+    if faults:
+        raise RefusedError(*faults)
     sessions, found = matrix.cases[0].sessions, _findings(warnings, "warning")
     return Config(source, name, str(base), run, sessions, found, soak, matrix if matrix.axes else None)
 

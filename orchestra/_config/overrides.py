@@ -14,6 +14,7 @@ import tomllib
 from orchestra._base.findings import refusal, suggest
 from orchestra._base.secrets import mask_after_name
 from orchestra._config.problems import Problem, unknown_key
+from orchestra._config.requirements import merge_session
 from orchestra._config.schema import InputConfig, RunConfig, SessionConfig
 from orchestra._config.tables import merge, plain, resolved
 from orchestra._config.verification import ToleranceConfig
@@ -85,16 +86,17 @@ def _value(text: str) -> Any:
 
 def sort_overrides(overrides: Sequence[Override], names: Collection[str]) -> Overrides:
     keys, result = SessionConfig.model_fields, Overrides()
-    overrides = [(_with_whole_name(path, value, names), value) for path, value in overrides]
+    overrides = [(_with_whole_name(path, value, names), plain(value)) for path, value in overrides]
     last = dict(overrides)
     for path, value in overrides:
-        if not isinstance(value, Mapping) and value is not last[path] and value != last[path]:
+        adds_up = isinstance(value, Mapping) or (path[-1] == "require" and path[0] != "matrix")
+        if not adds_up and value is not last[path] and value != last[path]:
             message = "is given more than once on the command line, and only the last is used"
             hint = f"To rotate through sizes, list them: --dim {path[-1]}=1,8" if path[0] == "dims" else ""
             result.warnings.append(Problem(path, message, hint, "override_dropped"))
         for key in reversed(path):
             value = {key: value}
-        for head, body in plain(value).items():
+        for head, body in value.items():
             is_table = isinstance(body, dict)
             if head in ("run", "soak", "matrix", "defaults", "sessions") and not is_table:
                 result.problems.append(Problem((head,), "is a table", f"Set one key: {head}.KEY=VALUE."))
@@ -147,7 +149,7 @@ def _with_whole_name(path: tuple[str, ...], value: Any, sessions: Collection[str
 
 
 def _apply(table: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    return merge(table, resolved(over, Path.cwd()))
+    return merge_session(table, resolved(over, Path.cwd()))
 
 
 def _set_session(result: Overrides, names: Collection[str], name: str, table: Any) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WithJsonSchema
@@ -50,6 +50,9 @@ _NEEDS = {
     "log_verbosity_level": ("log_severity_level", 0),
     "profile_file_prefix": ("enable_profiling", True),
 }
+PROCESS_WIDE = {"session.set_denormal_as_zero": "0"}
+"""The first session of a process decides these entries for all. Each is given with its default."""
+_PROVIDER_SUFFIX = "executionprovider"
 _SWITCH_WORDS = dict.fromkeys(("true", "yes", "on"), "true") | dict.fromkeys(("false", "no", "off"), "false")
 
 _SESSION_KEYS = {
@@ -126,12 +129,15 @@ def doubtful_entries(session: Mapping[str, Any]) -> Iterator[Problem]:
                     yield Problem((table, key), message, f"Write {word}, with no quotes.", "switch_as_text")
 
 
-def idle_options(options: Mapping[str, Any]) -> Iterator[Problem]:
+def idle_options(options: Mapping[str, Any], varied: Collection[str]) -> Iterator[Problem]:
+    """`varied` are the options that a matrix sets, and that other cases therefore have otherwise."""
     for name, (other, value) in _NEEDS.items():
         restates_default = options.get(name, 0) == 0 or (name, options[name]) == ("inter_op_num_threads", 1)
         if not restates_default and options.get(other) != value:
             message = f"has no effect without {other} = {shown(value)}"
-            yield Problem(("session_options", name), message, "Set that too, or remove this.", "not_used")
+            bears_on_figures = name == "inter_op_num_threads" and other not in varied
+            code = "setting_ignored" if bears_on_figures else "not_used"
+            yield Problem(("session_options", name), message, "Set that too, or remove this.", code)
     if options.get("enable_profiling"):
         message = "the profiler runs inside the timed requests, and slows them"
         hint = "profile = true takes a separate pass."
@@ -154,11 +160,30 @@ def misspelt(table: Literal["session_config", "run_config"], keys: Iterable[str]
             hint = "It belongs in session_options."
         elif match and (not providers_own or key.split(".")[1] in ("context", "dynamic")):
             hint = f'Did you mean "{match}"?'
+        elif providers_own and (spelt := _with_provider_respelt(key)) != key:
+            hint = f'Did you mean "{spelt}"?'
         else:
             if not providers_own:
-                message = "is not an entry that Orchestra knows; the runtime ignores those that it does not"
-                hint = "It is passed on, since it may be newer or a provider's own."
-                yield Problem((table, key), message, hint, "unknown_entry")
+                yield _unknown_entry(table, key)
             continue
         message = "looks misspelt, and ONNX Runtime ignores entries that it does not know"
         yield Problem((table, key), message, hint, "misspelt_key")
+
+
+def _with_provider_respelt(key: str) -> str:
+    """A provider reads the entries under its whole name, in lower case: `ep.cudaexecutionprovider.`."""
+    _, owner, name = key.split(".", 2)
+    owner = owner.lower()
+    if suffix := nearest(_PROVIDER_SUFFIX, [owner[-length:] for length in range(15, 20)], cutoff=0.9):
+        return f"ep.{owner.removesuffix(suffix)}{_PROVIDER_SUFFIX}.{name}"
+    return key
+
+
+def _unknown_entry(table: str, key: str) -> Problem:
+    message = "is not an entry that Orchestra knows; the runtime ignores those that it does not"
+    if key.partition(".")[0] in _SESSION_KEYS:
+        hint = "It is passed on, but nothing shows that it took effect. Check its spelling, or remove it."
+        return Problem((table, key), message, hint, "setting_ignored")
+    return Problem(
+        (table, key), message, "It is passed on, since it may be a provider's own.", "unknown_entry"
+    )

@@ -12,9 +12,10 @@ from pydantic import ValidationError
 from orchestra._base.findings import suggest
 from orchestra._config.candidates import stand_in
 from orchestra._config.problems import KeyPath, Problem, problems_of
+from orchestra._config.requirements import merge_session
 from orchestra._config.runtime_keys import doubtful_entries, idle_options
 from orchestra._config.schema import SessionConfig
-from orchestra._config.tables import PROVIDER_KEYS, changes_provider, merge
+from orchestra._config.tables import PROVIDER_KEYS, changes_provider
 
 _MAX_NAME_BYTES = 100
 _NOT_A_FILE_NAME = re.compile(
@@ -69,7 +70,8 @@ def build(
     except ValidationError as error:
         errors.extend(problems_of(error))
     else:
-        warnings += [*doubtful_entries(table), *idle_options(session.session_options)]
+        varied_options = _merged(varied).get("session_options", ())
+        warnings += [*doubtful_entries(table), *idle_options(session.session_options, varied_options)]
 
     entries = table.get("if_missing")
     if not isinstance(entries, list):  # There are none, or validation has reported them.
@@ -102,7 +104,7 @@ def partial_problems(table: dict[str, Any]) -> list[Problem]:
 
 
 def _merged(layers: Sequence[Layer]) -> dict[str, Any]:
-    return reduce(merge, (layer.table for layer in layers), {})
+    return reduce(merge_session, (layer.table for layer in layers), {})
 
 
 def _vary(table: dict[str, Any], over: dict[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
@@ -110,7 +112,7 @@ def _vary(table: dict[str, Any], over: dict[str, Any]) -> tuple[dict[str, Any], 
     unused: list[Problem] = []
     if "provider" in table:
         table, unused = _reset(table, over, "is not used in the cases whose provider is")
-    table = merge(table, over)
+    table = merge_session(table, over)
     entries = [table["if_missing"]] if isinstance(table["if_missing"], dict) else table["if_missing"]
     if isinstance(entries, list):
         beating = {key: value for key, value in over.items() if key not in ("provider", "device")}
@@ -123,7 +125,7 @@ def overridden(written: Sequence[Layer], overriding: Sequence[Layer]) -> tuple[d
     table, dropped = _reset(_merged(written), over, "is not used, because the provider was overridden with")
     if over.keys() & {"provider", "device"}:
         table.pop("if_missing", None)
-    table = {**merge(table, over), **{key: over[key] for key in over.keys() & {"if_missing"}}}
+    table = {**merge_session(table, over), **{key: over[key] for key in over.keys() & {"if_missing"}}}
     entries = table.get("if_missing", [])
     entries = [entries] if isinstance(entries, dict) else entries
     if isinstance(entries, list):
@@ -148,7 +150,9 @@ def _beaten(entry: Any, over: dict[str, Any]) -> Any:
     if not isinstance(entry, dict):
         return entry
     own = PROVIDER_KEYS if "provider" in entry else ()
-    return merge(entry, {key: value for key, value in over.items() if key in entry and key not in own})
+    return merge_session(
+        entry, {key: value for key, value in over.items() if key in entry and key not in own}
+    )
 
 
 def _stand_in_problems(session: SessionConfig | None, entry: dict[str, Any]) -> list[Problem]:

@@ -42,9 +42,11 @@ def plain(value: Any, depth: int = 0) -> Any:
     """Copy Python values as TOML would give them: dicts, lists and text."""
     if depth > MAX_DEPTH:
         raise RecursionError
+    if hasattr(value, "tolist"):  # numpy's numbers and arrays
+        value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): plain(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return [plain(item, depth + 1) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
-from orchestra._base.findings import errors, under
+from orchestra._base.findings import under
 from orchestra._base.units import format_duration
 from orchestra._judge import gauges, limits
 from orchestra._judge.diagnosis import diagnose
@@ -19,6 +20,8 @@ from orchestra._result.verdicts import worst
 from orchestra.plugin import Finding
 
 _NOTABLE_LOOP_SHARE = 0.05
+_NOTABLE_SHORTFALL = 0.05
+_SHORTFALL_SIGMAS = 3
 
 
 def conclude(case: CaseResult) -> None:
@@ -34,8 +37,6 @@ def conclude(case: CaseResult) -> None:
         findings += _overload(session) + _loop_cost(session) + gauges.gauge_findings(case, name)
         findings += withhold_passes(session) + gil_findings(session, case)
         verdicts = [verdict, *(judged.verdict for judged in session.thresholds)]
-        if errors(findings):
-            verdicts.append("fail")
         case._note(under(f"sessions.{name}", findings), worst(verdicts))
 
 
@@ -72,8 +73,18 @@ def judge_load(
 
 def capacity_per_s(session: SessionResult) -> float | None:
     """What the lanes of a paced session can serve. Past it, the backlog grows for ever."""
-    service_s = session.pacing and session.pacing.service_s
-    return session.concurrency / service_s["mean"] if service_s else None
+    pacing = session.pacing
+    if not (pacing and pacing.service_s):
+        return None
+    capacity = session.concurrency / pacing.service_s["mean"]
+    if not (pacing.rate_per_s and pacing.offered_per_s and pacing.queue_s and session.requests):
+        return capacity
+    # The service time leaves out what a lane does between requests, which a standing queue gives away.
+    by_chance = _SHORTFALL_SIGMAS / math.sqrt(session.requests) if pacing.arrivals == "poisson" else 0.0
+    fell_short = pacing.offered_per_s < pacing.rate_per_s * (1 - _NOTABLE_SHORTFALL - by_chance)
+    if fell_short and pacing.queue_s["p50"] > pacing.service_s["mean"]:
+        return min(capacity, pacing.offered_per_s)
+    return capacity
 
 
 def _overload(session: SessionResult) -> list[Finding]:

@@ -126,7 +126,7 @@ class PerfTest:
         if command["n"]:
             part += Part({"verify": False})
         tables = {"run": run_table(command), "sessions": {SESSION: part.keys}}
-        config = from_dict(tables, Path.cwd(), "", Path(command.model).stem)
+        config = from_dict(tables, Path.cwd(), "", Path(command.model).stem, tolerant=True)
         run.note([*part.findings, *config.warnings])
         return config, part.announcements
 

@@ -35,8 +35,7 @@ async def search(case: Case, session: Session) -> None:
     """
     if session.result.simulated:
         message = "no rate is searched for, since a simulator's says nothing of the device's"
-        finding = Finding(code="no_rate", severity="warning", key="rate", message=message)
-        case.note(session, [finding], "inconclusive")
+        case.note(session, [Finding(code="no_rate", severity="warning", key="rate", message=message)])
         return
     capacity = (await _trial(case, session, None)).throughput_per_s or 0.0
     low, high = 0.0, capacity

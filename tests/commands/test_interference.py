@@ -24,10 +24,10 @@ def test_each_session_is_compared_with_itself_alone(project):
 
 
 @pytest.mark.slow
-def test_a_session_that_ran_mostly_alone_is_pointed_out_in_any_run(project):
+def test_a_session_that_ran_mostly_alone_makes_any_run_inconclusive(project):
     sessions = {"quick": {}, "paced": {"rate": 2, "arrivals": "constant"}}
     config = project.config(run={"requests": 7}, defaults={"model": project.model()}, sessions=sessions)
-    assert "sessions.paced" in project.orchestra("run", config, "--json").expect(0).said("short_company")
+    assert "sessions.paced" in project.orchestra("run", config, "--json").expect(4).said("short_company")
 
 
 def test_one_session_has_no_company(project):

@@ -160,11 +160,19 @@ def test_model_alone_is_one_session(tmp_path, monkeypatch):
     assert (config.name, config.sessions["model"].python) == ("Net", str(tmp_path / "env/bin/python"))
 
 
-def test_misspelt_entry_warns_but_a_providers_own_does_not():
-    config = load(
-        "a.onnx", [(("session_config",), {"session.disable_prepaking": 1, "ep.x.context_enable": 1})]
-    )
-    assert [each.hint for each in config.warnings] == ['Did you mean "session.disable_prepacking"?']
+@pytest.mark.parametrize(
+    ("key", "value", "hint"),
+    [
+        ("session.disable_prepaking", 1, '"session.disable_prepacking"'),
+        ("session.disable_prepacking", "true", "no quotes"),
+        ("ep.CUDAExecutionProvider.a", 1, '"ep.cudaexecutionprovider.a"'),
+        ("ep.cudaexecutionprovidr.a", 1, '"ep.cudaexecutionprovider.a"'),
+    ],
+)
+def test_an_entry_that_the_runtime_would_ignore_is_refused_but_a_providers_own_is_not(key, value, hint):
+    entries = {key: value, "ep.x.context_enable": 1, "ep.cudaexecutionprovider.b": 1}
+    [finding] = refusals("a.onnx", [(("session_config",), entries)])
+    assert hint in finding.hint
 
 
 @given(st.text())
@@ -257,11 +265,11 @@ def test_argument_that_is_not_utf8_is_refused():
     [
         (["run.max_duration=30", "run.requests=5"], "not_used"),
         (["dims.N=2", "dims.N=3"], "override_dropped"),
-        (["session_options.inter_op_num_threads=4"], "not_used"),
+        (["session_options.inter_op_num_threads=4"], "setting_ignored"),
+        (["session_config.session.banana=1"], "setting_ignored"),
         (["session_options.profile_file_prefix=p"], "not_used"),
         (["session_options.enable_profiling=true"], "profiler_timed"),
         (["session_config.banana=1"], "unknown_entry"),
-        (['session_config.session.disable_prepacking="true"'], "switch_as_text"),
         (["session_config.session.disable_prepacking=true", "run.max_duration=5"], None),
         (["session_options.inter_op_num_threads=4", "session_options.execution_mode=parallel"], None),
     ],

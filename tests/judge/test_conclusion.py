@@ -27,10 +27,19 @@ def test_a_ceiling_of_none_allows_no_failure_outside_the_timed_window(require, v
     assert concluded(require=[require], failures={"in the warm-up": {"planted": 1}}).verdict == verdict
 
 
-@pytest.mark.parametrize(("lanes", "codes"), [(1, ["overloaded"]), (2, [])])
-def test_a_rate_that_the_lanes_cannot_keep_up_is_pointed_out(lanes, codes):
+@pytest.mark.parametrize(("lanes", "verdict"), [(1, "inconclusive"), (2, "pass")])
+def test_a_rate_that_the_lanes_cannot_keep_up_does_not_pass(lanes, verdict):
     pacing = PacingResult(rate_per_s=110, arrivals="poisson", service_s={"mean": 0.01})
-    assert [finding.code for finding in concluded(pacing=pacing, concurrency=lanes).findings] == codes
+    assert concluded(pacing=pacing, concurrency=lanes).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("served", "queued_s", "codes"), [(70, 0.5, ["overloaded"]), (70, 0.0, []), (95, 0.5, [])]
+)
+def test_a_rate_that_is_lost_between_requests_does_not_pass(served, queued_s, codes):
+    times = {"service_s": {"mean": 0.001}, "queue_s": {"p50": queued_s}}
+    pacing = PacingResult(rate_per_s=100, arrivals="poisson", offered_per_s=served, **times)
+    assert [finding.code for finding in concluded(pacing=pacing).findings] == codes
 
 
 def test_errors_that_never_repeat_are_counted_in_bounded_room():

@@ -34,7 +34,9 @@ def translate(line, known=()):
     else:
         part += providers.provider_part(command, INSTALLED, known)
     part += inputs.input_part(command, MODEL, providers.reshaped_inputs(part))
-    config = from_dict({"run": translation.run_table(command), "sessions": {"s": part.keys}}, ".", "", "")
+    config = from_dict(
+        {"run": translation.run_table(command), "sessions": {"s": part.keys}}, ".", "", "", tolerant=True
+    )
     return config.sessions["s"], config.run, [finding.code for finding in (*part.findings, *config.warnings)]
 
 

@@ -29,6 +29,7 @@ ROWS = (
     Row("misspelt_key", "refused", "An entry is misspelt or in the wrong table, so the runtime would ignore it. Only perf-test goes on.", "Spell it as suggested.", as_warning="none"),
     Row("switch_as_text", "refused", "A switch is a word, which the runtime reads as off. Only perf-test goes on.", "Write true or false, with no quotes.", as_warning="none"),
     Row("unknown_entry", "none", "An entry is not the runtime's, and is passed on for a provider or a custom operator.", "Check its spelling."),
+    Row("setting_ignored", "inconclusive", "A setting that bears on the figures is not known to take effect.", "Mend it, or remove it."),
     Row("not_used", "none", "A setting has no part in this command or this session.", "Remove it, if nothing else uses the config."),
     Row("override_dropped", "none", "The command line or the matrix replaces a value."),
     Row("profiler_timed", "none", "The runtime's profiler slows the timed requests.", "Use profile = true."),
