@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from orchestra._base.json_text import json_pieces
+from orchestra._cli import faults, streams
 
 if TYPE_CHECKING:
     from orchestra._base.findings import FindingsError
@@ -99,14 +100,36 @@ def watch(start: Callable[[Observer, Interrupt], Awaitable[Result]]) -> tuple[Re
         return run_blocking(lambda interrupt: start(progress, interrupt)), progress.shown
 
 
-def show(result: Result, *, as_json: bool, shown: Collection[Finding] = ()) -> int:
+def show(result: Result, *, as_json: bool, shown: Collection[Finding] = (), junit: Path | None = None) -> int:
+    """Report a result, and give the exit status. Whatever fails here changes the stored verdict too."""
+    from orchestra._base.findings import refusal
     from orchestra._report import formats, screen
+    from orchestra._store.folder import amend
 
-    if as_json:
-        print_json(result.to_dict())
-    console = screen.make_console(stderr=as_json or result.verdict == "refused")
-    console.print(formats.for_screen(result, shown if console.is_terminal else ()))
+    try:
+        if junit:
+            _write_junit(result, junit)
+        if as_json:
+            print_json(result.to_dict())
+        console = screen.make_console(stderr=as_json or result.verdict == "refused")
+        console.print(formats.for_screen(result, shown if console.is_terminal else ()))
+    except Exception as error:
+        amend(result, faults.as_error(error))
+        raise
+    if lost := streams.lost_output():
+        amend(result, refusal("write_failed", lost))
     return result.exit_code
+
+
+def _write_junit(result: Result, path: Path) -> None:
+    from orchestra._base.findings import RefusedError
+    from orchestra._report.saving import write_report
+    from orchestra._store.folder import amend
+
+    try:
+        write_report(result, "junit", path)
+    except RefusedError as error:
+        amend(result, error)
 
 
 def show_refusal(error: FindingsError, *, as_json: bool) -> int:

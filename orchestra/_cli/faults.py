@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import json
 import os
 import sys
 from builtins import BaseExceptionGroup
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from orchestra._base.findings import FindingsError
 
 _DETAIL = "ORCHESTRA_TRACEBACK"
 _LONGEST_CAUSE = 300
@@ -33,10 +38,10 @@ def report(error: BaseException, *, as_json: bool) -> int:
         sys.__excepthook__(type(error), error, error.__traceback__)
     else:  # Objects that the fault left half made would print tracebacks as they are freed.
         sys.unraisablehook = lambda _unraisable: None
-    status, code, message, hint = _explain(_first_cause(error))
+    status, _, message, hint = _explain(_first_cause(error))
     if as_json:
         with contextlib.suppress(Exception):  # The fault may be that nothing more can be imported.
-            _print_result(status, code, message, hint)
+            _print_result(as_error(error))
     print(f"error: {message}\n  {hint}", file=sys.stderr)
     return status
 
@@ -58,10 +63,16 @@ def _explain(error: BaseException) -> tuple[int, str, str, str]:
     return 3, "internal_error", message, hint
 
 
-def _print_result(status: int, code: str, message: str, hint: str) -> None:
-    from orchestra._cli.common import print_json
-    from orchestra._result.run import Result
+def as_error(error: BaseException) -> FindingsError:
+    from orchestra._base.findings import CrashedError, RefusedError
     from orchestra.plugin import Finding
 
-    findings = [Finding(code=code, message=message, hint=hint)]
-    print_json(Result(verdict="refused" if status == 2 else "crashed", findings=findings).to_dict())
+    status, code, message, hint = _explain(_first_cause(error))
+    finding = Finding(code=code, message=message, hint=hint)
+    return RefusedError(finding) if status == 2 else CrashedError(finding)
+
+
+def _print_result(error: FindingsError) -> None:
+    from orchestra._result.run import Result
+
+    print(json.dumps(Result(verdict=error.verdict, findings=list(error.findings)).to_dict(), indent=2))

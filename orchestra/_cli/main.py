@@ -66,9 +66,8 @@ def main() -> None:
     except Exception as error:
         sys.stdout.flush()
         status = faults.report(error, as_json="--json" in sys.argv and not stdout.used)
-    sys.stdout.flush()
-    if stdout.failure:
-        print(f"error: cannot write to stdout: {stdout.failure.strerror}", file=sys.stderr)
+    if lost := streams.lost_output():
+        print(f"error: {lost}", file=sys.stderr)
         status = 3 if status == 3 else 2
     gc.freeze()  # Or Python spends a tenth of a short run collecting what exit frees anyway.
     sys.exit(status)

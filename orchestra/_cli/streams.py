@@ -59,6 +59,15 @@ def guard() -> Outlet:
     return _guard("stdout")
 
 
+def lost_output() -> str:
+    """Flush stdout, and say why it could not be written, if so."""
+    sys.stdout.flush()
+    outlet = getattr(sys.stdout.buffer, "raw", None)
+    if isinstance(outlet, Outlet) and outlet.failure:
+        return f"cannot write to stdout: {outlet.failure.strerror}"
+    return ""
+
+
 def _guard(name: str) -> Outlet:
     stream = getattr(sys, name)
     outlet = Outlet(getattr(stream.buffer, "raw", stream.buffer))  # Under `python -u` the buffer is raw.

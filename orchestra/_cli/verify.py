@@ -43,16 +43,16 @@ def command(
     from orchestra._result.run import Result
 
     if junit:
-        _check_writable(junit)
+        from orchestra._report.saving import check_report
+
+        check_report(junit, "junit", out)
     try:
         config = _load(source, flags)
         result, shown = _verify(config, lab.where(flags), locate=locate, known=known, strict=strict, out=out)
     except RefusedError as error:
         result = Result(command="verify", source=source, verdict=error.verdict, findings=list(error.findings))
         shown = []
-    if junit:
-        _write_junit(result, junit)
-    return common.show(result, as_json=as_json, shown=shown)
+    return common.show(result, as_json=as_json, shown=shown, junit=junit)
 
 
 def _is_folder(path: str) -> bool:
@@ -94,22 +94,3 @@ def _verify(
     if known:
         raise refusal("usage", "--known takes effect only with a folder of test cases")
     return common.carry_out(lab.runner(where, Verify(locate), out), config, strict=strict)
-
-
-def _check_writable(path: Path) -> None:
-    """Refuse an unwritable path before the run. Make nothing, since the file may lie in the run folder."""
-    nearest = next(each for each in (path.absolute(), *path.absolute().parents) if os.path.lexists(each))
-    if not os.access(nearest, os.W_OK) or not (nearest == path.absolute() or nearest.is_dir()):
-        raise click.BadParameter(f"cannot write {path}", param_hint="--junit")
-
-
-def _write_junit(result: Result, path: Path) -> None:
-    from orchestra._report.formats import junit
-    from orchestra.plugin import Finding
-
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(junit.render(result), encoding="utf-8")
-    except OSError as error:
-        message = f"cannot write {path}: {error.strerror}"
-        result._note([Finding(code="write_failed", message=message)], "refused")

@@ -15,10 +15,12 @@ from typing import Any, BinaryIO
 
 import filelock
 
+from orchestra._base.catalogue import with_effects
 from orchestra._base.codec import encode
-from orchestra._base.findings import RefusedError, Verdict, refusal
+from orchestra._base.findings import FindingsError, RefusedError, refusal
 from orchestra._base.json_text import json_pieces
 from orchestra._base.secrets import Secrets
+from orchestra._base.verdicts import worst
 from orchestra._protocol.events import Event, Noted
 from orchestra._result.run import Result
 from orchestra._store.destinations import check_new_folder
@@ -104,14 +106,14 @@ class RunFolder:
     def write(self, name: str, text: str) -> None:
         self._write(name, [text])
 
-    def _write_json(self, name: str, document: dict[str, Any], indent: int | None = None) -> None:
+    def _write_json(self, name: str, document: dict[str, Any], indent: int | None = None) -> bool:
         pieces = json_pieces(self._secrets.mask(document), indent)
-        self._write(name, itertools.chain(pieces, "\n"))
+        return self._write(name, itertools.chain(pieces, "\n"))
 
-    def _write(self, name: str, pieces: Iterable[str]) -> None:
+    def _write(self, name: str, pieces: Iterable[str]) -> bool:
         """Replace a file atomically, so that a reader or a power cut never sees half of it."""
         if self.path is None:
-            return
+            return False
         partial = self.path / f".{name}.partial"
         try:
             with partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
@@ -121,8 +123,11 @@ class RunFolder:
             self._put(partial, self.path / name)
         except OSError as error:
             self._failed(name, error)
-        with contextlib.suppress(OSError):
-            partial.unlink()
+            return False
+        finally:
+            with contextlib.suppress(OSError):
+                partial.unlink()
+        return True
 
     def _put(self, partial: Path, target: Path) -> None:
         """A program that holds the target open must not end the run: the journal has all that it would."""
@@ -144,7 +149,13 @@ class RunFolder:
         return [Finding(code="result_locked", severity="warning", message=message, hint=hint)]
 
     def save(self, result: Result) -> None:
-        self._write_json(RESULT, result.to_dict(), indent=1)
+        if self._write_json(RESULT, result.to_dict(), indent=1) or not (self.path and self.failure):
+            return
+        # Even a full disk has room for the verdict, in place of the earlier file. The journal has the rest.
+        verdict = worst([result.verdict, "refused"])
+        short = {"format": result.format, "verdict": verdict, "findings": [encode(self.failure)]}
+        with contextlib.suppress(OSError):
+            (self.path / RESULT).write_text(json.dumps(short), encoding="utf-8")
 
     def save_checkpoint(self, result: Result) -> None:
         """Store the run with its last case unjudged, so that a reader need only replay the later events."""
@@ -168,14 +179,15 @@ class RunFolder:
         )
 
 
-def amend(result: Result, findings: tuple[Finding, ...], verdict: Verdict) -> None:
+def amend(result: Result, error: FindingsError) -> None:
     """Add what went wrong after a run had ended, so that its stored verdict is still its exit status."""
-    result._note(findings, verdict)
+    findings = with_effects(error.findings, error.verdict)
+    result._add(findings, error.verdict)
     if result.folder:
         folder = RunFolder(Secrets())  # A finished run's result is masked already.
         with contextlib.suppress(RefusedError):
             folder.reopen(Path(result.folder))
-        folder.add_event(Noted(findings=findings, verdict=verdict))
+        folder.add_event(Noted(findings=findings, verdict=error.verdict))
         folder.save(result)
         folder.close(keep_checkpoint=True)
 

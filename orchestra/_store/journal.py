@@ -28,7 +28,10 @@ def read_run(path: Path) -> Result:
 def _rebuilt(folder: Path, saved: Result | None) -> Result:
     if state := restore(folder):
         with reader.reading(folder / EVENTS):
-            return reader.validated(state.view(running=reader.in_use(folder)), folder / EVENTS)
+            result = reader.validated(state.view(running=reader.in_use(folder)), folder / EVENTS)
+        if saved and saved.verdict in ("refused", "crashed") and not saved.cases:
+            result._add(saved.findings, saved.verdict)  # The journal had no room to say why the run ended.
+        return result
     saved = saved or reader.read_result(folder / RESULT)  # With nothing to mend it from, this refuses.
     message = f"{EVENTS} cannot be replayed, since its start is missing and there is no checkpoint"
     saved._note([_damage(message, f"These figures are from {RESULT}, and leave out whatever came later.")])

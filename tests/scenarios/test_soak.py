@@ -199,7 +199,7 @@ def test_a_full_disk_ends_the_run_and_leaves_it_readable(project):
 
     core = project.start("run", config(project, duration=600), "--out", "out", preexec_fn=limit)
     screen = "".join(core.communicate())
-    assert (core.returncode, "cannot write" in screen, "Traceback" in screen) == (1, True, False)
+    assert (core.returncode, "cannot write" in screen, "Traceback" in screen) == (2, True, False)
     assert orchestra.read_result(project.folder / "out").cases[0].sessions["s"].requests > 0
 
 
@@ -208,7 +208,7 @@ def test_a_full_disk_ends_the_run_and_leaves_it_readable(project):
 def test_a_disk_that_fills_under_the_worker_is_not_a_crash(project):
     core = started(project, duration=30)
     worker_of(core).rlimit(psutil.RLIMIT_FSIZE, (1, 1))
-    assert "cannot write" in finished(core).expect(1).said("write_failed")
+    assert "cannot write" in finished(core).expect(2).said("write_failed")
 
 
 @posix

@@ -25,7 +25,7 @@ ROWS = (
     Row("ignored_option", "refused", "The provider would ignore the option. It is a warning where the same work is done either way.", "Remove it.", as_warning="none"),
     Row("unchecked_option", "refused", "A raw option is passed on unchecked. It is an error where Orchestra must know its value.", "Give it in options.", as_warning="none"),
     Row("library_unused", "refused", "The provider loads no library that you name.", "Remove library."),
-    Row("library_missing", "refused", "The custom_ops library does not exist.", "Check its path."),
+    Row("library_missing", "refused", "The custom_ops library does not exist, or does not load.", "Check its path."),
     Row("no_python", "refused", "The worker's interpreter cannot be run.", "Check python."),
     Row("bad_python", "refused", "The interpreter cannot start a worker.", "Use Python 3.10 or later, with numpy."),
     Row("no_runtime", "refused", "The interpreter cannot import onnxruntime.", "Install it there."),
