@@ -20,7 +20,7 @@ from orchestra._engine.checker import Checker
 from orchestra._engine.gauges import Gauges
 from orchestra._engine.parts import add_parts, part_result
 from orchestra._engine.run import Run
-from orchestra._engine.session import Session
+from orchestra._engine.session import Session, blamed
 from orchestra._engine.tasks import together
 from orchestra._link.child import Child
 from orchestra._protocol import events
@@ -194,7 +194,14 @@ class Case:
             with self.run.editing(self.result.sessions[session], self.id, session) as result:
                 count_errors(result.failures.setdefault(when, {}), counts)
 
+    async def check_models(self) -> None:
+        """Stop if a model's files have changed, before the provider can be blamed for it."""
+        for session in self.sessions:
+            with blamed(session):
+                await self.run.model_files.check(session.planned)
+
     async def check(self, when: str, *, fresh: bool = True) -> None:
+        await self.check_models()
         for name, checker in self.checkers.items():
             failures = await checker.check(when, fresh=fresh)
             self.note_failures(name, "while outputs were being checked", failures)
@@ -215,6 +222,7 @@ class Case:
 
     async def close(self) -> None:
         """Close the sessions and providers, and wait for it, since a crash in teardown is a crash."""
+        await self.check_models()
         await self.gauges.close()
         await together(partial(worker.call, Close()) for worker in self.workers)
         for worker in self.workers:

@@ -32,7 +32,8 @@ T = TypeVar("T")
 
 async def use_compiled(case: Case, session: Session) -> None:
     embed = session.config.compile == "embedded"
-    entry = Entry(await _in_thread(partial(_cache_key, session, embed=embed)))
+    model_sha256 = await case.run.model_files.identify(session.planned)
+    entry = Entry(await _in_thread(partial(_cache_key, session, model_sha256, embed=embed)))
     case.run.observer.phase(f"{session.name}: looking in the compile cache")
     async with entry.locked():
         cold_load_s = await _in_thread(entry.cold_load_s)
@@ -42,6 +43,7 @@ async def use_compiled(case: Case, session: Session) -> None:
                 message = f"the files in {entry.folder} had changed, so the model was compiled again"
                 case.note(session, [Finding(code="cache_damaged", severity="warning", message=message)])
             cold_load_s = await _compile(case, session, entry.staging / entry.model.name, embed)
+            await case.check_models()  # The cache must not hold another model under this one's key.
             await _in_thread(partial(entry.commit, cold_load_s))
     plan = await case.run.preparer.call(PlanCompiled(session.job.plugin, session.job.plan, str(entry.model)))
     session.job, case.compiled[session.name] = replace(session.job, plan=plan), entry
@@ -65,13 +67,13 @@ async def compile_unchecked(case: Case, session: Session) -> None:
     case.note(session, [Finding(code="unchecked", severity="warning", message=message, hint=hint)])
 
 
-def _cache_key(session: Session, *, embed: bool) -> str:
+def _cache_key(session: Session, model_sha256: str, *, embed: bool) -> str:
     plan = session.job.plan
     chain = plan.translation.chain
     texts = [text for entry in chain for text in entry.options.values()]
     texts.append(session.job.custom_ops or "")
     facts = {
-        "model": [file_digest(path) for path in session.planned.model_files],
+        "model": model_sha256,
         "files": [file_digest(text) for text in texts if os.path.isfile(text)],  # noqa: PTH113 - never raises
         "chain": [(e.name, e.options, [(d.type, d.vendor, d.metadata) for d in e.devices]) for e in chain],
         "device": plan.settings.device,

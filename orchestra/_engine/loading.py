@@ -26,7 +26,10 @@ async def make_inputs(case: Case, *, one_sample: bool = False) -> None:
             session=session.description, seed=case.settings.seed, folder=str(folder), one_sample=one_sample
         )
         with blamed(session):
+            digest = await case.run.model_files.identify(session.planned)
             session.job = replace(session.job, feeds=await case.run.preparer.call(command))
+        with case.editing(session) as result:
+            result.model_sha256 = digest
         if session.config.verify is not False:
             kind = TraceChecker if session.job.program else Checker
             case.checkers[session.name] = kind(case.run, case.id, session, folder)
@@ -50,9 +53,15 @@ async def prepare(case: Case, *, bind: bool = True) -> None:
 
 async def load(case: Case, *, bind: bool = True) -> None:
     """Create the sessions. Without `bind`, they are sent no request."""
-    for session in case.models:
-        with blamed(session):
-            await _load(case, session, bind=bind)
+    await case.check_models()
+    try:
+        for session in case.models:
+            with blamed(session):
+                await _load(case, session, bind=bind)
+    except FindingsError:
+        await case.check_models()  # A model that is half written does not load.
+        raise
+    await case.check_models()
     if bind:
         for session in case.sessions:
             with blamed(session):

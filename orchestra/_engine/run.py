@@ -25,6 +25,7 @@ from orchestra._config.loading import Config
 from orchestra._config.schema import RunConfig
 from orchestra._config.writing import to_toml
 from orchestra._engine.freezes import Freezes
+from orchestra._engine.model_files import ModelFiles
 from orchestra._engine.monitor import host_facts
 from orchestra._engine.observer import Observer
 from orchestra._engine.settings import storable
@@ -84,6 +85,7 @@ class Run:
         self.receipts = Receipts()
         self.log = RunLog(self.folder, self.secrets)
         self.freezes = Freezes()
+        self.model_files = ModelFiles()
         self.described: dict[str, Described] = {}
         self.state = RunState(start)
         self._destination: _Destination | None = None

@@ -54,11 +54,11 @@ def check_file(path: Path) -> None:
         raise refusal("model_lfs_pointer", message, key="model", hint=_LFS_HINT)
 
 
-def parse(path: Path) -> onnx.ModelProto:
-    """Read the graph, leaving external weights on disk."""
+def parse(path: Path, content: bytes | None = None) -> onnx.ModelProto:
+    """Read the graph, leaving external weights on disk. `content` is the file's, if it is read already."""
     proto = onnx.ModelProto()
     try:
-        proto.ParseFromString(path.read_bytes())
+        proto.ParseFromString(path.read_bytes() if content is None else content)
     except DecodeError as error:
         raise _damaged(path) from error
     # A file cut between two fields still parses.

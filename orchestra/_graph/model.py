@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any, Literal
 
 import onnx
 
+from orchestra._base.digests import FileVersion, file_digest, file_stamp
 from orchestra._base.findings import refusal
 from orchestra._graph import files
 from orchestra._graph.index import GraphIndex, inlined
@@ -47,6 +49,8 @@ class Model:
     types: Mapping[str, onnx.TypeProto]
     """The full type of each input and output."""
     files: tuple[Path, ...]
+    version: FileVersion
+    """That of its own file, as it was read."""
     precision: Precision
     random_ops: tuple[str, ...] = ()
 
@@ -76,7 +80,9 @@ def read_model(path: str | Path) -> Model:
 
 
 def _read_onnx_format(path: Path) -> Model:
-    proto = files.parse(path)
+    stamp, content = file_stamp(path), path.read_bytes()
+    version, proto = FileVersion(stamp, hashlib.sha256(content).hexdigest()), files.parse(path, content)
+    del content
     nodes = all_nodes(proto)
     files.check_names(path, proto, nodes)
     inputs, outputs = fed_inputs(proto), list(proto.graph.output)
@@ -99,6 +105,7 @@ def _read_onnx_format(path: Path) -> Model:
         proto=proto,
         types={value.name: value.type for value in (*outputs, *inputs)},
         files=(path, *files.weight_files(path, proto)),
+        version=version,
         precision=precision,
         random_ops=_random_ops(proto, nodes),
     )
@@ -167,6 +174,7 @@ def _read_ort_format(path: Path) -> Model:
 
     import orchestra._runtime  # noqa: F401 - it turns telemetry off
 
+    version = FileVersion(file_stamp(path), file_digest(path))
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
@@ -187,7 +195,9 @@ def _read_ort_format(path: Path) -> Model:
         outputs=tuple(_describe(value, "output") for value in outputs),
     )
     types = {value.name: value.type for value in (*outputs, *inputs)}
-    return Model(info=info, proto=None, types=types, files=(path,), precision=_precision(info, set()))
+    return Model(
+        info=info, proto=None, types=types, files=(path,), version=version, precision=_precision(info, set())
+    )
 
 
 def parse_type(text: str, shape: Sequence[Any] | None) -> onnx.TypeProto:

@@ -98,6 +98,7 @@ def plan_session(
         findings=(*findings, *memory_findings, *timed.assumptions),
         tensors=tensors,
         model_files=tuple(map(str, model.files)),
+        model_version=model.version,
         precision=coarsest(
             model.precision,
             translation.precision,

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestra._base.digests import FileVersion
 from orchestra._protocol.answers import Feeds
 from orchestra._protocol.placement import Assignment
 from orchestra._protocol.programs import Program
@@ -72,6 +73,8 @@ class Planned:
     findings: tuple[Finding, ...]
     tensors: dict[str, TensorResult]
     model_files: tuple[str, ...]
+    model_version: FileVersion
+    """That of the model's own file, which this was planned for."""
     precision: Precision
     synthetic: bool
     guessed_sizes: bool = False

@@ -140,6 +140,8 @@ class SessionResult:
     model: str = ""
     model_revision: str | None = None
     """The commit that an `hf:` model came from."""
+    model_sha256: str | None = None
+    """Of the model's file or, if it has several, of their hashes joined."""
     provider: str = ""
     device: str = ""
     stand_in: bool = False

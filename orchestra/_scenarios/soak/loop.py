@@ -16,6 +16,7 @@ from orchestra._base.units import format_duration
 from orchestra._config.schema import RequestCount, SoakConfig
 from orchestra._engine import loading, monitor, windows
 from orchestra._engine.case import Case
+from orchestra._engine.model_files import ModelChangedError
 from orchestra._protocol import events
 from orchestra._protocol.windows import Tick, Window
 from orchestra._protocol.worker import Unload
@@ -261,7 +262,7 @@ class _Soak:
         case.run.record(events.Cycled(case=case.id, point=point))
         try:
             await loading.load(case)
-        except (CrashedError, StoppedError):
+        except (CrashedError, ModelChangedError, StoppedError):
             raise
         except FindingsError as error:
             case.note_on_case(self._timed(error), "fail")
@@ -296,7 +297,7 @@ class _Soak:
         try:
             await loading.reopen(case)
             await loading.load(case)
-        except StoppedError:
+        except (ModelChangedError, StoppedError):
             raise
         except FindingsError as error:  # A device often needs a while after a crash.
             raise CrashedError(*error.findings) from None
