@@ -6,9 +6,11 @@ import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
 
-from orchestra._base.findings import FindingsError, errors
-from orchestra._engine.case import Case
+from orchestra._base.findings import FindingsError, Verdict, errors
+from orchestra._engine.run import Run
 from orchestra._engine.session import Placed, Session
 from orchestra._judge.placement import judge_placement
 from orchestra._link.child import Child
@@ -26,20 +28,31 @@ _MOST_QUOTED = 2
 _LONGEST_QUOTE = 400
 
 
-def job_to_load(case: Case, session: Session) -> SessionJob:
+class Recorder(Protocol):
+    """What the check needs of a `Case`, or of a test that shares its worker with others."""
+
+    run: Run
+
+    def editing(self, session: Session) -> contextlib.AbstractContextManager[SessionResult]: ...
+    def note(self, session: Session, findings: Iterable[Finding], verdict: Verdict = "pass") -> None: ...
+    def spare_worker(self, session: Session) -> Child: ...
+    def new_folder(self) -> Path: ...
+
+
+def job_to_load(case: Recorder, session: Session) -> SessionJob:
     """A runtime that records no assignment is profiled until its lanes have sent their first requests."""
     job = session.job
-    if session.opened.counts_nodes or _on_cpu(session) or job.session_options.get("enable_profiling"):
+    if session.opened.counts_nodes or on_cpu(session) or job.session_options.get("enable_profiling"):
         return job
     session.traced = True
     return replace(job, trace_prefix=str(case.new_folder() / "nodes"))
 
 
 @contextlib.asynccontextmanager
-async def listening(case: Case, session: Session, worker: Child) -> AsyncIterator[list[LogLine]]:
+async def listening(case: Recorder, session: Session, worker: Child) -> AsyncIterator[list[LogLine]]:
     """Give what the worker prints meanwhile. A failure quotes it, since the cause is often only there."""
     log: list[LogLine] = []
-    if _on_cpu(session):
+    if on_cpu(session):
         yield log
         return
     try:
@@ -50,20 +63,29 @@ async def listening(case: Case, session: Session, worker: Child) -> AsyncIterato
 
 
 async def after_load(
-    case: Case, session: Session, assignment: Assignment | None, log: list[LogLine], found: Sequence[Finding]
+    case: Recorder,
+    session: Session,
+    assignment: Assignment | None,
+    log: list[LogLine],
+    found: Sequence[Finding],
 ) -> None:
     """Judge the placement, unless requests must show it. Raise if that or what was `found` is an error."""
     session.load_log = log
-    if session.traced or _on_cpu(session):
-        if _on_cpu(session):
-            with case.editing(session) as result:
-                result.partitions, result.work_share = 1, 1.0
+    if on_cpu(session):
+        with case.editing(session) as result:
+            record_on_cpu(result)
+        _conclude(case, session, found)
+    elif session.traced:
         _conclude(case, session, found)
     else:
         await _explain(case, session, assignment, found)
 
 
-async def after_requests(case: Case, session: Session, log: list[LogLine]) -> None:
+def record_on_cpu(result: SessionResult) -> None:
+    result.partitions, result.work_share = 1, 1.0
+
+
+async def after_requests(case: Recorder, session: Session, log: list[LogLine]) -> None:
     if session.traced:
         session.load_log += log
         await _explain(case, session, await session.worker.call(ReadTrace(session.name)) or None, ())
@@ -72,7 +94,7 @@ async def after_requests(case: Case, session: Session, log: list[LogLine]) -> No
         _conclude(case, session, explanation.findings)
 
 
-async def judge_unloaded(case: Case, session: Session) -> None:
+async def judge_unloaded(case: Recorder, session: Session) -> None:
     """Judge a compiled model by the nodes that are left in it."""
     command = ListCompiledNodes(session.job.plan.model.path, _provider(session))
     assignment = await case.run.preparer.call(command)
@@ -80,7 +102,7 @@ async def judge_unloaded(case: Case, session: Session) -> None:
 
 
 async def _explain(
-    case: Case, session: Session, assignment: Assignment | None, found: Sequence[Finding]
+    case: Recorder, session: Session, assignment: Assignment | None, found: Sequence[Finding]
 ) -> None:
     explanation = await session.worker.call(Explain(session.name, tuple(session.load_log)))
     if explanation.nodes is not None:
@@ -89,7 +111,7 @@ async def _explain(
 
 
 async def _judge(
-    case: Case,
+    case: Recorder,
     session: Session,
     assignment: Assignment | None,
     explanation: Explanation,
@@ -111,13 +133,13 @@ async def _judge(
     case.note(session, [], verdict)
 
 
-def _conclude(case: Case, session: Session, findings: Sequence[Finding]) -> None:
+def _conclude(case: Recorder, session: Session, findings: Sequence[Finding]) -> None:
     if errors(findings):
         raise FindingsError(*_quoting(case, findings, session.load_log))
     case.note(session, findings)
 
 
-async def _verbose_reasons(case: Case, session: Session) -> tuple[Reason, ...]:
+async def _verbose_reasons(case: Recorder, session: Session) -> tuple[Reason, ...]:
     """Load in another worker, since a verbose session logs in every request too."""
     job = replace(session.job, session_options={**session.job.session_options, "log_severity_level": 0})
     worker, log = case.spare_worker(session), list[LogLine]()
@@ -137,7 +159,7 @@ async def _verbose_reasons(case: Case, session: Session) -> tuple[Reason, ...]:
         await worker.dismiss()
 
 
-async def _divide(case: Case, session: Session, assignment: Assignment) -> Division:
+async def _divide(case: Recorder, session: Session, assignment: Assignment) -> Division:
     provider = _provider(session)
     own = [nodes for nodes in assignment if nodes[0].provider == provider]
     if len(own) == len(assignment):
@@ -158,15 +180,15 @@ def _record(result: SessionResult, placed: Placed) -> None:
     result.cpu_operators = dict(Counter(node.operator for node in left))
     result.partitions, result.work_share = placed.division.partitions, placed.division.provider.estimate
     result.running_order = list(placed.division.running_order)
-    result.left_on_cpu = [
-        LeftNode(node=node.name, operator=node.operator, reason=reason.text, remedy=reason.remedy or None)
-        if (reason := reasons.get(node))
-        else LeftNode(node=node.name, operator=node.operator)
-        for node in left
-    ]
+    result.left_on_cpu = []
+    for node in left:
+        entry = LeftNode(node=node.name, operator=node.operator)
+        if reason := reasons.get(node):
+            entry = replace(entry, reason=reason.text, remedy=reason.remedy or None)
+        result.left_on_cpu.append(entry)
 
 
-def _quoting(case: Case, findings: Iterable[Finding], log: Sequence[LogLine]) -> list[Finding]:
+def _quoting(case: Recorder, findings: Iterable[Finding], log: Sequence[LogLine]) -> list[Finding]:
     """Add the log's errors, or else its warnings, to the findings that they may explain."""
     said = [line.text for line in log if line.level in ("error", "critical")]
     said = said or [line.text for line in log if case.run.log.is_notable(line)]
@@ -186,5 +208,6 @@ def _provider(session: Session) -> str:
     return session.job.plan.translation.chain[0].name
 
 
-def _on_cpu(session: Session) -> bool:
+def on_cpu(session: Session) -> bool:
+    """Say whether the runtime's own CPU provider was asked for, which leaves nothing to prove."""
     return _provider(session) == CPU_PROVIDER

@@ -15,20 +15,22 @@ from orchestra._base.codec import encode
 from orchestra._base.digests import file_digest
 from orchestra._base.findings import RefusedError, refusal, under
 from orchestra._commands.command import Command, Job
+from orchestra._config.candidates import candidates
 from orchestra._config.loading import Config
+from orchestra._config.schema import SessionConfig
 from orchestra._config.tables import WRITTEN_FILES, absolute, resolved
 from orchestra._config.writing import to_toml
 from orchestra._engine.run import Run
+from orchestra._engine.session import dump
 from orchestra._lab.messages import PackedConfig, PackedJob
 from orchestra._protocol.conformance import CaseFiles
-from orchestra._protocol.preparer import ListFiles
+from orchestra._protocol.preparer import ListData, ListFiles
 
 Keys = tuple[str | int, ...]
 
 _MACHINES_OWN = ("python", "library")
 _PROBE = "a/b"
 _MODEL_SUFFIXES = (".onnx", ".ort")
-_DATA_DEPTH = 2  # A folder of data sets, each a folder of files.
 
 
 class Sources:
@@ -52,6 +54,12 @@ class Sources:
         if (key := repr((source, generate))) not in self._models:
             self._models[key] = [*map(Path, await self.run.preparer.call(ListFiles(source, generate)))]
         return self._models[key]
+
+    async def of_data(self, session: SessionConfig) -> list[Path]:
+        """Give the files that are read from the folders in a session's `data`."""
+        if not any(Path(entry).is_dir() for entry in session.data):
+            return []
+        return [*map(Path, await self.run.preparer.call(ListData(dump(session))))]
 
 
 class JobFiles:
@@ -92,12 +100,16 @@ class JobFiles:
         tables["run"] = {key: v for key, v in tables["run"].items() if key in config.run.model_fields_set}
         for name, session in tables["sessions"].items():
             try:
-                await self._pack(session, Path(config.base_dir), tests)
+                await self._pack(session, config.sessions[name], Path(config.base_dir), tests)
             except RefusedError as error:
                 raise RefusedError(*under(f"sessions.{name}", error.findings)) from None
         return PackedConfig(source=config.source, tables=tables, warnings=config.warnings)
 
-    async def _pack(self, session: dict[str, Any], base_dir: Path, tests: Sequence[CaseFiles]) -> None:
+    async def _pack(
+        self, session: dict[str, Any], config: SessionConfig, base_dir: Path, tests: Sequence[CaseFiles]
+    ) -> None:
+        """Add the files that a session names, and put their names on the machine in its table."""
+        data = [file for each in candidates(config) for file in await self._sources.of_data(each)]
         # The loader alone knows which keys are paths: they are those that it would make absolute.
         as_paths = dict(_texts(resolved(_changed(session, lambda *_: _PROBE), base_dir)))
         packed: dict[Keys, str] = {}
@@ -115,24 +127,28 @@ class JobFiles:
             ):
                 continue
             elif tests and keys == ("model",):
-                packed[keys] = self._add(text, await self._of_tests(Path(text), tests))
+                packed[keys] = self._add(text, await self._of_tests(config, tests))
             elif keys[-1] == "model" or text.lower().endswith(_MODEL_SUFFIXES):
                 generate = _generate_table(session) if keys == ("model",) else None
                 files = await self._sources.of_model(text, generate)
                 packed[keys] = self._add(text, files)
             else:
-                packed[keys] = self._add(text, [Path(text), *_within(Path(text), _DATA_DEPTH)])
+                within = [file for file in data if file.is_relative_to(text)]
+                packed[keys] = self._add(text, [Path(text), *within])
         session.update(_changed(session, packed.get))
 
-    async def _of_tests(self, root: Path, tests: Sequence[CaseFiles]) -> list[Path]:
+    async def _of_tests(self, config: SessionConfig, tests: Sequence[CaseFiles]) -> list[Path]:
+        root = Path(config.model)
         files = [root]
         for test in tests:
+            model, sets = root / test.model, [root / name for name in test.data]
+            files += [model, *sets]
             try:
-                files += await self._sources.of_model(str(root / test.model))
-            except RefusedError:  # The machine finds the same fault, and it costs only this test.
-                files.append(root / test.model)
-            for name in test.data:
-                files += [root / name, *_within(root / name, _DATA_DEPTH)]
+                files += await self._sources.of_model(str(model))
+                own = config.model_copy(update={"model": str(model), "data": [*map(str, sets)]})
+                files += await self._sources.of_data(own)
+            except RefusedError:  # The machine must find the same fault, which then costs only this test.
+                files += [file for folder in sets for file in folder.glob("[!.]*")]
         return files
 
     def _is_file_option(self, key: str, path: str) -> bool:
@@ -159,17 +175,6 @@ def _generate_table(session: dict[str, Any]) -> dict[str, Any] | None:
     if isinstance(asked, dict):
         return asked
     return {} if asked else None
-
-
-def _within(folder: Path, depth: int) -> Iterator[Path]:
-    """Give everything under a folder but what is hidden, which no reader of data looks at."""
-    for name, folders, files in os.walk(folder, followlinks=True):
-        here = Path(name)
-        loops = {each for each in folders if here.resolve().is_relative_to((here / each).resolve())}
-        folders[:] = [each for each in folders if each not in loops and not each.startswith(".")]
-        yield from (here / each for each in (*folders, *files) if not each.startswith("."))
-        if len(here.relative_to(folder).parts) + 1 >= depth:
-            folders.clear()
 
 
 def _texts(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:

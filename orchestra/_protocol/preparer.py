@@ -86,6 +86,13 @@ class ListFiles(Command[list[str]]):
 
 
 @dataclass(frozen=True)
+class ListData(Command[list[str]]):
+    """Give the files that are read for a session's `data`, or refuse it as a run would."""
+
+    config: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class ReadSignature(Command[Signature]):
     source: str
     data: tuple[str, ...]

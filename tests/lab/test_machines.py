@@ -1,5 +1,6 @@
 """One lab of three unlike machines, none of which can see the client's files."""
 
+import hashlib
 import json
 import shutil
 import signal
@@ -104,10 +105,12 @@ def test_weights_and_data_travel_once(lab, client):
     onnx.save(model, client.folder / "größe.onnx", save_as_external_data=True, location="weights.bin")
     (client.folder / "data").mkdir()
     np.savez(client.folder / "data/one.npz", x=np.ones((1, 2200), "f"))
+    (client.folder / "data/notes.txt").write_bytes(private := b"no run reads this")
     config = client.config(sessions={"s": {"model": "größe.onnx", "data": "data", "threads": 1}})
     first, second = (in_lab(lab, client, "verify", config, "--on", "plain").expect(0) for _ in range(2))
     assert not first.session["verify"]["synthetic_inputs"]
     assert sent_bytes(first) > weights.nbytes and sent_bytes(second) == 0
+    assert not (lab.home / "plain/cache/lab/files" / hashlib.sha256(private).hexdigest()).exists()
 
 
 def test_a_language_model_takes_the_files_that_are_read_beside_it(lab, client):

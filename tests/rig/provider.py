@@ -1,13 +1,14 @@
 """A plugin provider of our own, which runs float Mul and misbehaves on request.
 
 It takes the name that it is registered under, has device and pinned memory that "cuda" bindings reach,
-and writes no EPContext node. Device memory is scrambled, so only a copy by the runtime can read it.
+and writes no EPContext node unless asked. Device memory is scrambled, so only the runtime's copy reads it.
 
 Each switch is a provider option, or else the environment variable `TEST_EP_<KEY>`. Other options are
 ignored. Requests are counted for each session, and `X_after = N` spares the first N.
 
 | Switch | Effect |
 |---|---|
+| `compiles` | Write EPContext nodes, and load them |
 | `echo_file` | Append every session config entry, as `key=value` |
 | `report` | Write this text as VitisAI's assignment report, if its disk cache is on |
 | `trace_file` | Append the events below, for the whole process |

@@ -2,37 +2,43 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from orchestra._base.findings import errors
+from orchestra._base.catalogue import row_of
+from orchestra._base.codec import decode
+from orchestra._base.findings import CrashedError, FindingsError, StoppedError, Verdict, errors
+from orchestra._engine import placement
+from orchestra._engine.run import Run
 from orchestra._engine.session import Session, record_loaded, record_strings
-from orchestra._judge.placement import judge_placement
-from orchestra._protocol.conformance import CaseFiles, Comparison, Prepared, Ran
-from orchestra._protocol.placement import Division, Share
-from orchestra._protocol.sessions import CPU_PROVIDER
+from orchestra._judge.verification import verification
+from orchestra._link.child import Child
+from orchestra._protocol.conformance import CaseFiles, CaseJob, Comparison, Prepared, Ran
+from orchestra._protocol.sessions import Loaded
+from orchestra._protocol.worker import Bind, Collect, Load, Unload
 from orchestra._result.outputs import OWN_REFERENCE, OutputCheck, VerifyResult
 from orchestra._result.run import CaseResult
+from orchestra._result.session import SessionResult
 from orchestra._result.verdicts import worst
 from orchestra.plugin import Finding
 
-_OUTCOME_BY_CODE = {
-    "load_failed": "unsupported",
-    "unsupported_types": "unsupported",
-    "no_nodes": "not_offloaded",
-    "cpu_nodes": "not_offloaded",
-    "provider_dropped": "not_offloaded",
-}
+_OUTCOME_BY_VERDICT = {"pass": "match", "inconclusive": "inconclusive", "fail": "differs"}
 
 
 class SuiteCase:
-    """It is over once `result.outcome` is set."""
+    """One test. It is over once `result.outcome` is set.
+
+    It judges nothing itself: its findings come from the placement check and the verifier.
+    """
 
     job: str
     comparison: Comparison
 
-    def __init__(self, files: CaseFiles, scratch: Path, chosen: Session) -> None:
+    def __init__(self, run: Run, files: CaseFiles, scratch: Path, chosen: Session) -> None:
+        self.run = run
         self.files = files
         self.scratch = scratch
         self._chosen = chosen
@@ -51,16 +57,55 @@ class SuiteCase:
         plan = replace(template.plan, translation=prepared.translation)
         record_strings(self._session, replace(template, plan=plan))
 
+    async def load_and_run(self) -> Ran:
+        """Run it on a provider other than the CPU's, whose plugin is asked where the nodes went."""
+        session = self._own_session()
+        worker = session.worker
+        try:
+            async with placement.listening(self, session, worker) as log:
+                loaded = await worker.call(Load(placement.job_to_load(self, session)))
+            self._loaded(loaded)
+            await placement.after_load(self, session, loaded.assignment, log, loaded.findings)
+            async with placement.listening(self, session, worker) as log:
+                bound = await worker.call(Bind(session.name))
+            await placement.after_requests(self, session, log)
+            answers = await worker.call(Collect(session.name, str(self.new_folder()), fresh=True))
+        except (CrashedError, StoppedError):
+            raise
+        except FindingsError as error:
+            ran = Ran(findings=error.findings)
+        else:
+            failures = [Finding(code="request_failed", message=each.error) for each in answers if each.error]
+            own = tuple(each for each in answers if each.feed < len(session.job.feeds.timed))
+            ran = Ran(tensors=bound.tensors[0], answers=own, findings=(*bound.findings, *failures))
+        await worker.call(Unload())  # So that a crash in teardown is this test's.
+        return ran
+
+    def _own_session(self) -> Session:
+        chosen, own = self._chosen, decode(CaseJob, json.loads(self.job))
+        plan = replace(chosen.job.plan, model=own.model, translation=own.translation)
+        config = chosen.config.model_copy(update={"model": self.files.model})
+        return replace(
+            chosen,
+            candidate=replace(chosen.candidate, config=config),
+            job=replace(chosen.job, plan=plan, feeds=own.feeds),
+            result=self._session,
+        )
+
+    def _loaded(self, loaded: Loaded) -> None:
+        record_loaded(self._session, loaded)
+        self._session.load_s = loaded.load_s
+
     def ran(self, ran: Ran) -> None:
-        session, findings = self._session, list(ran.findings)
-        if loaded := ran.loaded:
-            record_loaded(session, loaded)
-            session.load_s, session.tensors = loaded.load_s, ran.tensors
-            placement, _ = judge_placement(session, self._chosen.config.cpu_nodes, self._by_count())
-            findings = [*loaded.findings, *placement, *findings]
+        findings = list(ran.findings)
+        if ran.loaded:  # It ran in a batch, on the CPU provider.
+            self._loaded(ran.loaded)
+            placement.record_on_cpu(self._session)
+            findings = [*ran.loaded.findings, *findings]
+        self._session.tensors = ran.tensors
         self._note(findings)
         if failures := errors(findings):
-            self.result.outcome = _OUTCOME_BY_CODE.get(failures[0].code, "error")
+            self.result.outcome = row_of(failures[0]).outcome
         self.comparison = Comparison(
             answers=ran.answers, references=self._prepared.references, precision=self._prepared.precision
         )
@@ -77,37 +122,27 @@ class SuiteCase:
             checks=len(self.comparison.answers),
             outputs=outputs,
         )
-        self._note(_finding(name, check) for name, check in outputs.items() if check.verdict != "pass")
-        placed = session.nodes is not None or self._forbids_cpu or session.chain[0]["name"] == CPU_PROVIDER
-        if verdict == "fail":
-            self.result.outcome = "differs"
-        else:
-            self.result.outcome = "match" if verdict == "pass" and placed else "inconclusive"
+        session.verify.required = True
+        self._note(*verification(session.verify))
+        self.result.outcome = _OUTCOME_BY_VERDICT.get(self.result.verdict, "error")
 
     def crashed(self, findings: Iterable[Finding]) -> None:
         self._note(findings)
-        self.result.outcome = "crashed"
+        self.result.outcome, self.result.restarts = "crashed", 1
 
-    def _by_count(self) -> Division | None:
-        """A test has a few nodes of like size, and is judged on them only when a share is given."""
-        nodes = self._session.nodes
-        if not (nodes and any(nodes.values()) and self._chosen.config.cpu_nodes.endswith("%")):
-            return None
-        names = self._session.chain[0]["name"], CPU_PROVIDER
-        own, cpu = (Share.exactly(nodes.get(name, 0) / sum(nodes.values())) for name in names)
-        return Division(provider=own, cpu=cpu, partitions=1)
+    def editing(self, session: Session) -> contextlib.AbstractContextManager[SessionResult]:
+        return contextlib.nullcontext(session.result)  # A test is recorded whole, once it is over.
 
-    @property
-    def _forbids_cpu(self) -> bool:
-        return self._chosen.config.cpu_nodes == "forbid"
+    def note(self, session: Session, findings: Iterable[Finding], verdict: Verdict = "pass") -> None:
+        self._note(findings, verdict)
 
-    def _note(self, findings: Iterable[Finding]) -> None:
+    def spare_worker(self, session: Session) -> Child:
+        return self.run.new_worker(session.config.python, [session.job.plugin])
+
+    def new_folder(self) -> Path:
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        return self.scratch
+
+    def _note(self, findings: Iterable[Finding], verdict: Verdict = "pass") -> None:
         """What holds for the provider whatever the model is said once, for the run."""
-        self.result._note(finding for finding in findings if finding not in self._chosen.findings)
-
-
-def _finding(name: str, check: OutputCheck) -> Finding:
-    if check.verdict == "fail":
-        return Finding(code="output_differs", message=f'the output "{name}" is wrong: {check.reason}')
-    message = f'"{name}" could not be checked: {check.reason}'
-    return Finding(code="verify_inconclusive", severity="warning", message=message)
+        self.result._note((finding for finding in findings if finding not in self._chosen.findings), verdict)

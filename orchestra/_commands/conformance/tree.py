@@ -18,6 +18,7 @@ from orchestra._commands.conformance.files import Known, find_cases
 from orchestra._commands.conformance.outcome import SuiteCase
 from orchestra._commands.unused import timing_keys
 from orchestra._config.loading import Config
+from orchestra._engine import placement
 from orchestra._engine.chooser import choose
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session, dump
@@ -154,7 +155,7 @@ class _Suite:
         self._total = len(cases)
         # A batch shares a folder, since making and removing one costs as much as a small test's files.
         self._to_prepare = deque(
-            SuiteCase(files, run.scratch / str(index // _BATCH) / str(index), chosen)
+            SuiteCase(run, files, run.scratch / str(index // _BATCH) / str(index), chosen)
             for index, files in enumerate(cases)
         )
         self._unfinished_in = Counter(case.scratch.parent for case in self._to_prepare)
@@ -196,8 +197,17 @@ class _Suite:
                 continue
             if not worker.alive:
                 await self._reopen(worker)
-            command = RunTests(self._chosen.job, tuple(case.job for case in _batch(self._to_run)))
-            await self._work(worker, command, self._to_run, SuiteCase.ran, self._to_compare)
+            if placement.on_cpu(self._chosen):  # With no placement to check, they can go in batches.
+                command = RunTests(self._chosen.job, tuple(case.job for case in _batch(self._to_run)))
+                await self._work(worker, command, self._to_run, SuiteCase.ran, self._to_compare)
+                continue
+            case = self._to_run.popleft()
+            try:
+                case.ran(await case.load_and_run())
+            except CrashedError as error:
+                await worker.kill()
+                case.crashed(error.findings)
+            self._advance(case, self._to_compare)
 
     async def _reopen(self, worker: Child) -> None:
         [opened] = await worker.call(Open((self._chosen.candidate.request,)))
@@ -230,7 +240,6 @@ class _Suite:
             if not left:
                 raise
             queue[0].crashed(error.findings)
-            queue[0].result.restarts = 1
             self._advance(queue.popleft(), None)
 
     def _advance(self, case: SuiteCase, then: deque[SuiteCase] | None) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from orchestra._base.findings import RefusedError
+from orchestra._config.schema import SessionConfig
 from orchestra._preparer.services.base import Service, Sessions
 from orchestra._protocol import preparer as asked
 from orchestra._protocol.answers import Feeds
@@ -13,7 +15,7 @@ from orchestra._protocol.command import answers
 from orchestra._protocol.placement import Assignment, Division
 from orchestra._protocol.sessions import Planned, Signature
 from orchestra._providers.provider import load_provider
-from orchestra.plugin import Plan
+from orchestra.plugin import Finding, Plan
 
 _TRIED_KEYS = ("model", "dims", "inputs", "data", "custom_ops")
 
@@ -32,6 +34,17 @@ class Planning(Service):
         from orchestra._models.companions import files_of
 
         return [*map(str, files_of(command.source, self._models.read, command.generate))]
+
+    @answers(asked.ListData)
+    def list_data(self, command: asked.ListData) -> list[str]:
+        from orchestra._inputs.plan import read_data
+
+        config, refusals = SessionConfig.model_validate(command.config), list[Finding]()
+        sets, _ = read_data(self._models.read(config.model), config, refusals)
+        if refusals:
+            raise RefusedError(*refusals)
+        stored = (file for each in sets for file in (*each.inputs.values(), *each.outputs.values()))
+        return sorted({str(file.path) for file in stored})
 
     @answers(asked.ReadSignature)
     def signature(self, command: asked.ReadSignature) -> Signature:

@@ -24,7 +24,7 @@ typedef struct {
   long leak_bytes, leak_fd, leak_thread, leak_session_bytes;
   long leak_every, leak_until, cache_bytes, cache_requests, stall_copy_ms;
   long corrupt_after, crash_after, hang_after, fail_after, fail_every, stall_after, stall_ms, delay_us;
-  long skip_output, first_row_only;
+  long skip_output, first_row_only, compiles;
   long stale, stale_by, stale_buffer, crossed, wrong_every, wrong_overlapped, skip_every, jitter;
   double corrupt_value, after_s;
 } Switches;

@@ -93,6 +93,7 @@ OrtStatus *read_switches(const OrtSessionOptions *options, const char *provider,
   READ(leak_session_bytes, 0);
   READ(corrupt_after, read_text(&reader, "corrupt_value") ? 0 : UNSET);
   READ(corrupt_value, 1);
+  READ(compiles, 0);
   READ(skip_output, 0);
   READ(first_row_only, 0);
   READ(stale, 0);
