@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from orchestra._config.loading import Config
-from orchestra._config.strict import Table
+from orchestra._config.strict import ConfigTable
 from orchestra.plugin import Finding
 
 _OF_TIMING = (
@@ -16,7 +16,7 @@ _OF_TIMING = (
 
 def given_keys(config: Config, names: Collection[str]) -> Iterator[tuple[str, str]]:
     """Give the table and name of each of these keys that has a value other than its default."""
-    tables: list[tuple[str, Table]] = [("run", config.run)]
+    tables: list[tuple[str, ConfigTable]] = [("run", config.run)]
     for sessions in [case.sessions for case in config.matrix.cases] if config.matrix else [config.sessions]:
         tables += [(f"sessions.{name}", session) for name, session in sessions.items()]
     for prefix, table in tables:

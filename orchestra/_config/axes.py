@@ -12,7 +12,7 @@ from orchestra._config.problems import Problem, shown, unknown_key
 from orchestra._config.schema import InputConfig, RunConfig, SessionConfig
 from orchestra._config.tables import ENTRY_TABLES, is_table, resolved
 
-Keys = tuple[str, ...]
+AxisKeys = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Axis:
     key: str
     session: str | None
     """It is None when the axis is for every session."""
-    path: Keys
+    path: AxisKeys
     """It lies within a session, and is empty when each value is a table of session keys."""
     written: tuple[Any, ...]
     values: tuple[Any, ...]
@@ -31,20 +31,20 @@ class Axis:
         return [nested(self.path, value) for value in self.values]
 
     @property
-    def paths(self) -> set[Keys]:
+    def paths(self) -> set[AxisKeys]:
         """Give every key that some value sets."""
         return {path for table in self.tables for path, _ in leaves(table)}
 
 
-def nested(path: Keys, value: Any) -> Any:
+def nested(path: AxisKeys, value: Any) -> Any:
     return {path[0]: nested(path[1:], value)} if path else value
 
 
-def at(path: Keys, table: Any) -> Any:
+def at(path: AxisKeys, table: Any) -> Any:
     return at(path[1:], table[path[0]]) if path else table
 
 
-def leaves(table: dict[str, Any]) -> Iterator[tuple[Keys, Any]]:
+def leaves(table: dict[str, Any]) -> Iterator[tuple[AxisKeys, Any]]:
     for key, value in table.items():
         if is_table(value):
             yield from (((key, *path), leaf) for path, leaf in leaves(value))
@@ -56,7 +56,7 @@ def read_axes(
     written: dict[str, Any], over: dict[str, Any], names: Collection[str], base: Path, problems: list[Problem]
 ) -> list[Axis]:
     """Read the matrix's lists. `over` is from the command line, and replaces those that it names."""
-    axes: dict[tuple[str | None, Keys], Axis] = {}
+    axes: dict[tuple[str | None, AxisKeys], Axis] = {}
     for table, folder in ((written, base), (over, Path.cwd())):
         seen = set()
         for parts, values in leaves(table):
@@ -69,7 +69,7 @@ def read_axes(
                 problems.append(_overlap(found, axes[target]))
             seen.add(target)
             axes[target] = found
-    setters: dict[tuple[str | None, Keys], Axis] = {}
+    setters: dict[tuple[str | None, AxisKeys], Axis] = {}
     for axis in axes.values():
         for path in sorted(axis.paths):
             if (other := setters.setdefault((axis.session, path), axis)) is not axis:
@@ -113,7 +113,7 @@ def _scope(key: str, names: Collection[str]) -> tuple[str | None, str]:
     return None, "" if key == "defaults" else key.removeprefix("defaults.")
 
 
-def _path(key: str) -> Keys:
+def _path(key: str) -> AxisKeys:
     """Split a key into its parts. The names of entries, dimensions and inputs may hold dots."""
     head, dot, tail = key.partition(".")
     if dot and head in (*ENTRY_TABLES, "dims"):

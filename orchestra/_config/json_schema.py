@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
-from orchestra._config.strict import Table
+from orchestra._config.strict import ConfigTable
 from orchestra._config.values import MAX_SESSIONS, MAX_STAND_INS
 
 
@@ -38,7 +38,7 @@ class _TomlSchema(GenerateJsonSchema):
 def _descriptions(table: type) -> dict[str, str]:
     """Read the docstring under each key. Pydantic can, but would do so at the start of every command."""
     found = {}
-    for base in reversed(table.__mro__[: table.__mro__.index(Table)]):
+    for base in reversed(table.__mro__[: table.__mro__.index(ConfigTable)]):
         [definition] = ast.parse(inspect.getsource(base)).body
         for pair in pairwise(ast.iter_child_nodes(definition)):
             match pair:

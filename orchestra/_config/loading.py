@@ -18,7 +18,7 @@ from orchestra._config.overrides import Override, parse_override, sort_overrides
 from orchestra._config.problems import Problem, dotted, problems_of, shown, unknown_key
 from orchestra._config.reading import read_toml, too_deep
 from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
-from orchestra._config.sessions import Layer, name_problems, partial_problems
+from orchestra._config.sessions import ConfigLayer, name_problems, partial_problems
 from orchestra._config.tables import MODEL_SCHEMES, absolute, names_model, plain, resolved
 from orchestra._config.values import MAX_SESSIONS
 from orchestra.plugin import Finding
@@ -92,7 +92,7 @@ def from_dict(
     problems += [*over.problems, *name_problems(names)]
 
     run = _run(tables["run"], over.run, problems)
-    defaults = Layer(("defaults",), resolved(tables["defaults"], base))
+    defaults = ConfigLayer(("defaults",), resolved(tables["defaults"], base))
     problems.extend(problem.under("defaults") for problem in partial_problems(defaults.table))
     layers: dict[str, Layers] = {}
     warnings = list(over.warnings)
@@ -105,8 +105,8 @@ def from_dict(
             hint = "Each session is a table with a name of its own: [sessions.NAME]."
             problems.append(Problem(prefix, f"must be a table, not {shown(table)}", hint))
             continue
-        overriding = [Layer((), over.every_session), Layer(prefix, over.sessions.get(key, {}))]
-        layers[key] = [defaults, Layer(prefix, resolved(table, base))], overriding
+        overriding = [ConfigLayer((), over.every_session), ConfigLayer(prefix, over.sessions.get(key, {}))]
+        layers[key] = [defaults, ConfigLayer(prefix, resolved(table, base))], overriding
     axes = read_axes(tables["matrix"], over.matrix, names, base, problems)
     if data.get("matrix") is not None and not axes and not problems:
         problems.append(Problem(("matrix",), "must not be empty", "Add a list, such as threads = [1, 2]."))

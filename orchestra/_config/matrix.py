@@ -12,10 +12,10 @@ from typing import Any
 from orchestra._config.axes import Axis, nested
 from orchestra._config.problems import Problem
 from orchestra._config.schema import SessionConfig
-from orchestra._config.sessions import Layer, build, overridden
+from orchestra._config.sessions import ConfigLayer, build, overridden
 from orchestra._config.values import MAX_CASES
 
-Layers = tuple[Sequence[Layer], Sequence[Layer]]
+Layers = tuple[Sequence[ConfigLayer], Sequence[ConfigLayer]]
 """A session has layers from the file, and layers from the command line."""
 
 
@@ -65,7 +65,7 @@ def expand(
         sessions = {}
         for name, (written, overriding) in layers.items():
             varied = [
-                Layer(("matrix", axis.key, at), nested(axis.path, axis.values[at]), len(axis.path))
+                ConfigLayer(("matrix", axis.key, at), nested(axis.path, axis.values[at]), len(axis.path))
                 for axis, at in chosen
                 if axis.session in (None, name)
             ]

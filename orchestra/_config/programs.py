@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from orchestra._config import values
 from orchestra._config.problems import Problem, shown
-from orchestra._config.strict import Table, conflict
+from orchestra._config.strict import ConfigTable, conflict
 
 MAX_STEPS = 1_000_000
 MAX_PROMPTS = 32
@@ -30,7 +30,7 @@ def _prompt(value: Any) -> Any:
     return value
 
 
-class GenerateConfig(Table):
+class GenerateConfig(ConfigTable):
     """Makes each request a generation: a prompt, then greedy decoding."""
 
     prompt_tokens: Annotated[
@@ -49,7 +49,7 @@ class GenerateConfig(Table):
     """The model for the first step, in an export that is split in two."""
     share_cache: bool | None = None
     """Whether one buffer is both past and present. By default it is, where the model allows."""
-    cache_memory: values.Memory | None = None
+    cache_memory: values.MemorySetting | None = None
     """Where the cache lives. By default in device memory, if the provider has any."""
 
     @classmethod
@@ -58,7 +58,7 @@ class GenerateConfig(Table):
             yield conflict(("prompt_tokens",), "prompt")
 
 
-class StreamConfig(Table):
+class StreamConfig(ConfigTable):
     """Makes each request a stream: many steps, with the state fed back."""
 
     steps: _Steps | None = None
@@ -71,7 +71,7 @@ class StreamConfig(Table):
     """How much of each chunk's end is repeated at the start of the next."""
 
 
-def _switch(table: type[Table]) -> Callable[[Any], Any]:
+def _switch(table: type[ConfigTable]) -> Callable[[Any], Any]:
     def parse(value: Any) -> Any:
         if not isinstance(value, bool | dict | table):
             raise ValueError(f"must be true, false or a table, not {shown(value)}")

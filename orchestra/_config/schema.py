@@ -20,7 +20,7 @@ from orchestra._config import values
 from orchestra._config.problems import Problem, ProblemsError, shown
 from orchestra._config.programs import Generate, Stream, program_conflicts
 from orchestra._config.runtime_keys import SESSION_OPTIONS, parse_session_options
-from orchestra._config.strict import Table, conflict
+from orchestra._config.strict import ConfigTable, conflict
 from orchestra._config.tables import flatten
 from orchestra._config.verification import OutputEntry, ToleranceConfig, entries_for
 from orchestra._protocol.answers import Tolerance
@@ -28,16 +28,16 @@ from orchestra._result.soak import Allowance
 from orchestra.plugin import Precision
 
 
-class FromEnvironment(Table):
+class FromEnvironment(ConfigTable):
     env: Annotated[str, Field(min_length=1)]
     """The environment variable that holds the value."""
 
 
-class RequestCount(Table):
+class RequestCount(ConfigTable):
     requests: Annotated[int, Field(ge=0, le=values.MAX_INTEGER)]
 
 
-class _DimensionRange(Table):
+class _DimensionRange(ConfigTable):
     min: values.Size
     max: values.Size
     count: Annotated[int, Field(ge=2, le=values.MAX_SHAPES)] = 8
@@ -122,7 +122,7 @@ _StandIns = Annotated[
 ]
 
 
-class RunConfig(Table):
+class RunConfig(ConfigTable):
     """How long to measure, and how long to wait."""
 
     duration: values.Duration = "auto"
@@ -153,7 +153,7 @@ class RunConfig(Table):
         return self.duration == "auto" and self.requests is None
 
 
-class SoakConfig(Table):
+class SoakConfig(ConfigTable):
     """Makes the run a soak, which watches for leaks, corruption and drift, and survives crashes."""
 
     interval: values.Duration = "auto"
@@ -179,12 +179,14 @@ class SoakConfig(Table):
         return values.parse_allowance(self.max_growth) if self.max_growth else None
 
 
-class InputConfig(Table):
+class InputConfig(ConfigTable):
     """What one input is given."""
 
-    shape: values.Shape | None = None
+    shape: values.ShapeSetting | None = None
     """The input's shape."""
-    shapes: Annotated[list[values.Shape], Field(min_length=1, max_length=values.MAX_SHAPES)] | None = None
+    shapes: Annotated[list[values.ShapeSetting], Field(min_length=1, max_length=values.MAX_SHAPES)] | None = (
+        None
+    )
     """Shapes to rotate through. Those of several inputs go in step."""
     value: values.Portable | None = None
     """A value to fill the input with, or the whole input as nested lists."""
@@ -236,7 +238,7 @@ def _default_checks() -> VerifyConfig:
     return VerifyConfig.model_construct()
 
 
-class SessionConfig(Table):
+class SessionConfig(ConfigTable):
     """One model on one provider, with its inputs and load."""
 
     model: values.PathText
@@ -273,7 +275,7 @@ class SessionConfig(Table):
     """True, or a table, makes each request a generation by a language model."""
     stream: Stream = False
     """True, or a table, makes each request a stream of steps with the state fed back."""
-    memory: values.Memory = "host"
+    memory: values.MemorySetting = "host"
     """Where inputs and outputs live."""
     concurrency: Annotated[int, Field(ge=1, le=values.MAX_LANES)] = 1
     """How many lanes send requests at once."""
@@ -287,7 +289,7 @@ class SessionConfig(Table):
     """False skips the check of outputs. True, or a table that tunes it, insists on a decided check."""
     require: values.Thresholds = []
     """Thresholds such as "p99 < 100ms"."""
-    compile: values.Compile = False
+    compile: values.CompileSetting = False
     """Compile to an EPContext model first. "embedded" keeps the compiled code inside it."""
     profile: bool | None = None
     """Take a separate pass with the runtime's profiler."""

@@ -23,7 +23,7 @@ _NOT_A_FILE_NAME = re.compile(
 )
 
 
-class Layer(NamedTuple):
+class ConfigLayer(NamedTuple):
     prefix: KeyPath
     table: dict[str, Any]
     named: int = 0
@@ -52,9 +52,9 @@ def name_problems(names: Collection[str]) -> Iterator[Problem]:
 def build(
     name: str,
     names: Collection[str],
-    written: Sequence[Layer],
-    overriding: Sequence[Layer],
-    varied: Sequence[Layer] = (),
+    written: Sequence[ConfigLayer],
+    overriding: Sequence[ConfigLayer],
+    varied: Sequence[ConfigLayer] = (),
 ) -> Built:
     """Merge a session's layers, of which later ones win. `varied` are the matrix's.
 
@@ -103,7 +103,7 @@ def partial_problems(table: dict[str, Any]) -> list[Problem]:
     return []
 
 
-def _merged(layers: Sequence[Layer]) -> dict[str, Any]:
+def _merged(layers: Sequence[ConfigLayer]) -> dict[str, Any]:
     return reduce(merge_session, (layer.table for layer in layers), {})
 
 
@@ -120,7 +120,9 @@ def _vary(table: dict[str, Any], over: dict[str, Any]) -> tuple[dict[str, Any], 
     return table, unused
 
 
-def overridden(written: Sequence[Layer], overriding: Sequence[Layer]) -> tuple[dict[str, Any], list[Problem]]:
+def overridden(
+    written: Sequence[ConfigLayer], overriding: Sequence[ConfigLayer]
+) -> tuple[dict[str, Any], list[Problem]]:
     over = _merged(overriding)
     table, dropped = _reset(_merged(written), over, "is not used, because the provider was overridden with")
     if over.keys() & {"provider", "device"}:
@@ -180,8 +182,8 @@ def _against_problems(table: dict[str, Any], name: str, names: Collection[str]) 
         yield Problem(("verify", "against"), message, hint)
 
 
-def _located(problem: Problem, layers: Sequence[Layer], home: KeyPath) -> Problem:
-    def depth(layer: Layer) -> int:
+def _located(problem: Problem, layers: Sequence[ConfigLayer], home: KeyPath) -> Problem:
+    def depth(layer: ConfigLayer) -> int:
         node: Any = layer.table
         for index, key in enumerate(problem.path):
             if not isinstance(node, dict):

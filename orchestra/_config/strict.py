@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from orchestra._config.problems import Problem, ProblemsError, problems_of, unknown_key
 
 
-class Table(BaseModel):
+class ConfigTable(BaseModel):
     # A table's validator is built on first use, since most commands meet only two kinds of table.
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 

@@ -228,7 +228,7 @@ Thresholds = Annotated[list[ThresholdText], BeforeValidator(as_list), _ONE_OR_MO
 Portable = Annotated[Any, AfterValidator(_portable)]
 Count = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
 Size = Annotated[int, Field(ge=0, le=MAX_SIZE)]
-Shape = Annotated[list[Size], Field(max_length=MAX_RANK)]
+ShapeSetting = Annotated[list[Size], Field(max_length=MAX_RANK)]
 Range = Annotated[tuple[int | float, int | float], BeforeValidator(_range)]
 Timeout = Annotated[float, BeforeValidator(positive_seconds), WithJsonSchema(DURATION_SCHEMA)]
 Duration = Annotated[
@@ -236,7 +236,7 @@ Duration = Annotated[
     BeforeValidator(lambda value: "auto" if is_auto(value) else positive_seconds(value)),
     WithJsonSchema(DURATION_SCHEMA),
 ]
-Memory = Annotated[
+MemorySetting = Annotated[
     Literal["host", "pinned", "device"],
     BeforeValidator(word_parser(_MEMORY)),
     WithJsonSchema(word_schema(_MEMORY)),
@@ -262,7 +262,7 @@ Optimization = Annotated[
     BeforeValidator(word_parser(OPTIMIZATIONS, OPTIMIZATION_ALIASES)),
     WithJsonSchema(word_schema(OPTIMIZATIONS, OPTIMIZATION_ALIASES)),
 ]
-Compile = Annotated[
+CompileSetting = Annotated[
     bool | Literal["embedded"],
     BeforeValidator(_compile),
     WithJsonSchema({"anyOf": [{"type": "boolean"}, word_schema(("embedded",))]}),

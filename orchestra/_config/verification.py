@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from orchestra._config.problems import shown
-from orchestra._config.strict import Table
+from orchestra._config.strict import ConfigTable
 
 
 def _share(value: Any) -> float:
@@ -28,7 +28,7 @@ def _share(value: Any) -> float:
 _SHARE_SCHEMA = {"type": ["number", "string"], "minimum": 0, "maximum": 1, "examples": ["99%"]}
 
 
-class ToleranceConfig(Table):
+class ToleranceConfig(ConfigTable):
     """How far an output may be from its reference."""
 
     rtol: Annotated[float, Field(ge=0)] | None = None

@@ -9,7 +9,7 @@ import tomli_w
 from orchestra._base.units import format_duration, parse_duration
 from orchestra._config.loading import Config
 from orchestra._config.schema import RequestCount, RunConfig
-from orchestra._config.strict import Table
+from orchestra._config.strict import ConfigTable
 
 
 def to_toml(config: Config) -> str:
@@ -30,7 +30,7 @@ def to_toml(config: Config) -> str:
     return tomli_w.dumps({"run": run, **more, "sessions": sessions})
 
 
-def _settings(table: Table) -> dict[str, Any]:
+def _settings(table: ConfigTable) -> dict[str, Any]:
     return {key: _readable(value) for key, value in table if value is not None}
 
 

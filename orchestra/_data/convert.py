@@ -15,7 +15,7 @@ from orchestra._graph.walk import fed_inputs
 from orchestra._protocol.tensors import ELEMENT_TYPES, TYPE_NAMES, Packed, Value
 from orchestra.plugin import ModelInfo
 
-Message = onnx.TensorProto | onnx.SequenceProto | onnx.OptionalProto | onnx.MapProto
+ValueProto = onnx.TensorProto | onnx.SequenceProto | onnx.OptionalProto | onnx.MapProto
 
 
 def numpy_type(dtype: str) -> np.dtype[Any]:
@@ -106,7 +106,7 @@ def _serialised(value: Value, entry: onnx.ValueInfoProto) -> list[bytes | memory
     return [head[:-1], length, little.reshape(-1).view(np.uint8).data]
 
 
-def empty_message(declared: onnx.TypeProto) -> Message:
+def empty_message(declared: onnx.TypeProto) -> ValueProto:
     """A `.pb` file does not say what it holds, so the model's type decides."""
     if declared.HasField("sequence_type"):
         return onnx.SequenceProto()
@@ -115,7 +115,7 @@ def empty_message(declared: onnx.TypeProto) -> Message:
     return onnx.MapProto() if declared.HasField("map_type") else onnx.TensorProto()
 
 
-def from_message(message: Message, folder: Path) -> Value:
+def from_message(message: ValueProto, folder: Path) -> Value:
     """The value in a message, with every tensor as a numpy array."""
     if isinstance(message, onnx.TensorProto):
         if message.data_type == onnx.TensorProto.STRING:
@@ -123,7 +123,7 @@ def from_message(message: Message, folder: Path) -> Value:
             return np.array([text.decode() for text in message.string_data], object).reshape(message.dims)
         return numpy_helper.to_array(message, str(folder))
     if isinstance(message, onnx.SequenceProto):
-        items: list[Message] = [*message.tensor_values, *message.sequence_values, *message.map_values]
+        items: list[ValueProto] = [*message.tensor_values, *message.sequence_values, *message.map_values]
         return [from_message(item, folder) for item in items]
     if isinstance(message, onnx.MapProto):
         keys = [*message.keys, *(key.decode() for key in message.string_keys)]

@@ -12,7 +12,7 @@ from orchestra._data.stored import Stored
 from orchestra._graph.index import is_integer
 from orchestra._inputs.axes.terms import Dimension, title
 from orchestra._inputs.fill import Fill
-from orchestra._inputs.guesses import Choice
+from orchestra._inputs.guesses import GuessedSize
 from orchestra._inputs.shapes import Sizes, Solution, Solver, show
 from orchestra.plugin import Finding, Tensor
 
@@ -28,7 +28,7 @@ def describe(
     shaped_by_user: set[str],
 ) -> tuple[list[Finding], dict[str, Any]]:
     fed = {tensor.name for tensor in generated}
-    chosen: dict[Dimension, dict[int, Choice]] = {}
+    chosen: dict[Dimension, dict[int, GuessedSize]] = {}
     for solution in solutions:
         for dimension, choice in solution.choices.items():
             if choice.basis != "given" and any(tensor.name in fed for tensor, _ in solver.places[dimension]):

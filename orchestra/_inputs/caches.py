@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from orchestra._graph.index import GraphIndex, words
 from orchestra._graph.model import Model
-from orchestra._inputs.axes.terms import Axis
+from orchestra._inputs.axes.terms import InputAxis
 from orchestra.plugin import Tensor
 
 
 class Cache(NamedTuple):
-    pasts: tuple[Axis, ...]
+    pasts: tuple[InputAxis, ...]
     """The length of each input that holds earlier tokens."""
-    tokens: Axis | None
+    tokens: InputAxis | None
     """The length of the new tokens."""
     needs_past: bool
     """Whether the model takes a cache that it never gives, so that it cannot make the first step."""
@@ -35,7 +35,7 @@ def _is_cache(tensor: Tensor) -> bool:
     return "past" in words(tensor.name) and len(tensor.shape or ()) > 2
 
 
-def _past_axis(tensor: Tensor, graph: GraphIndex | None) -> Axis | None:
+def _past_axis(tensor: Tensor, graph: GraphIndex | None) -> InputAxis | None:
     shape = tensor.shape or ()
     # What a decoder keeps of its encoder's output does not grow.
     if len(shape) < 3 or words(tensor.name) & {"encoder", "cross"}:
@@ -52,7 +52,7 @@ def _past_axis(tensor: Tensor, graph: GraphIndex | None) -> Axis | None:
     return None
 
 
-def _token_axis(inputs: Sequence[Tensor]) -> Axis | None:
+def _token_axis(inputs: Sequence[Tensor]) -> InputAxis | None:
     for tensor in inputs:
         name = words(tensor.name)
         if len(tensor.shape or ()) in (2, 3) and not name & {"mask", "encoder", "len", "length", "lengths"}:

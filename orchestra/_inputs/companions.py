@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from orchestra._graph.index import SAME_VALUES, GraphIndex, Shape, is_integer, words
 from orchestra._graph.walk import attribute
-from orchestra._inputs.axes.terms import Axis
+from orchestra._inputs.axes.terms import InputAxis
 from orchestra._inputs.branches import Switch, tested_value
 from orchestra._inputs.caches import Cache
 from orchestra._inputs.fill import Fill
@@ -53,7 +53,7 @@ def length(graph: GraphIndex, tensor: Tensor) -> Fill | None:
     return None
 
 
-def _measured_axis(graph: GraphIndex, tensor: Tensor, measured: str, axis: int) -> Axis | None:
+def _measured_axis(graph: GraphIndex, tensor: Tensor, measured: str, axis: int) -> InputAxis | None:
     if measured in graph.inputs:
         return measured, axis
     for name in graph.feeding_inputs(measured):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from orchestra._inputs.axes.terms import Axis
+from orchestra._inputs.axes.terms import InputAxis
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,16 +18,16 @@ class Fill:
     range: tuple[float, float] | None = None
     indexes: bool = False
     """Whether the top of `range` is the last valid index."""
-    length_of: Axis | None = None
-    sides_of: tuple[Axis, ...] = ()
+    length_of: InputAxis | None = None
+    sides_of: tuple[InputAxis, ...] = ()
     """The axes whose sizes make each row, as an image's height and width do."""
-    index_into: Axis | None = None
+    index_into: InputAxis | None = None
     counts_up: bool = False
-    after: Axis | None = None
+    after: InputAxis | None = None
     """A past, whose length is added to a count or to `length_of`."""
     offset: int = 0
     """It is added to a count or to `length_of`."""
-    tells_of: Axis | None = None
+    tells_of: InputAxis | None = None
     """The value is whether this axis has any length."""
     masks: bool = False
     among: tuple[int | str, ...] = ()
@@ -38,7 +38,7 @@ class Fill:
     def settled(self, shapes: Mapping[str, tuple[int, ...]]) -> Fill:
         """Turn a rule that refers to another input's size into numbers."""
 
-        def size(place: Axis) -> int:
+        def size(place: InputAxis) -> int:
             name, axis = place
             return shapes[name][axis] if axis < len(shapes[name]) else 1
 

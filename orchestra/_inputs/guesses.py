@@ -19,7 +19,7 @@ from orchestra.plugin import Tensor
 Implied = Mapping[str, tuple[tuple[int, int], ...]]
 
 
-class Choice(NamedTuple):
+class GuessedSize(NamedTuple):
     size: int
     key: str
     """The config key that answers for it."""
@@ -28,7 +28,7 @@ class Choice(NamedTuple):
     """It `follows` other dimensions, `fits` the model whatever they are, or is a `guess`."""
 
 
-Choices = dict[Dimension, Choice]
+Choices = dict[Dimension, GuessedSize]
 
 
 @dataclass(kw_only=True)
@@ -42,7 +42,7 @@ class Guesser:
     cache: Cache | None
     wants_past: bool = False
     _pasts: set[Dimension] = field(init=False, default_factory=set)
-    _tokens: terms.Size = field(init=False, default=None)
+    _tokens: terms.SizeTerm = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         if self.cache:
@@ -59,17 +59,17 @@ class Guesser:
         for dimension in left:
             least, greatest = self._range(dimension)
             if least == greatest:
-                choices[dimension] = Choice(least, "options", "from the provider's options", "fits")
+                choices[dimension] = GuessedSize(least, "options", "from the provider's options", "fits")
             elif (size := fitted.get(terms.title(dimension))) is not None:
                 note = "found by trial: the reference rejected the first guess"
-                choices[dimension] = Choice(size, "dims", note, "guess")
+                choices[dimension] = GuessedSize(size, "dims", note, "guess")
         known = {dimension: choice.size for dimension, choice in choices.items()}
         while left := [dimension for dimension in left if dimension not in choices]:
             if derived := self.relations.derive(known):
                 dimension, size, equation = derived
                 others = sorted(equation.dimensions - {dimension}, key=terms.title)
                 key = choices[others[0]].key if others else "dims"
-                choice = Choice(size, key, equation.explain(dimension), "follows" if others else "fits")
+                choice = GuessedSize(size, key, equation.explain(dimension), "follows" if others else "fits")
             else:
                 steps = self._makes_a_step(choices)
                 dimension = min(left, key=lambda each: self._turn(each, steps))
@@ -102,10 +102,10 @@ class Guesser:
 
     def _guess(
         self, dimension: Dimension, choices: Choices, known: Mapping[Dimension, int], steps: bool
-    ) -> Choice:
+    ) -> GuessedSize:
         least, greatest = self._range(dimension)
         if twin := self._twin(dimension, choices):
-            return Choice(known[twin], choices[twin].key, f"to match {terms.title(twin)}", "follows")
+            return GuessedSize(known[twin], choices[twin].key, f"to match {terms.title(twin)}", "follows")
         tensor, axis = max(self.places[dimension], key=lambda place: len(self.declared[place[0].name]))
         shape = list(self.declared[tensor.name])
         if not isinstance(shape[-1], int):  # It may have turned out to be an image's channels.
@@ -130,7 +130,7 @@ class Guesser:
             size, note = fitting, f"assumed: the nearest to {size} that the model's operators take"
         if not least <= size <= greatest:
             size, note = int(min(max(size, least), greatest)), "from the provider's options"
-        return Choice(size, "dims" if (least, greatest) == (0, math.inf) else "options", note, "guess")
+        return GuessedSize(size, "dims" if (least, greatest) == (0, math.inf) else "options", note, "guess")
 
     def _range(self, dimension: Dimension) -> tuple[int, float]:
         places = self.places[dimension]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from orchestra._graph.index import MOVES_VALUES, GraphIndex, Shape, words
 from orchestra._inputs.axes import terms
-from orchestra._inputs.axes.terms import Axis, Dimension, Size, Sum
+from orchestra._inputs.axes.terms import Dimension, InputAxis, SizeTerm, Sum
 from orchestra._inputs.axes.trace import Demands
 from orchestra._inputs.caches import Cache
 from orchestra._models import encoder, genai
@@ -75,7 +75,9 @@ class Relations:
             if not isinstance(size, int)
         )
         written = {name: terms.parse(name, free) for name in free if isinstance(name, str)}
-        self._written: dict[Dimension, Size] = {n: size for n, size in written.items() if size is not None}
+        self._written: dict[Dimension, SizeTerm] = {
+            n: size for n, size in written.items() if size is not None
+        }
         symbols = {dimension: self._written.get(dimension, terms.free(dimension)) for dimension in free}
         self._forms = {
             name: tuple(
@@ -103,7 +105,7 @@ class Relations:
         self.equations = [*stated, *found]
         self.results = {equation.result for equation in self.equations}
 
-    def size_at(self, place: Axis) -> Size:
+    def size_at(self, place: InputAxis) -> SizeTerm:
         return self._forms[place[0]][place[1]]
 
     def derive(self, known: Mapping[Dimension, int]) -> tuple[Dimension, int, Equation] | None:
@@ -181,7 +183,9 @@ class Relations:
                 yield from _equation(self._forms[name][-1], total, why, result)
 
 
-def _equation(left: Size, right: Size, why: str, result: Dimension | None = None) -> Iterator[Equation]:
+def _equation(
+    left: SizeTerm, right: SizeTerm, why: str, result: Dimension | None = None
+) -> Iterator[Equation]:
     if isinstance(zero := terms.subtract(left, right), Sum):
         yield Equation(zero, why, True, result)
 
@@ -192,7 +196,7 @@ def _result(zero: Sum) -> Dimension | None:
         side = [(atom, factor) for atom, factor in zero.terms if factor * sign > 0]
         if len(side) == 1 and zero.parts > 2:
             atom, factor = side[0]
-            if factor == sign and not isinstance(atom, terms.Windows | terms.Product):
+            if factor == sign and not isinstance(atom, terms.WindowCount | terms.Product):
                 return atom
     return None
 

@@ -12,7 +12,7 @@ from orchestra._graph.index import GraphIndex, Shape
 from orchestra._inputs import sizes
 from orchestra._inputs.axes.terms import Dimension, title
 from orchestra._inputs.fill import Fill
-from orchestra._inputs.guesses import Choice, Choices, Guesser, Implied
+from orchestra._inputs.guesses import Choices, GuessedSize, Guesser, Implied
 from orchestra._inputs.reading import Reading
 from orchestra._inputs.relations import Relations, dimension_at
 from orchestra.plugin import Finding, Tensor
@@ -92,7 +92,7 @@ class Solver:
         def cross(lists: Mapping[str, Sizes]) -> Iterator[Choices]:
             for values in itertools.product(*lists.values()):
                 listed: Choices = {
-                    name: Choice(size, f"dims.{name}") for name, size in zip(lists, values, strict=True)
+                    name: GuessedSize(size, f"dims.{name}") for name, size in zip(lists, values, strict=True)
                 }
                 yield self._guesser.complete(bound | listed, needed, fitted)
 
@@ -161,7 +161,7 @@ class Solver:
             return
         for axis in _free_axes(tensor.shape):
             dimension, size = dimension_at(tensor.name, tensor.shape, axis), given.shape[axis]
-            earlier = bound.setdefault(dimension, Choice(size, given.key))
+            earlier = bound.setdefault(dimension, GuessedSize(size, given.key))
             if earlier.size != size:
                 message = f"{found}, so {dimension} = {size}, but {earlier.key} makes it {earlier.size}"
                 self._refuse(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from orchestra._graph.index import SAME_SHAPE, SAME_VALUES, GraphIndex, Shape, Use, is_integer, words
 from orchestra._graph.walk import attribute
-from orchestra._inputs.axes.trace import Role
+from orchestra._inputs.axes.trace import AxisRole
 from orchestra._inputs.roles import table_axis
 from orchestra.plugin import Tensor
 
@@ -18,7 +18,7 @@ AUDIO_CHUNK = 512
 _AUDIO_WORDS = {"samples", "waveform", "wav", "pcm"}
 
 
-def usual_size(tensor: Tensor, shape: Shape, axis: int, role: Role | None) -> int:
+def usual_size(tensor: Tensor, shape: Shape, axis: int, role: AxisRole | None) -> int:
     named = words(str(shape[axis]))
     if named & {"batch", "bs"} or role == "batch":
         return 1

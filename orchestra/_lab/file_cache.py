@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from orchestra._base.findings import refusal
-from orchestra._lab.messages import Piece, inside
+from orchestra._lab.messages import FilePiece, inside
 from orchestra._system import system
 
 _KEPT_S = 30 * 86400
@@ -37,7 +37,7 @@ class FileCache:
                 missing.append(digest)
         return missing
 
-    def add(self, piece: Piece) -> None:
+    def add(self, piece: FilePiece) -> None:
         """Take the next piece of a file. One that is sent again, after a lost answer, changes nothing."""
         target = inside(self._folder, piece.digest)
         if target.exists():

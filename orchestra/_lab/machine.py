@@ -29,7 +29,7 @@ from orchestra._base.codec import decode, encode
 from orchestra._base.findings import refusal
 from orchestra._lab import messages
 from orchestra._lab.file_cache import FileCache, sweep
-from orchestra._lab.messages import PIECE_BYTES, News, Offer, OwnPaths, PackedJob, Piece, Stage, inside
+from orchestra._lab.messages import PIECE_BYTES, FilePiece, News, Offer, OwnPaths, PackedJob, Stage, inside
 from orchestra._lab.turns import Turn, start_runner
 from orchestra._store.folder import EVENTS
 
@@ -164,7 +164,7 @@ def lacks(digests: list[str]) -> list[str]:
     return home().file_cache.lacks(digests)
 
 
-def put(ticket: str, pieces: list[Piece]) -> bool:
+def put(ticket: str, pieces: list[FilePiece]) -> bool:
     """Say whether the turn is still the client's."""
     if stage(ticket) != "ready":
         return False

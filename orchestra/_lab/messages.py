@@ -73,7 +73,7 @@ class PackedJob:
 
 
 @dataclass(frozen=True)
-class Piece:
+class FilePiece:
     digest: str
     offset: int
     data: bytes

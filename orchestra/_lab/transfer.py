@@ -14,7 +14,7 @@ from orchestra._engine.run import Run
 from orchestra._lab import machine as remote
 from orchestra._lab.connection import LostError, Machine
 from orchestra._lab.merging import Merger
-from orchestra._lab.messages import PIECE_BYTES, Piece, inside
+from orchestra._lab.messages import PIECE_BYTES, FilePiece, inside
 from orchestra._store.folder import CHECKPOINT, EVENTS, LOCK, POSTINGS, RESULT
 
 _LOG = "log.jsonl"
@@ -50,7 +50,7 @@ def restarted(machine: Machine) -> LostError:
     return LostError(f"the machine {machine.name} was restarted")
 
 
-def _calls(files: Mapping[str, Path]) -> Iterator[list[Piece]]:
+def _calls(files: Mapping[str, Path]) -> Iterator[list[FilePiece]]:
     """Give the pieces for each call to the machine. Small files share one."""
     pieces, room = [], PIECE_BYTES
     for digest, path in files.items():
@@ -59,7 +59,7 @@ def _calls(files: Mapping[str, Path]) -> Iterator[list[Piece]]:
             while not last:
                 offset, data = file.tell(), file.read(room)
                 last = len(data) < room
-                pieces.append(Piece(digest, offset, data, last))
+                pieces.append(FilePiece(digest, offset, data, last))
                 room -= len(data)
                 if not room or len(pieces) >= _MOST_PIECES:
                     yield pieces

@@ -19,7 +19,7 @@ from orchestra._base.findings import CrashedError, FindingsError, RefusedError, 
 from orchestra._base.units import format_duration
 from orchestra._config.schema import RunConfig
 from orchestra._link.adopted import AdoptedProcess
-from orchestra._link.launch import Role, launch, take_early
+from orchestra._link.launch import ChildRole, launch, take_early
 from orchestra._link.log_lines import decode_log_line, split_log
 from orchestra._protocol.command import Command, Streaming, payload_type
 from orchestra._protocol.messages import (
@@ -76,7 +76,7 @@ class Child:
     def __init__(
         self,
         family: Family,
-        role: Role,
+        role: ChildRole,
         settings: RunConfig,
         python: str | None = None,
         plugins: Iterable[PluginRef] = (),
@@ -293,7 +293,7 @@ class Child:
 
 
 async def _open_process(
-    role: Role, python: str | None, lent: dict[str, str], telemetry: bool
+    role: ChildRole, python: str | None, lent: dict[str, str], telemetry: bool
 ) -> tuple[Process, Tie]:
     # trio starts a child from a thread that soon ends.
     tie = system.new_tie(lasting_thread=anyio.get_cancelled_exc_class() is asyncio.CancelledError)

@@ -18,7 +18,7 @@ from typing import Literal, NamedTuple
 from orchestra._system import system
 from orchestra._system.interface import THREAD_TIE
 
-Role = Literal["worker", "preparer"]
+ChildRole = Literal["worker", "preparer"]
 
 _PACKAGE = Path(__file__).parent.parent
 
@@ -28,7 +28,9 @@ class Launch(NamedTuple):
     environment: dict[str, str]
 
 
-def launch(role: Role, python: str | None, lent: Mapping[str, str], *, telemetry: bool, tie: str) -> Launch:
+def launch(
+    role: ChildRole, python: str | None, lent: Mapping[str, str], *, telemetry: bool, tie: str
+) -> Launch:
     """Give a child's command line and environment. `_boot.py` explains `lent` and `tie`."""
     packages = {"orchestra": str(_PACKAGE.parent), **lent}
     arguments = [python or sys.executable, str(_PACKAGE / "_boot.py"), f"orchestra._{role}.main"]
@@ -40,7 +42,7 @@ def launch(role: Role, python: str | None, lent: Mapping[str, str], *, telemetry
     return Launch(arguments, environment)
 
 
-_waiting: dict[Role, tuple[Launch, subprocess.Popen[bytes]]] = {}
+_waiting: dict[ChildRole, tuple[Launch, subprocess.Popen[bytes]]] = {}
 
 
 def start_early() -> None:
@@ -48,7 +50,7 @@ def start_early() -> None:
     if not system.adopts_pipes:
         return
     atexit.register(_discard_waiting)
-    roles: tuple[Role, ...] = ("preparer", "worker")
+    roles: tuple[ChildRole, ...] = ("preparer", "worker")
     with contextlib.suppress(OSError):  # It is reported if starting the child in the usual way fails too.
         for role in roles:
             usual = launch(role, None, {}, telemetry=False, tie=THREAD_TIE)
@@ -64,7 +66,7 @@ def start_early() -> None:
             _waiting[role] = usual, process
 
 
-def take_early(role: Role, wanted: Launch) -> subprocess.Popen[bytes] | None:
+def take_early(role: ChildRole, wanted: Launch) -> subprocess.Popen[bytes] | None:
     """Give the child that was started early, if it is just what is wanted. Any other is killed."""
     if role not in _waiting:
         return None

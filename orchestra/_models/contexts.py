@@ -26,7 +26,7 @@ _SEAL_KEY = "orchestra.seal"
 
 
 @dataclass(frozen=True)
-class Seal:
+class ContextSeal:
     nodes: str
     binaries: dict[str, str]
     precision: Precision
@@ -45,7 +45,9 @@ def write_seal(path: Path, original: ModelInfo, translation: Translation, precis
         )
         hint = "The provider split the model. Use its own cache instead, or a model that it takes whole."
         raise FindingsError(Finding(code="compiled_in_part", message=message, hint=hint))
-    seal = Seal(_nodes_digest(model.proto), _binary_digests(model), precision, dict(translation.input_shapes))
+    seal = ContextSeal(
+        _nodes_digest(model.proto), _binary_digests(model), precision, dict(translation.input_shapes)
+    )
     # Protocol buffers merge when joined, so the provider's own bytes stay as they are.
     entry = onnx.StringStringEntryProto(key=_SEAL_KEY, value=json.dumps(encode(seal)))
     with path.open("ab") as file:
@@ -75,13 +77,13 @@ def compiled_nodes(model: Model, provider: str) -> Assignment:
     )
 
 
-def read_seal(model: Model) -> Seal | None:
+def read_seal(model: Model) -> ContextSeal | None:
     if not (model.proto and model.info.contexts):
         return None
     for entry in model.proto.metadata_props:
         if entry.key == _SEAL_KEY:
             try:
-                return decode(Seal, dict(json.loads(entry.value)))
+                return decode(ContextSeal, dict(json.loads(entry.value)))
             except (ValueError, TypeError):
                 raise refusal(
                     "context_altered", f"the seal in {model.info.path} is damaged", key="model"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from orchestra._perf_test.flags import Command
+from orchestra._perf_test.flags import CommandLine
 
 MOST_BACKOFF = 64
 
 
-def thread_announcements(command: Command) -> Iterator[str]:
+def thread_announcements(command: CommandLine) -> Iterator[str]:
     if command["x"]:
         yield f"Setting intra_op_num_threads to {command['x']}"
     if command["T"]:
@@ -21,7 +21,7 @@ def thread_announcements(command: Command) -> Iterator[str]:
         yield f"Setting inter_op_num_threads to {command['y']}"
 
 
-def _spinning(command: Command) -> Iterator[str]:
+def _spinning(command: CommandLine) -> Iterator[str]:
     if command["D"]:
         yield "Disabling intra-op thread spinning entirely"
         if command.idle.get("spin_duration_us", -1) >= 0:

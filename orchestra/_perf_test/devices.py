@@ -9,8 +9,8 @@ from pathlib import Path
 from orchestra._base.findings import RefusedError, suggest
 from orchestra._engine.run import Run
 from orchestra._perf_test import providers
-from orchestra._perf_test.flags import Command, mistake, warning
-from orchestra._perf_test.translation import Part
+from orchestra._perf_test.flags import CommandLine, mistake, warning
+from orchestra._perf_test.translation import SessionPart
 from orchestra._protocol.sessions import CPU_PROVIDER, OpenRequest
 from orchestra._protocol.worker import ListVendors, Open
 from orchestra._providers.discovery import find_plugin, package_folder
@@ -21,11 +21,11 @@ _TYPE_NUMBERS = {"CPU": 0, "GPU": 1, "NPU": 2}
 _LIST_THEM = "--list_ep_devices lists the devices, of the libraries that --plugin_ep_libs names."
 
 
-def uses_devices(command: Command) -> bool:
+def uses_devices(command: CommandLine) -> bool:
     return any(command[name] for name in ("plugin_ep_libs", *_CHOOSING_FLAGS))
 
 
-def libraries(command: Command) -> dict[str, str]:
+def libraries(command: CommandLine) -> dict[str, str]:
     """Find each library. A relative path is tried beside the runtime's, as in the old tool, then here."""
     runtime = Path(package_folder("onnxruntime"), "onnxruntime", "capi")
     return {
@@ -34,7 +34,7 @@ def libraries(command: Command) -> dict[str, str]:
     }
 
 
-async def find_devices(run: Run, command: Command) -> list[Device]:
+async def find_devices(run: Run, command: CommandLine) -> list[Device]:
     """Each device's `vendor` is that of its provider, which is the one that the old tool prints."""
     plugin = find_plugin("generic")
     settings = [
@@ -50,7 +50,7 @@ async def find_devices(run: Run, command: Command) -> list[Device]:
     return [replace(device, vendor=vendors[device.index]) for device in answers[0].host.devices]
 
 
-def listing(command: Command, devices: Sequence[Device]) -> Iterator[str]:
+def listing(command: CommandLine, devices: Sequence[Device]) -> Iterator[str]:
     for device in devices:
         yield f"===== device id {device.index} ======"
         yield from (f"name: {device.provider}", f"vendor: {device.vendor}", "metadata:")
@@ -60,7 +60,7 @@ def listing(command: Command, devices: Sequence[Device]) -> Iterator[str]:
         yield 'To see the devices of a plugin provider, add --plugin_ep_libs "name|path".'
 
 
-def device_part(command: Command, devices: Sequence[Device]) -> Part:
+def device_part(command: CommandLine, devices: Sequence[Device]) -> SessionPart:
     if command["e"] != "cpu":
         raise RefusedError(
             mistake("e", "cannot be used together with a plugin's device\nKeep one of the two.")
@@ -72,14 +72,16 @@ def device_part(command: Command, devices: Sequence[Device]) -> Part:
             mistake("plugin_ep_libs", f"no device is chosen\nAdd --plugin_eps with one of: {listed}.")
         )
     device, *others = _matching(command, flag, devices)
-    part = Part()
+    part = SessionPart()
     # The runtime puts the CPU provider last by itself.
     others = [other for other in others if other != device and other.provider != CPU_PROVIDER]
     if others and flag == "plugin_eps" and all(other.provider == device.provider for other in others):
         message = (
             f"{device.provider} has {len(others) + 1} devices, and only the first, a {device.type}, is used"
         )
-        part = Part(findings=(warning(flag, f"{message}; --select_ep_devices chooses", "first_device"),))
+        part = SessionPart(
+            findings=(warning(flag, f"{message}; --select_ep_devices chooses", "first_device"),)
+        )
     elif others:
         raise RefusedError(
             mistake(flag, "chooses several devices, and a session has one\nRun once for each.")
@@ -88,22 +90,24 @@ def device_part(command: Command, devices: Sequence[Device]) -> Part:
     if device.provider not in names:
         raise RefusedError(mistake(flag, f"chooses {device.provider}, which --plugin_eps does not name"))
     if unused := [name for name in names if name not in (device.provider, CPU_PROVIDER)]:
-        part += Part(findings=(warning("plugin_eps", f"no device of {', '.join(unused)} is chosen"),))
+        part += SessionPart(findings=(warning("plugin_eps", f"no device of {', '.join(unused)} is chosen"),))
     kind = "" if flag == "plugin_eps" else f", Type: {_TYPE_NUMBERS[device.type]}"
     added = f"[Index: {device.index}, Name: {device.provider}{kind}]"
-    part += Part(announcements=(f"[Plugin EP] EP Device {added} has been added to session.",))
+    part += SessionPart(announcements=(f"[Plugin EP] EP Device {added} has been added to session.",))
     if device.provider == CPU_PROVIDER:
         return part + providers.on_cpu(command)
 
     options = providers.read_options(_option_list(command["i"], names, device.provider))
     part += providers.unchecked(command, device.provider, options, on_the_cpu=device.type == "CPU")
     if not device.registration:
-        return part + Part({"options": {"name": device.provider}})
+        return part + SessionPart({"options": {"name": device.provider}})
     library, selector = libraries(command)[device.registration], _selector(device, devices, flag)
-    return part + Part({"library": library, "device": selector, "options": {"name": device.registration}})
+    return part + SessionPart(
+        {"library": library, "device": selector, "options": {"name": device.registration}}
+    )
 
 
-def _matching(command: Command, flag: str, devices: Sequence[Device]) -> Iterator[Device]:
+def _matching(command: CommandLine, flag: str, devices: Sequence[Device]) -> Iterator[Device]:
     names = command["plugin_eps"]
     for name in names:
         if all(device.provider != name for device in devices):

@@ -102,7 +102,7 @@ _ACCUMULATING = ("f", "F")
 
 
 @dataclass(frozen=True)
-class Command:
+class CommandLine:
     given: Mapping[str, Any]
     """These options take effect, and are parsed."""
     model: str = ""
@@ -146,7 +146,7 @@ def usage() -> str:
     return "\n".join(lines)
 
 
-def parse(arguments: Sequence[str]) -> Command:
+def parse(arguments: Sequence[str]) -> CommandLine:
     """Read a command line, or raise `RefusedError` with every fault."""
     given: dict[str, Any] = {}
     findings: list[Finding] = []
@@ -160,7 +160,7 @@ def parse(arguments: Sequence[str]) -> Command:
         else:
             files.append(word)
     if given.get("h"):
-        return Command({"h": True})
+        return CommandLine({"h": True})
     given = {name: value for name, value in given.items() if value is not False}
     findings += [
         mistake(name, f"is not supported: {FLAGS[name].help}") for name in given if FLAGS[name].refused
@@ -172,7 +172,7 @@ def parse(arguments: Sequence[str]) -> Command:
     written = dict(given)
     findings += _drop_idle(given)
     idle = {name: value for name, value in written.items() if name not in given}
-    return Command(given, next(iter(files), ""), next(iter(files[1:]), None), tuple(findings), idle)
+    return CommandLine(given, next(iter(files), ""), next(iter(files[1:]), None), tuple(findings), idle)
 
 
 def _read_option(word: str, words: Iterator[str], given: dict[str, Any]) -> list[Finding]:

@@ -9,7 +9,7 @@ from orchestra._base.findings import suggest
 from orchestra._base.secrets import MASK, mask_after_name, named_as_secret
 from orchestra._config.values import MAX_INTEGER, MAX_SIZE
 
-Shapes = dict[str, list[list[int]]]
+ShapeGroups = dict[str, list[list[int]]]
 
 _SWITCH = dict.fromkeys(("1", "t", "true", "y", "yes"), True)
 _SWITCH |= dict.fromkeys(("0", "f", "false", "n", "no"), False)
@@ -97,9 +97,9 @@ def sizes(text: str) -> dict[str, int]:
     return found
 
 
-def shapes(text: str) -> Shapes:
+def shapes(text: str) -> ShapeGroups:
     """Read `a:[1,16][1,32] b:[1,16][1,32]`, which gives each input its shape in each group."""
-    found: Shapes = {}
+    found: ShapeGroups = {}
     rest = filled(text).strip()
     while rest:
         match = re.match(r"([^\s:]+):((?:\[[^\[\]]*\])+)(?:\s+|\Z)", rest)

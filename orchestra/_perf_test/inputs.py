@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestra._base.findings import RefusedError, refusal, suggest
-from orchestra._perf_test.flags import Command, mistake, warning
-from orchestra._perf_test.grammars import Shapes
-from orchestra._perf_test.translation import Part
+from orchestra._perf_test.flags import CommandLine, mistake, warning
+from orchestra._perf_test.grammars import ShapeGroups
+from orchestra._perf_test.translation import SessionPart
 from orchestra._protocol.sessions import Signature
 from orchestra.plugin import Finding, Tensor
 
@@ -19,7 +19,7 @@ _Axes = dict[tuple[str, int], int]
 """It holds sizes for dimensions that have no name, by input and axis."""
 
 
-def data_folders(command: Command) -> list[str]:
+def data_folders(command: CommandLine) -> list[str]:
     """Find the test data beside the model, when the command needs it."""
     found: list[Path] = []
     if not (command["I"] or _sends_no_input(command)):
@@ -29,14 +29,14 @@ def data_folders(command: Command) -> list[str]:
     return sorted(map(str, found), key=lambda path: re.sub(r"[0-9]+", lambda n: n[0].zfill(20), path))
 
 
-def group_titles(shapes: Shapes) -> list[str]:
+def group_titles(shapes: ShapeGroups) -> list[str]:
     return [
         " ".join(f"{name}:[{','.join(map(str, shape))}]" for name, shape in group.items())
         for group in _groups(shapes)
     ]
 
 
-def input_part(command: Command, model: Signature, reshaped: Collection[str]) -> Part:
+def input_part(command: CommandLine, model: Signature, reshaped: Collection[str]) -> SessionPart:
     """Give the keys for the inputs. The provider's options decide the shapes of those in `reshaped`."""
     part, axes = _fixed(command, model)
     names = [tensor.name for tensor in model.inputs]
@@ -51,18 +51,18 @@ def input_part(command: Command, model: Signature, reshaped: Collection[str]) ->
         raise RefusedError(
             mistake("F", "a dimension that has no name can be set only for generated inputs\nAdd -I.")
         )
-    return part + Part({"data": _recorded(command, model)})
+    return part + SessionPart({"data": _recorded(command, model)})
 
 
-def _sends_no_input(command: Command) -> bool:
+def _sends_no_input(command: CommandLine) -> bool:
     return bool(command["n"] or command["compile_only"])
 
 
-def _groups(shapes: Shapes) -> list[dict[str, list[int]]]:
+def _groups(shapes: ShapeGroups) -> list[dict[str, list[int]]]:
     return [dict(zip(shapes, group, strict=True)) for group in zip(*shapes.values(), strict=True)]
 
 
-def _fixed(command: Command, model: Signature) -> tuple[Part, _Axes]:
+def _fixed(command: CommandLine, model: Signature) -> tuple[SessionPart, _Axes]:
     dims: dict[str, int] = dict(command["f"])
     axes: _Axes = {}
     findings: list[Finding] = []
@@ -98,14 +98,14 @@ def _fixed(command: Command, model: Signature) -> tuple[Part, _Axes]:
         for flag, by in (("f", "name"), ("F", "denotation"))
         for name, size in command[flag].items()
     ]
-    return Part({"dims": dims}, tuple(findings), tuple(announcements)), axes
+    return SessionPart({"dims": dims}, tuple(findings), tuple(announcements)), axes
 
 
 def _generated(
-    command: Command, model: Signature, fixed: Mapping[str, int], axes: _Axes, reshaped: Collection[str]
-) -> Part:
+    command: CommandLine, model: Signature, fixed: Mapping[str, int], axes: _Axes, reshaped: Collection[str]
+) -> SessionPart:
     """Every free dimension that nothing settles is 1, and stays free in the session."""
-    shapes: Shapes = command["data_shape"]
+    shapes: ShapeGroups = command["data_shape"]
     decided = {name for t in model.inputs if t.name in reshaped for name in _named(t)}
     settled = {*fixed, *decided, *(name for t in model.inputs if t.name in shapes for name in _named(t))}
     inputs: dict[str, dict[str, Any]] = {name: {"shapes": listed} for name, listed in shapes.items()}
@@ -129,7 +129,7 @@ def _generated(
                     "data_shape", f'"{tensor.name}" is left out, so its own free dimensions are 1', "assumed"
                 )
             )
-    return Part({"dims": dims, "inputs": inputs}, tuple(findings))
+    return SessionPart({"dims": dims, "inputs": inputs}, tuple(findings))
 
 
 def _named(tensor: Tensor) -> list[str]:
@@ -156,7 +156,7 @@ def _shape(tensor: Tensor, named: Mapping[str, int], axes: _Axes) -> list[int]:
     ]
 
 
-def _recorded(command: Command, model: Signature) -> list[str]:
+def _recorded(command: CommandLine, model: Signature) -> list[str]:
     if not model.data_shapes:
         message = (
             f"there is no test data for {command.model}: no folder beside it holds input_0.pb or input0.pb"

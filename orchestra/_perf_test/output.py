@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from orchestra._perf_test.flags import Command
+from orchestra._perf_test.flags import CommandLine
 from orchestra._perf_test.samples import Statistics, statistics
 from orchestra._protocol import spool
 from orchestra._result.run import CaseResult
@@ -65,7 +65,7 @@ def compile_lines(seconds: float, path: str) -> list[str]:
     ]
 
 
-def report(command: Command, measured: Measured, *, filed: bool) -> Iterator[str]:
+def report(command: CommandLine, measured: Measured, *, filed: bool) -> Iterator[str]:
     """Give the lines of figures. `filed` says whether the result file was written."""
     session, figures = measured.session, measured.statistics
     peak_bytes = measured.case.memory.peak_rss_bytes
@@ -90,7 +90,7 @@ def report(command: Command, measured: Measured, *, filed: bool) -> Iterator[str
         yield from _shape_lines(measured)
 
 
-def append_rows(command: Command, measured: Measured) -> None:
+def append_rows(command: CommandLine, measured: Measured) -> None:
     assert command.result_file is not None
     name = Path(command.model).parent.name or "."
     constants = (measured.case.memory.peak_rss_bytes, measured.cpu_percent)

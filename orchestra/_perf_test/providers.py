@@ -8,8 +8,8 @@ from typing import Any
 
 from orchestra._base.findings import RefusedError, suggest
 from orchestra._perf_test import grammars
-from orchestra._perf_test.flags import Command, mistake, warning
-from orchestra._perf_test.translation import Part
+from orchestra._perf_test.flags import CommandLine, mistake, warning
+from orchestra._perf_test.translation import SessionPart
 
 _WITHOUT_PLUGIN = {
     "acl": "ACL",
@@ -30,7 +30,9 @@ _CUDA_SEARCHES = ("EXHAUSTIVE", "HEURISTIC", "DEFAULT")
 _OPEN_ENDED = ("tensorrt", "vitisai")
 
 
-def provider_part(command: Command, installed: Collection[str], known_options: Collection[str]) -> Part:
+def provider_part(
+    command: CommandLine, installed: Collection[str], known_options: Collection[str]
+) -> SessionPart:
     """Give the provider's keys. `known_options` are those of the plugin that `-e` names, if any."""
     name = command["e"]
     installed = set(installed) - {"qnn"}  # The old tool means the built-in one, and ours drives the library.
@@ -52,30 +54,32 @@ def provider_part(command: Command, installed: Collection[str], known_options: C
         if {"device_type", "device_id"} <= options.keys():
             raise RefusedError(mistake("i", "device_type and device_id both name the device\nKeep one."))
         if (device := options.pop("device_type", options.pop("device_id", None))) is not None:
-            part += Part({"device": device})
+            part += SessionPart({"device": device})
     unknown = [key for key in options if key not in known_options] if name in _OPEN_ENDED else []
     raw = {key: options.pop(key) for key in unknown}
     message = "is not an option that the plugin knows, so it goes to the runtime unchecked"
     findings = tuple(warning("i", f'"{key}" {message}', "unchecked_option") for key in raw)
-    return part + Part({"provider": name, "options": options, "raw_options": raw}, findings)
+    return part + SessionPart({"provider": name, "options": options, "raw_options": raw}, findings)
 
 
-def on_cpu(command: Command) -> Part:
-    part = Part({"provider": "cpu"})
+def on_cpu(command: CommandLine) -> SessionPart:
+    part = SessionPart({"provider": "cpu"})
     if command["i"].strip():
-        part += Part(findings=(warning("i", "has no effect: the CPU provider has no options"),))
+        part += SessionPart(findings=(warning("i", "has no effect: the CPU provider has no options"),))
     return part + memory_part(command, {}) + _cuda_flags(command, {}, ())
 
 
-def unchecked(command: Command, runtime_name: str, options: dict[str, str], *, on_the_cpu: bool) -> Part:
+def unchecked(
+    command: CommandLine, runtime_name: str, options: dict[str, str], *, on_the_cpu: bool
+) -> SessionPart:
     """Hand a provider to the generic plugin, which knows nothing of its options."""
     part = memory_part(command, options) + _cuda_flags(command, {}, ())
     # Nothing says what it computes in, and most accelerators default to half precision.
     precision = {} if on_the_cpu else {"precision": "fp16"}
     if options:
         message = f"{runtime_name} is given its options unchecked, and may ignore some: {', '.join(options)}"
-        part += Part(findings=(warning("i", message, "unchecked_option"),))
-    return part + Part({"provider": "generic", "options": precision, "raw_options": options})
+        part += SessionPart(findings=(warning("i", message, "unchecked_option"),))
+    return part + SessionPart({"provider": "generic", "options": precision, "raw_options": options})
 
 
 def read_options(text: str) -> dict[str, str]:
@@ -85,28 +89,28 @@ def read_options(text: str) -> dict[str, str]:
         raise RefusedError(mistake("i", str(error))) from None
 
 
-def memory_part(command: Command, options: dict[str, str]) -> Part:
+def memory_part(command: CommandLine, options: dict[str, str]) -> SessionPart:
     """Give `memory`, and take out `device_memory_name`: it is the old tool's option, not a provider's."""
     pinned = options.pop("device_memory_name", None) is not None
     if pinned and command["g"]:
         raise RefusedError(
             mistake("g", "cannot be used together with device_memory_name\nKeep one of the two.")
         )
-    return Part({"memory": "pinned"} if pinned else {"memory": "device"} if command["g"] else {})
+    return SessionPart({"memory": "pinned"} if pinned else {"memory": "device"} if command["g"] else {})
 
 
-def reshaped_inputs(part: Part) -> list[str]:
+def reshaped_inputs(part: SessionPart) -> list[str]:
     """Name the inputs whose shapes the provider's options decide."""
     text = part.keys.get("options", {}).get("reshape_input", "")
     return re.findall(r"(?:^|,)([^\[\],]+)\[", text)
 
 
-def _cuda_flags(command: Command, options: dict[str, str], known_options: Collection[str]) -> Part:
+def _cuda_flags(command: CommandLine, options: dict[str, str], known_options: Collection[str]) -> SessionPart:
     implied = {
         "d": ("cudnn_conv_algo_search", _CUDA_SEARCHES[command["d"] or 0]),
         "q": ("do_copy_in_default_stream", False),
     }
-    part = Part()
+    part = SessionPart()
     for flag, (key, value) in implied.items():
         if flag not in command:
             continue
@@ -114,16 +118,16 @@ def _cuda_flags(command: Command, options: dict[str, str], known_options: Collec
             raise RefusedError(mistake(flag, f"sets {key}, and so does -i\nKeep one of the two."))
         # TensorRT's plugin takes the options of the CUDA provider behind it under a prefix.
         if known := next((name for name in (key, f"cuda_{key}") if name in known_options), None):
-            part += Part({"options": {known: value}})
+            part += SessionPart({"options": {known: value}})
         else:
-            part += Part(findings=(warning(flag, "has no effect without -e cuda or -e tensorrt"),))
+            part += SessionPart(findings=(warning(flag, "has no effect without -e cuda or -e tensorrt"),))
     return part
 
 
-def _without_plugin(command: Command, name: str, options: dict[str, str]) -> Part:
+def _without_plugin(command: CommandLine, name: str, options: dict[str, str]) -> SessionPart:
     runtime_name = f"{_WITHOUT_PLUGIN[name]}ExecutionProvider"
     entries: dict[str, Any] = {}
-    part = Part()
+    part = SessionPart()
     if name == "xnnpack":
         options = {"intra_op_num_threads": str(command["x"])} | options
         entries["session.intra_op.allow_spinning"] = "0"
@@ -134,10 +138,10 @@ def _without_plugin(command: Command, name: str, options: dict[str, str]) -> Par
             entries["ep.dml.enable_graph_serialization"] = serialized
     elif name == "qnn" and options.get("enable_htp_shared_memory_allocator") == "1":
         message = "inputs and outputs stay in host memory, not in the HTP's shared memory"
-        part = Part(findings=(warning("i", message, "memory_unused"),))
+        part = SessionPart(findings=(warning("i", message, "memory_unused"),))
     elif name == "nvtensorrtrtx" and options:
         lines = (f"\t{key}:{value}" for key, value in options.items())
-        part = Part(announcements=("Setting NV TensorRT RTX provider options to:", *lines))
+        part = SessionPart(announcements=("Setting NV TensorRT RTX provider options to:", *lines))
     entries = {key: value for key, value in entries.items() if key not in command["C"]}
-    part += Part({"options": {"name": runtime_name}, "session_config": entries})
+    part += SessionPart({"options": {"name": runtime_name}, "session_config": entries})
     return part + unchecked(command, runtime_name, options, on_the_cpu=name in _ON_THE_CPU)

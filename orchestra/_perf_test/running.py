@@ -24,9 +24,9 @@ from orchestra._engine.run import Run
 from orchestra._engine.settings import make_candidate
 from orchestra._engine.signals import Interrupt
 from orchestra._perf_test import devices, inputs, output, providers
-from orchestra._perf_test.flags import Command, mistake, warning
+from orchestra._perf_test.flags import CommandLine, mistake, warning
 from orchestra._perf_test.samples import statistics
-from orchestra._perf_test.translation import SESSION, Part, in_flag_terms, run_table, session_part
+from orchestra._perf_test.translation import SESSION, SessionPart, in_flag_terms, run_table, session_part
 from orchestra._protocol import spool
 from orchestra._protocol.preparer import ReadSignature
 from orchestra._providers.discovery import installed_names
@@ -42,7 +42,7 @@ _POLL_S = 0.25
 class PerfTest:
     """`run` it, and then read `lines`, `log` and `findings` while `scratch` still exists. Then `close` it."""
 
-    def __init__(self, command: Command, scratch: Path) -> None:
+    def __init__(self, command: CommandLine, scratch: Path) -> None:
         self.command = command
         self.result = Result(command="perf-test", findings=list(command.warnings))
         self._scratch, self._spool = scratch, scratch / "samples"
@@ -124,7 +124,7 @@ class PerfTest:
         )
         part += inputs.input_part(command, model, providers.reshaped_inputs(part))
         if command["n"]:
-            part += Part({"verify": False})
+            part += SessionPart({"verify": False})
         tables = {"run": run_table(command), "sessions": {SESSION: part.keys}}
         config = from_dict(tables, Path.cwd(), "", Path(command.model).stem, tolerant=True)
         run.note([*part.findings, *config.warnings])

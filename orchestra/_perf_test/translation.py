@@ -10,7 +10,7 @@ from typing import Any
 from orchestra._base.findings import RefusedError
 from orchestra._config.tables import merge
 from orchestra._perf_test.announcements import MOST_BACKOFF, thread_announcements
-from orchestra._perf_test.flags import Command, mistake, spelt, warning
+from orchestra._perf_test.flags import CommandLine, mistake, spelt, warning
 from orchestra.plugin import Finding
 
 SESSION = "model"
@@ -30,7 +30,7 @@ _FLAGS_BY_KEY = {
 
 
 @dataclass(frozen=True)
-class Part:
+class SessionPart:
     """A part holds some of a session's keys, with what the user should hear of them."""
 
     keys: dict[str, Any] = field(default_factory=dict)
@@ -38,21 +38,21 @@ class Part:
     announcements: tuple[str, ...] = ()
     """The old tool prints these lines on stdout before its figures."""
 
-    def __add__(self, other: Part) -> Part:
-        return Part(
+    def __add__(self, other: SessionPart) -> SessionPart:
+        return SessionPart(
             merge(self.keys, other.keys),
             self.findings + other.findings,
             self.announcements + other.announcements,
         )
 
 
-def run_table(command: Command) -> dict[str, Any]:
+def run_table(command: CommandLine) -> dict[str, Any]:
     length = {"requests": command["r"]} if command["m"] == "times" else {"duration": command["t"]}
     # Every lane meets every shape before the timing in any case, which is the old tool's warm-up.
     return {**length, "warmup": 0, "seed": max(0, command["S"])}
 
 
-def session_part(command: Command) -> Part:
+def session_part(command: CommandLine) -> SessionPart:
     compiles = "embedded" if command["compile_binary_embed"] else command["compile_ep_context"]
     keys = {
         "cpu_nodes": "allow",  # The old tool has no such limit, and no flag that could lift one.
@@ -65,10 +65,10 @@ def session_part(command: Command) -> Part:
         "session_config": _session_config(command),
         "run_config": _set({"memory.enable_memory_arena_shrinkage": command["shrink_arena_between_runs"]}),
     }
-    return Part(_set(keys), tuple(_entry_warnings(command["C"])), tuple(thread_announcements(command)))
+    return SessionPart(_set(keys), tuple(_entry_warnings(command["C"])), tuple(thread_announcements(command)))
 
 
-def in_flag_terms(finding: Finding, command: Command) -> Finding:
+def in_flag_terms(finding: Finding, command: CommandLine) -> Finding:
     """Name the option at fault, since the user wrote no config."""
     key = finding.key.removeprefix(f"sessions.{SESSION}").removeprefix(".")
     table, _, name = key.partition(".")
@@ -79,7 +79,7 @@ def in_flag_terms(finding: Finding, command: Command) -> Finding:
     return replace(finding, key=key, hint=finding.hint.replace("in log.jsonl", "in the log above"))
 
 
-def _session_options(command: Command) -> dict[str, Any]:
+def _session_options(command: CommandLine) -> dict[str, Any]:
     return _set(
         {
             "enable_cpu_mem_arena": False if command["A"] else None,
@@ -96,7 +96,7 @@ def _session_options(command: Command) -> dict[str, Any]:
     )
 
 
-def _session_config(command: Command) -> dict[str, str]:
+def _session_config(command: CommandLine) -> dict[str, str]:
     def unless_negative(name: str) -> int | None:
         return int(command[name]) if command[name] >= 0 else None
 
@@ -127,7 +127,7 @@ def _entry_warnings(entries: dict[str, str]) -> Iterator[Finding]:
             yield warning("C", f'"{key}" is given an empty value', "empty_value")
 
 
-def _in_existing_folder(command: Command, name: str) -> str | None:
+def _in_existing_folder(command: CommandLine, name: str) -> str | None:
     if name not in command:
         return None
     path = _absolute(command[name])

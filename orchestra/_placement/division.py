@@ -9,13 +9,15 @@ from collections.abc import Mapping, Sequence
 from orchestra._graph.model import Model
 from orchestra._placement import work
 from orchestra._placement.matching import Matching, match
-from orchestra._placement.work import Shape, Step
+from orchestra._placement.work import NodeWork, StaticShape
 from orchestra._protocol.placement import Assignment, Division, Share, is_compiled
 from orchestra._result.placement import Stretch
 from orchestra.plugin import CPU_PROVIDER
 
 
-def divide(model: Model, inputs: Mapping[str, Shape], assignment: Assignment, provider: str) -> Division:
+def divide(
+    model: Model, inputs: Mapping[str, StaticShape], assignment: Assignment, provider: str
+) -> Division:
     steps = work.steps(model.proto, inputs) if model.proto else []
     matching = match(steps, assignment)
     owners = {index: assignment[entry][0].provider for index, entry in matching.entries.items()}
@@ -47,7 +49,7 @@ def divide(model: Model, inputs: Mapping[str, Shape], assignment: Assignment, pr
 
 
 def _share(
-    steps: Sequence[Step], matching: Matching, owners: Mapping[int, str], provider: str, total: float
+    steps: Sequence[NodeWork], matching: Matching, owners: Mapping[int, str], provider: str, total: float
 ) -> Share:
     estimate = least = most = sum(steps[index].work for index, name in owners.items() if name == provider)
     for group in matching.guessed.values():
@@ -58,7 +60,7 @@ def _share(
     return Share(estimate / total, least / total, most / total)
 
 
-def _turns(steps: Sequence[Step], owners: Mapping[int, str], whole: Mapping[int, int]) -> list[list[int]]:
+def _turns(steps: Sequence[NodeWork], owners: Mapping[int, str], whole: Mapping[int, int]) -> list[list[int]]:
     """Order the steps so that each provider goes on for as long as it can. `whole` gives partitions."""
     first: dict[int, int] = {}
     units: dict[int, list[int]] = defaultdict(list)
@@ -97,7 +99,7 @@ def _turns(steps: Sequence[Step], owners: Mapping[int, str], whole: Mapping[int,
     return turns
 
 
-def _stretch(steps: Sequence[Step], turn: list[int], owners: Mapping[int, str], total: float) -> Stretch:
+def _stretch(steps: Sequence[NodeWork], turn: list[int], owners: Mapping[int, str], total: float) -> Stretch:
     heaviest = sorted((steps[index] for index in turn), key=lambda step: -step.work)
     return Stretch(
         provider=owners[turn[0]],

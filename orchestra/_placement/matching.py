@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from orchestra._placement.work import Step, family
+from orchestra._placement.work import NodeWork, family
 from orchestra._protocol.placement import Assignment, is_compiled
 
 # What rewriting adds to the name of a node, or of its output.
@@ -26,7 +26,7 @@ class Matching:
     """By family, the steps that no name identified, and that may therefore be each other's."""
 
 
-def match(steps: Sequence[Step], assignment: Assignment) -> Matching:
+def match(steps: Sequence[NodeWork], assignment: Assignment) -> Matching:
     matching, named = Matching(), _by_name(steps)
     unnamed = []
     for entry, nodes in enumerate(assignment):
@@ -60,7 +60,7 @@ def match(steps: Sequence[Step], assignment: Assignment) -> Matching:
     return matching
 
 
-def _by_name(steps: Sequence[Step]) -> dict[tuple[str, str], int]:
+def _by_name(steps: Sequence[NodeWork]) -> dict[tuple[str, str], int]:
     repeats = Counter(step.name for step in steps)
     named = {(name, family(s.operator)): index for index, s in enumerate(steps) for name in s.writes[:1]}
     return named | {

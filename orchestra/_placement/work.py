@@ -15,7 +15,7 @@ import onnx.inliner
 
 from orchestra._graph.walk import all_graphs, attribute, declared_shape, subgraphs
 
-Shape = tuple[int, ...]
+StaticShape = tuple[int, ...]
 
 _LARGEST_KEPT_ELEMENTS = 256  # Shape inference reads shapes and axes, and never a weight.
 _GUESSED_DEPTH = 64
@@ -29,7 +29,7 @@ _SECOND_OPERAND = {"QLinearConv": 3, "QLinearMatMul": 3, "QGemm": 3}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
+class NodeWork:
     name: str
     operator: str
     reads: tuple[str, ...]
@@ -50,7 +50,7 @@ def _is_product(operator: str) -> bool:
     return "MatMul" in operator or "Gemm" in operator
 
 
-def steps(proto: onnx.ModelProto, inputs: Mapping[str, Shape]) -> list[Step]:
+def steps(proto: onnx.ModelProto, inputs: Mapping[str, StaticShape]) -> list[NodeWork]:
     """Give every node, after those that it reads from. The body of a loop or a branch counts once."""
     model = _shaped(proto, inputs)
     sizes = _Sizes(model)
@@ -65,7 +65,7 @@ def steps(proto: onnx.ModelProto, inputs: Mapping[str, Shape]) -> list[Step]:
         if not constant:
             varying.update(node.output)
         found.append(
-            Step(
+            NodeWork(
                 name=node.name,
                 operator=node.op_type,
                 reads=reads,
@@ -84,7 +84,7 @@ def _in_order(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
         yield node
 
 
-def _shaped(proto: onnx.ModelProto, inputs: Mapping[str, Shape]) -> onnx.ModelProto:
+def _shaped(proto: onnx.ModelProto, inputs: Mapping[str, StaticShape]) -> onnx.ModelProto:
     """Give a copy without weights, in which every shape that follows from the inputs' is written down."""
     model = onnx.ModelProto(
         ir_version=max(proto.ir_version, 4), opset_import=proto.opset_import, functions=proto.functions
@@ -121,7 +121,7 @@ class _Sizes:
     """How many elements each tensor has. Where inference gives up, it follows from the node's inputs."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self._shapes: dict[str, Shape] = {}
+        self._shapes: dict[str, StaticShape] = {}
         for graph in all_graphs(model):
             self._shapes |= {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
             for value in filter(_known, (*graph.input, *graph.value_info, *graph.output)):
@@ -200,7 +200,7 @@ class _Sizes:
             return float(first * heads / (heads + 2 * others))
         return self._largest(sources)
 
-    def _second(self, node: onnx.NodeProto) -> Shape:
+    def _second(self, node: onnx.NodeProto) -> StaticShape:
         position = _SECOND_OPERAND.get(node.op_type, 1)
         return self._shapes.get(node.input[position], ()) if position < len(node.input) else ()
 

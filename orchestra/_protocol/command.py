@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 R = TypeVar("R")
-Service = TypeVar("Service")
+ServiceT = TypeVar("ServiceT")
 
 
 class Command(Generic[R]):
@@ -24,10 +24,10 @@ def payload_type(command: Command[Any]) -> Any:
     return typing.get_args(base)[0]
 
 
-def answers(kind: type[Command[R]]) -> Callable[[Callable[[Service, Any], R]], Callable[[Service, Any], R]]:
+def answers(kind: type[Command[R]]) -> Callable[[Callable[[ServiceT, Any], R]], Callable[[ServiceT, Any], R]]:
     """Mark a method of a child's service as the one that answers `kind`."""
 
-    def mark(method: Callable[[Service, Any], R]) -> Callable[[Service, Any], R]:
+    def mark(method: Callable[[ServiceT, Any], R]) -> Callable[[ServiceT, Any], R]:
         vars(method)["command"] = kind
         return method
 

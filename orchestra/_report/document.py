@@ -17,7 +17,7 @@ Mark = findings.Verdict | Literal["skipped", "known", "planned", "warn", "error"
 
 
 @dataclass(frozen=True)
-class Verdict:
+class VerdictCell:
     """A table cell that a format may colour."""
 
     name: str
@@ -26,14 +26,14 @@ class Verdict:
         return self.name
 
 
-Cell = str | Verdict
-Row = Sequence[Cell]
+Cell = str | VerdictCell
+TableRow = Sequence[Cell]
 
 
 @dataclass(frozen=True)
 class Table:
     header: Sequence[str]
-    rows: Sequence[Row]
+    rows: Sequence[TableRow]
     caption: str = ""
 
     def __bool__(self) -> bool:
@@ -76,7 +76,7 @@ class Series:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Axis:
+class ChartAxis:
     title: str
     unit: str = ""
     """A metric's, `percentile` (the value is 1 over the share of requests beyond it) or none."""
@@ -86,8 +86,8 @@ class Axis:
 @dataclass(frozen=True, kw_only=True)
 class Chart:
     title: str
-    x: Axis
-    y: Axis
+    x: ChartAxis
+    y: ChartAxis
     series: Sequence[Series]
     marks: Sequence[tuple[float, str]] = ()
     """Labelled vertical lines."""
@@ -102,7 +102,7 @@ class Charts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Part:
+class StripPart:
     group: str
     weight: float
     text: str
@@ -115,7 +115,7 @@ class Strip:
     """Parts that follow each other, drawn in a lane for each group."""
 
     title: str
-    parts: Sequence[Part]
+    parts: Sequence[StripPart]
 
 
 Block = Table | Remarks | Notes | Charts | Strip

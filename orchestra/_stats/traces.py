@@ -10,14 +10,14 @@ from orchestra._protocol.sessions import CPU_PROVIDER
 from orchestra._result.session import NodeCost, OperatorCost, Profile
 from orchestra.plugin import Node
 
-Event = Mapping[str, Any]
+TraceEvent = Mapping[str, Any]
 
 _KERNEL = "_kernel_time"
 _TICK_S = 1e-6
 _COPIES = ("MemcpyToHost", "MemcpyFromHost")  # The runtime adds them; they are no nodes of the model.
 
 
-def summarise(events: Sequence[Event], trace: str, requests: int, provider: str) -> Profile:
+def summarise(events: Sequence[TraceEvent], trace: str, requests: int, provider: str) -> Profile:
     """Of the last `requests` only: those before them warmed the session up."""
     starts = sorted(event["ts"] for event in events if event.get("name") == "model_run")[-requests:]
     kernels = [
@@ -57,7 +57,7 @@ def summarise(events: Sequence[Event], trace: str, requests: int, provider: str)
     )
 
 
-def kernels_run(events: Sequence[Event]) -> list[Node]:
+def kernels_run(events: Sequence[TraceEvent]) -> list[Node]:
     """Give each node that ran, once. A partition that was compiled is one node."""
     kernels = (event for event in events if event.get("cat") == "Node" and event["name"].endswith(_KERNEL))
     nodes = (
@@ -71,7 +71,7 @@ def kernels_run(events: Sequence[Event]) -> list[Node]:
     return [node for node in dict.fromkeys(nodes) if node.operator not in _COPIES]
 
 
-def _own_ticks(kernels: list[Event]) -> Iterator[tuple[Event, int]]:
+def _own_ticks(kernels: list[TraceEvent]) -> Iterator[tuple[TraceEvent, int]]:
     """A Loop or an If spans the nodes of its body, whose time must not count twice."""
     ordered = sorted(kernels, key=lambda event: (event["tid"], event["ts"], -event["dur"]))
     own = [event["dur"] for event in ordered]
@@ -85,5 +85,5 @@ def _own_ticks(kernels: list[Event]) -> Iterator[tuple[Event, int]]:
     return zip(ordered, (max(0, ticks) for ticks in own), strict=True)
 
 
-def _spans(outer: Event, inner: Event) -> bool:
+def _spans(outer: TraceEvent, inner: TraceEvent) -> bool:
     return bool(outer["tid"] == inner["tid"] and inner["ts"] + inner["dur"] <= outer["ts"] + outer["dur"])

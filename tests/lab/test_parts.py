@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from orchestra._base.findings import RefusedError
 from orchestra._lab.file_cache import FileCache
-from orchestra._lab.messages import OwnPaths, Piece, inside
+from orchestra._lab.messages import FilePiece, OwnPaths, inside
 from orchestra._lab.work import _use_own_paths
 
 PARTS = st.sampled_from(["..", ".", "", "a", "C:", "\\", "..\\a", "é", "\0", "~"])
@@ -30,7 +30,7 @@ def test_a_name_from_elsewhere_stays_inside_its_folder_or_is_refused(name):
 
 def test_a_job_cannot_put_a_file_outside_its_folder(tmp_path):
     cache, digest = FileCache(tmp_path / "files"), hashlib.sha256(b"x").hexdigest()
-    cache.add(Piece(digest, 0, b"x", True))
+    cache.add(FilePiece(digest, 0, b"x", True))
     for name in ("../escaped", str(tmp_path / "escaped")):
         with pytest.raises(RefusedError):
             cache.lay_out({name: digest}, tmp_path / "job")
@@ -41,10 +41,10 @@ def test_a_job_cannot_put_a_file_outside_its_folder(tmp_path):
 
 def test_a_file_is_kept_only_whole_and_a_repeated_piece_changes_nothing(tmp_path):
     cache, digest = FileCache(tmp_path), hashlib.sha256(b"abcdef").hexdigest()
-    cache.add(Piece(digest, 0, b"abcdeX", True))
+    cache.add(FilePiece(digest, 0, b"abcdeX", True))
     assert cache.lacks([digest]) == [digest]
     for offset, data in ((0, b"ab"), (2, b"cd"), (2, b"cd"), (4, b"ef"), (4, b"ef")):
-        cache.add(Piece(digest, offset, data, data == b"ef"))
+        cache.add(FilePiece(digest, offset, data, data == b"ef"))
     assert (tmp_path / digest).read_bytes() == b"abcdef"
 
 

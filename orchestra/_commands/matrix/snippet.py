@@ -8,11 +8,11 @@ from orchestra._engine.session import Session
 from orchestra._protocol.recipe import Recipe
 from orchestra._protocol.sessions import CPU_PROVIDER
 
-Source = Callable[[str, str], str]
+ValueSource = Callable[[str, str], str]
 """Gives the Python for the value of a key: a literal, or for a secret the variable that holds it."""
 
 
-def as_python(case_id: str, sessions: Sequence[tuple[Session, Recipe]], source: Source) -> str:
+def as_python(case_id: str, sessions: Sequence[tuple[Session, Recipe]], source: ValueSource) -> str:
     environment = {key: value for _, recipe in sessions for key, value in recipe.environment.items()}
     libraries = {name: path for _, recipe in sessions for name, path in recipe.libraries.items()}
     setting = [f"os.environ[{key!r}] = {source(key, value)}" for key, value in environment.items()]
@@ -29,7 +29,7 @@ def as_python(case_id: str, sessions: Sequence[tuple[Session, Recipe]], source: 
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
-def _session(session: Session, recipe: Recipe, source: Source) -> Iterator[str]:
+def _session(session: Session, recipe: Recipe, source: ValueSource) -> Iterator[str]:
     plan, name = session.job.plan, repr(session.name)
 
     def table(entries: Mapping[str, str]) -> str:

@@ -9,30 +9,30 @@ import numpy as np
 import onnx
 
 from orchestra._inputs.axes import terms
-from orchestra._inputs.axes.terms import Size
-from orchestra._inputs.axes.trace import Call, Form, UnknownError
+from orchestra._inputs.axes.terms import SizeTerm
+from orchestra._inputs.axes.trace import Form, TracedNode, UnknownError
 
-Fold = Callable[[Call, Any], Any]
+Fold = Callable[[TracedNode, Any], Any]
 """From a node and its output's shape, the output's value."""
 
 
-def _each(function: Callable[..., Size], count: int) -> Fold:
+def _each(function: Callable[..., SizeTerm], count: int) -> Fold:
     apply = np.frompyfunc(function, count, 1)
     return lambda call, _: apply(*[call.value(slot) for slot in range(count)])
 
 
-def _equal(left: Size, right: Size) -> Size:
+def _equal(left: SizeTerm, right: SizeTerm) -> SizeTerm:
     if isinstance(left, int) and isinstance(right, int):
         return int(left == right)
     # Exporters compare sizes with -1 before they expand.
     return 0 if -1 in (left, right) and None not in (left, right) else None
 
 
-def _same(call: Call, shape: Any) -> Any:
+def _same(call: TracedNode, shape: Any) -> Any:
     return call.value(0).reshape(shape)
 
 
-def _slice(call: Call, _: Form) -> Any:
+def _slice(call: TracedNode, _: Form) -> Any:
     value, starts, ends = call.value(0), call.numbers(1, "starts") or [], call.numbers(2, "ends") or []
     axes, steps = call.numbers(3, "axes") or range(len(starts)), call.numbers(4) or [1] * len(starts)
     cuts = [slice(None)] * value.ndim
@@ -41,7 +41,7 @@ def _slice(call: Call, _: Form) -> Any:
     return value[tuple(cuts)]
 
 
-def _concat(call: Call, _: Form) -> Any:
+def _concat(call: TracedNode, _: Form) -> Any:
     parts = []
     for slot, name in enumerate(call.inputs):
         value = call.trace.value(name)
@@ -50,14 +50,14 @@ def _concat(call: Call, _: Form) -> Any:
     return np.concatenate(parts, call.attribute("axis", 0))
 
 
-def _filled(call: Call, shape: Any) -> Any:
+def _filled(call: TracedNode, shape: Any) -> Any:
     tensor = call.attribute("value")
     if tensor is None or tensor.data_type != onnx.TensorProto.INT64:
         raise UnknownError
     return np.full(shape, onnx.numpy_helper.to_array(tensor).item(), object)
 
 
-def _cast(call: Call, _: Form) -> Any:
+def _cast(call: TracedNode, _: Form) -> Any:
     if call.attribute("to") == onnx.TensorProto.BOOL:
         return np.frompyfunc(lambda size: int(size != 0) if isinstance(size, int) else None, 1, 1)(
             call.value(0)

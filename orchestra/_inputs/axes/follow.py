@@ -17,7 +17,7 @@ import onnx
 from orchestra._graph.index import constant_tensor
 from orchestra._inputs.axes import layers, layouts, terms
 from orchestra._inputs.axes.folding import FOLDS
-from orchestra._inputs.axes.trace import LARGEST_VALUE, Call, Demands, Form, Trace, UnknownError
+from orchestra._inputs.axes.trace import LARGEST_VALUE, Demands, Form, ShapeTrace, TracedNode, UnknownError
 
 _MOST_NODES = 10_000
 """A model repeats its layers, so later ones say nothing new about its inputs."""
@@ -28,16 +28,18 @@ _NOT_KNOWN = (UnknownError, LookupError, ValueError, TypeError, ArithmeticError,
 
 def follow(graph: onnx.GraphProto, inputs: Mapping[str, Form], branches: Mapping[str, bool]) -> Demands:
     """`branches` holds the conditions whose value is known."""
-    trace = Trace(shapes=dict(inputs))
+    trace = ShapeTrace(shapes=dict(inputs))
     _visit(graph, trace, branches, iter(range(_MOST_NODES)))
     return trace.demands
 
 
-def _visit(graph: onnx.GraphProto, trace: Trace, branches: Mapping[str, bool], budget: Iterator[int]) -> None:
+def _visit(
+    graph: onnx.GraphProto, trace: ShapeTrace, branches: Mapping[str, bool], budget: Iterator[int]
+) -> None:
     for tensor in itertools.islice(graph.initializer, _MOST_NODES):
         trace.define(tensor.name, tensor)
     for node, _ in zip(graph.node, budget, strict=False):
-        call = Call(trace, node)
+        call = TracedNode(trace, node)
         try:
             if node.op_type == "If":
                 _choice(call, branches, budget)
@@ -49,7 +51,7 @@ def _visit(graph: onnx.GraphProto, trace: Trace, branches: Mapping[str, bool], b
             continue
 
 
-def _apply(call: Call) -> None:
+def _apply(call: TracedNode) -> None:
     trace, operator, output = call.trace, call.node.op_type, call.node.output[0]
     if operator == "Constant":
         if (tensor := constant_tensor(call.node)) is not None:
@@ -74,16 +76,16 @@ def _is_small(shape: Form) -> bool:
     return len(sizes) == len(shape) <= 2 and math.prod(sizes) <= LARGEST_VALUE
 
 
-def _store(trace: Trace, name: str, value: Any) -> None:
+def _store(trace: ShapeTrace, name: str, value: Any) -> None:
     trace.values[name] = np.asarray(value, object)
     trace.shapes[name] = trace.values[name].shape
 
 
-def _first_iteration(call: Call, branches: Mapping[str, bool], budget: Iterator[int]) -> None:
+def _first_iteration(call: TracedNode, branches: Mapping[str, bool], budget: Iterator[int]) -> None:
     body, shapes = call.attribute("body"), [call.maybe(slot) for slot in range(len(call.inputs))]
     count = call.attribute("num_scan_inputs", 0)
     axes = call.attribute("scan_input_axes") or [0] * count
-    steps: terms.Size = None
+    steps: terms.SizeTerm = None
     for slot, axis in enumerate(axes, len(shapes) - count):
         sizes = list(shapes[slot] or ())
         if sizes:
@@ -94,7 +96,7 @@ def _first_iteration(call: Call, branches: Mapping[str, bool], budget: Iterator[
     _visit(body, call.trace, branches, budget)
 
 
-def _choice(call: Call, branches: Mapping[str, bool], budget: Iterator[int]) -> None:
+def _choice(call: TracedNode, branches: Mapping[str, bool], budget: Iterator[int]) -> None:
     """Follow the branch that runs. When that depends on a size, the first is what the graph tests for."""
     trace, condition = call.trace, call.inputs[0]
     value = trace.value(condition)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from orchestra._inputs.axes import terms
 from orchestra._inputs.axes.layouts import Rule, broadcast
-from orchestra._inputs.axes.terms import Size
-from orchestra._inputs.axes.trace import Call, Form, UnknownError
+from orchestra._inputs.axes.terms import SizeTerm
+from orchestra._inputs.axes.trace import Form, TracedNode, UnknownError
 
 KEEP_SHAPE = frozenset(
     """Abs Atan BatchNormalization BiasGelu Cast CastLike Ceil Celu Clip Cos CumSum DequantizeLinear Dropout
@@ -22,11 +22,11 @@ _ELEMENTWISE = (
 )
 
 
-def elementwise(call: Call) -> Form:
+def elementwise(call: TracedNode) -> Form:
     return broadcast(call, *[call.shape(slot) for slot in range(len(call.inputs))])
 
 
-def matmul(call: Call) -> Form:
+def matmul(call: TracedNode) -> Form:
     left, right = call.shape(), call.shape(3 if call.node.op_type == "QLinearMatMul" else 1)
     if len(right) == 1:
         call.equal(left[-1], right[0])
@@ -35,23 +35,23 @@ def matmul(call: Call) -> Form:
     return (*broadcast(call, left[:-2], right[:-2]), *left[-2:-1], right[-1])
 
 
-def packed_matmul(call: Call) -> Form:
+def packed_matmul(call: TracedNode) -> Form:
     call.equal(call.shape()[-1], call.attribute("K"))
     return (*call.shape()[:-1], call.attribute("N"))
 
 
-def packed_gather(call: Call) -> Form:
+def packed_gather(call: TracedNode) -> Form:
     return (*call.shape(1), None)
 
 
-def gemm(call: Call) -> Form:
+def gemm(call: TracedNode) -> Form:
     rows, inner = call.shape()[:: -1 if call.attribute("transA") else 1]
     weight_inner, columns = call.shape(1)[:: -1 if call.attribute("transB") else 1]
     call.equal(inner, weight_inner)
     return rows, columns
 
 
-def convolution(call: Call) -> Form:
+def convolution(call: TracedNode) -> Form:
     shape, weight = call.shape(), call.shape(3 if call.node.op_type == "QLinearConv" else 1)
     channels = call.equal(shape[1], terms.multiply(weight[1], call.attribute("group", 1)))
     if len(shape) == 3 and channels == 1 and call.attribute("strides", [1])[0] > 1:
@@ -59,16 +59,16 @@ def convolution(call: Call) -> Form:
     return (shape[0], weight[0], *_slide(call, shape[2:], weight[2:]))
 
 
-def pool(call: Call) -> Form:
+def pool(call: TracedNode) -> Form:
     shape = call.shape()
     return (*shape[:2], *_slide(call, shape[2:], call.attribute("kernel_shape")))
 
 
-def global_pool(call: Call) -> Form:
+def global_pool(call: TracedNode) -> Form:
     return tuple(size if axis < 2 else 1 for axis, size in enumerate(call.shape()))
 
 
-def _geometry(call: Call, kernel: Form) -> list[tuple[int, int, int]]:
+def _geometry(call: TracedNode, kernel: Form) -> list[tuple[int, int, int]]:
     """Give the span, the stride and the whole padding on each axis."""
     count = len(kernel)
     strides, dilations = (call.attribute(name) or [1] * count for name in ("strides", "dilations"))
@@ -81,7 +81,7 @@ def _geometry(call: Call, kernel: Form) -> list[tuple[int, int, int]]:
     ]
 
 
-def _slide(call: Call, sizes: Form, kernel: Form) -> list[Size]:
+def _slide(call: TracedNode, sizes: Form, kernel: Form) -> list[SizeTerm]:
     result = []
     for size, (span, stride, padding) in zip(sizes, _geometry(call, kernel), strict=True):
         if call.attribute("ceil_mode"):
@@ -92,7 +92,7 @@ def _slide(call: Call, sizes: Form, kernel: Form) -> list[Size]:
     return result
 
 
-def transposed_convolution(call: Call) -> Form:
+def transposed_convolution(call: TracedNode) -> Form:
     shape, weight = call.shape(), call.shape(1)
     call.equal(shape[1], weight[0])
     extras = call.attribute("output_padding") or [0] * len(shape[2:])
@@ -107,14 +107,14 @@ def transposed_convolution(call: Call) -> Form:
     return (shape[0], terms.multiply(weight[1], call.attribute("group", 1)), *sizes)
 
 
-def stft(call: Call) -> Form:
+def stft(call: TracedNode) -> Form:
     batch, samples = call.shape()[:2]
     call.role(samples, "samples")
     span = call.value(3).item() if call.has(3) else call.shape(2)[0]
     return batch, call.positive(terms.windows(samples, span, call.value(1).item())), None, 2  # type: ignore[arg-type]
 
 
-def recurrent(call: Call) -> Form:
+def recurrent(call: TracedNode) -> Form:
     batch_first = bool(call.attribute("layout"))
     steps, batch, features = call.maybe(0) or (None, None, None)
     if batch_first:
@@ -139,7 +139,7 @@ def recurrent(call: Call) -> Form:
     return (batch, steps, directions, hidden) if batch_first else (steps, directions, batch, hidden)
 
 
-def grouped_attention(call: Call) -> Form:
+def grouped_attention(call: TracedNode) -> Form:
     batch, tokens, width = call.maybe(0) or (None, None, None)
     heads, shared_heads = call.attribute("num_heads"), call.attribute("kv_num_heads")
     head_size = terms.divide(width, heads if call.has(1) else heads + 2 * shared_heads)
@@ -153,7 +153,7 @@ def grouped_attention(call: Call) -> Form:
     return batch, tokens, terms.multiply(head_size, heads)
 
 
-def multi_head_attention(call: Call) -> Form:
+def multi_head_attention(call: TracedNode) -> Form:
     batch, tokens, width = call.shape()
     heads = call.attribute("num_heads")
     for past in filter(None, (call.maybe(6), call.maybe(7))):
@@ -163,7 +163,7 @@ def multi_head_attention(call: Call) -> Form:
     return batch, tokens, (call.maybe(2) or (None,))[-1]
 
 
-def attention(call: Call) -> Form:
+def attention(call: TracedNode) -> Form:
     query = call.shape()
     if call.node.domain == "com.microsoft":
         if past := call.maybe(4):
@@ -186,11 +186,11 @@ def attention(call: Call) -> Form:
     return (*query[:-1], None)
 
 
-def einsum(call: Call) -> Form:
+def einsum(call: TracedNode) -> Form:
     operands, result = call.attribute("equation").decode().replace(" ", "").split("->")
     if "." in operands:
         raise UnknownError
-    sizes: dict[str, Size] = {}
+    sizes: dict[str, SizeTerm] = {}
     for slot, letters in enumerate(operands.split(",")):
         for letter, size in zip(letters, call.shape(slot), strict=True):
             (sizes[letter],) = broadcast(call, (sizes.get(letter, 1),), (size,))

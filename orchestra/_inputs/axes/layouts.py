@@ -6,21 +6,21 @@ import functools
 from collections.abc import Callable
 
 from orchestra._inputs.axes import terms
-from orchestra._inputs.axes.terms import Size
-from orchestra._inputs.axes.trace import Call, Form, UnknownError
+from orchestra._inputs.axes.terms import SizeTerm
+from orchestra._inputs.axes.trace import Form, TracedNode, UnknownError
 
-Rule = Callable[[Call], Form]
+Rule = Callable[[TracedNode], Form]
 
 _TO_THE_END = 1 << 24
 """Exporters write "to the end" as any huge number."""
 
 
-def transpose(call: Call) -> Form:
+def transpose(call: TracedNode) -> Form:
     shape = call.shape()
     return tuple(shape[axis] for axis in call.attribute("perm") or reversed(range(len(shape))))
 
 
-def unsqueeze(call: Call) -> Form:
+def unsqueeze(call: TracedNode) -> Form:
     shape, axes = list(call.shape()), call.numbers(1, "axes") or []
     rank = len(shape) + len(axes)
     for axis in sorted(axis % rank for axis in axes):
@@ -28,7 +28,7 @@ def unsqueeze(call: Call) -> Form:
     return tuple(shape)
 
 
-def squeeze(call: Call) -> Form:
+def squeeze(call: TracedNode) -> Form:
     shape, axes = call.shape(), call.numbers(1, "axes")
     if axes is None:
         if not all(isinstance(size, int) for size in shape):
@@ -40,12 +40,12 @@ def squeeze(call: Call) -> Form:
     return tuple(size for axis, size in enumerate(shape) if axis not in gone)
 
 
-def flatten(call: Call) -> Form:
+def flatten(call: TracedNode) -> Form:
     shape, axis = call.shape(), call.attribute("axis", 1)
     return terms.product(shape[:axis]), terms.product(shape[axis:])
 
 
-def reshape(call: Call) -> Form:
+def reshape(call: TracedNode) -> Form:
     old, new = call.maybe(0), call.sizes(1, "shape") or []
     if not call.attribute("allowzero"):
         new = [(old[axis] if old else None) if size == 0 else size for axis, size in enumerate(new)]
@@ -66,7 +66,7 @@ def reshape(call: Call) -> Form:
     return tuple(rest if size == -1 else size for size in new)
 
 
-def concat(call: Call) -> Form:
+def concat(call: TracedNode) -> Form:
     shapes = [call.maybe(slot) for slot in range(len(call.inputs))]
     known = [shape for shape in shapes if shape is not None]
     joined = call.attribute("axis", 1) % len(known[0])
@@ -79,7 +79,7 @@ def concat(call: Call) -> Form:
     return tuple(result)
 
 
-def split(call: Call) -> Form:
+def split(call: TracedNode) -> Form:
     shape, axis = list(call.shape()), call.attribute("axis", 0)
     if parts := call.sizes(1, "split"):
         call.equal(shape[axis], functools.reduce(terms.add, parts))
@@ -89,7 +89,7 @@ def split(call: Call) -> Form:
     return tuple(shape)
 
 
-def gather(call: Call) -> Form:
+def gather(call: TracedNode) -> Form:
     table = call.shape()
     axis = call.attribute("axis", 0) % len(table)
     if call.inputs[0] in call.trace.convolved and axis > 1 and terms.is_strided(table[axis]):
@@ -99,7 +99,7 @@ def gather(call: Call) -> Form:
     return (*table[:axis], *call.shape(1), *table[axis + 1 :])
 
 
-def slice_(call: Call) -> Form:
+def slice_(call: TracedNode) -> Form:
     shape = list(call.shape())
     try:
         starts, ends = call.sizes(1, "starts") or [], call.sizes(2, "ends") or []
@@ -111,13 +111,13 @@ def slice_(call: Call) -> Form:
     return tuple(shape)
 
 
-def _sliced(size: Size, start: Size, end: Size, step: int) -> Size:
+def _sliced(size: SizeTerm, start: SizeTerm, end: SizeTerm, step: int) -> SizeTerm:
     if isinstance(size, int) and isinstance(start, int) and isinstance(end, int):
         return len(range(size)[start:end:step])
     if step < 1:
         return None
 
-    def place(index: Size) -> Size:
+    def place(index: SizeTerm) -> SizeTerm:
         if isinstance(index, int) and index >= _TO_THE_END:
             return size
         return terms.add(size, index) if isinstance(index, int) and index < 0 else index
@@ -125,7 +125,7 @@ def _sliced(size: Size, start: Size, end: Size, step: int) -> Size:
     return terms.windows(terms.subtract(place(end), place(start)), 1, step, step - 1)
 
 
-def pad(call: Call) -> Form:
+def pad(call: TracedNode) -> Form:
     shape, pads = list(call.shape()), call.sizes(1, "pads") or []
     axes = call.numbers(3) or range(len(shape))
     for index, axis in enumerate(axes):
@@ -133,7 +133,7 @@ def pad(call: Call) -> Form:
     return tuple(shape)
 
 
-def broadcast(call: Call, *shapes: Form) -> Form:
+def broadcast(call: TracedNode, *shapes: Form) -> Form:
     longest: Form = max(shapes, key=len)
     result = list(longest)
     for shape in shapes:
@@ -144,15 +144,15 @@ def broadcast(call: Call, *shapes: Form) -> Form:
     return tuple(result)
 
 
-def expand(call: Call) -> Form:
+def expand(call: TracedNode) -> Form:
     return broadcast(call, call.shape(), tuple(call.value(1).flat))
 
 
-def tile(call: Call) -> Form:
+def tile(call: TracedNode) -> Form:
     return tuple(terms.multiply(*pair) for pair in zip(call.shape(), call.value(1).flat, strict=True))
 
 
-def reduce(call: Call) -> Form:
+def reduce(call: TracedNode) -> Form:
     shape = call.shape()
     axes = [call.attribute("axis", 0)] if call.node.op_type.startswith("Arg") else call.numbers(1, "axes")
     gone = {axis % len(shape) for axis in axes or range(len(shape))}
@@ -161,7 +161,7 @@ def reduce(call: Call) -> Form:
     return tuple(size for axis, size in enumerate(shape) if axis not in gone)
 
 
-def resize(call: Call) -> Form:
+def resize(call: TracedNode) -> Form:
     shape = call.shape()
     if call.attribute("axes"):
         return (None,) * len(shape)
@@ -174,7 +174,7 @@ def resize(call: Call) -> Form:
     return tuple(terms.multiply(*pair) for pair in zip(shape, scales, strict=True))
 
 
-def range_(call: Call) -> Form:
+def range_(call: TracedNode) -> Form:
     start, end, step = (call.value(slot).item() for slot in range(3))
     return (terms.subtract(end, start) if step == 1 else None,)
 

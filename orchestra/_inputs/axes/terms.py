@@ -7,9 +7,9 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-Axis = tuple[str, int]
+InputAxis = tuple[str, int]
 """A model input's name, and one of its axes."""
-Dimension = str | Axis
+Dimension = str | InputAxis
 """A free dimension: its name, or its place when it has none."""
 
 _MOST_PARTS = 48
@@ -18,7 +18,7 @@ _LONGEST_NAME = 200
 
 
 @dataclass(frozen=True)
-class Windows:
+class WindowCount:
     """How many windows of `span`, `stride` apart, fit in `size`."""
 
     size: Sum
@@ -34,7 +34,7 @@ class Product:
     right: Sum
 
 
-Atom = Dimension | Windows | Product
+Atom = Dimension | WindowCount | Product
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Sum:
     parts: int = 1
 
 
-Size = int | Sum | None
+SizeTerm = int | Sum | None
 """None is a size that is not known."""
 
 
@@ -57,7 +57,7 @@ def title(dimension: Dimension) -> str:
     return dimension if isinstance(dimension, str) else f"axis {dimension[1]} of {dimension[0]}"
 
 
-def _sum(factors: Mapping[Atom, int], constant: int) -> Size:
+def _sum(factors: Mapping[Atom, int], constant: int) -> SizeTerm:
     terms = frozenset(term for term in factors.items() if term[1])
     parts = sum(1 + sum(inner.parts for inner in _inside(atom)) for atom, _ in terms)
     if parts > _MOST_PARTS:
@@ -66,12 +66,12 @@ def _sum(factors: Mapping[Atom, int], constant: int) -> Size:
 
 
 def _inside(atom: Atom) -> tuple[Sum, ...]:
-    if isinstance(atom, Windows):
+    if isinstance(atom, WindowCount):
         return (atom.size,)
     return (atom.left, atom.right) if isinstance(atom, Product) else ()
 
 
-def add(left: Size, right: Size) -> Size:
+def add(left: SizeTerm, right: SizeTerm) -> SizeTerm:
     if left is None or right is None:
         return None
     if isinstance(left, int):
@@ -84,11 +84,11 @@ def add(left: Size, right: Size) -> Size:
     return _sum(factors, left.constant + right.constant)
 
 
-def subtract(left: Size, right: Size) -> Size:
+def subtract(left: SizeTerm, right: SizeTerm) -> SizeTerm:
     return add(left, multiply(right, -1))
 
 
-def multiply(left: Size, right: Size) -> Size:
+def multiply(left: SizeTerm, right: SizeTerm) -> SizeTerm:
     if left is None or right is None:
         return None
     if isinstance(left, int):
@@ -100,14 +100,14 @@ def multiply(left: Size, right: Size) -> Size:
     return _sum({Product(left, right): 1}, 0)
 
 
-def product(sizes: Sequence[Size]) -> Size:
-    total: Size = 1
+def product(sizes: Sequence[SizeTerm]) -> SizeTerm:
+    total: SizeTerm = 1
     for size in sizes:
         total = multiply(total, size)
     return total
 
 
-def windows(size: Size, span: int, stride: int, overhang: int = 0) -> Size:
+def windows(size: SizeTerm, span: int, stride: int, overhang: int = 0) -> SizeTerm:
     if size is None or stride < 1:
         return None
     if isinstance(size, int):
@@ -116,22 +116,22 @@ def windows(size: Size, span: int, stride: int, overhang: int = 0) -> Size:
         return _sum(
             {atom: factor // stride for atom, factor in size.terms}, (size.constant - span) // stride + 1
         )
-    return _sum({Windows(size, span, stride, overhang): 1}, 0)
+    return _sum({WindowCount(size, span, stride, overhang): 1}, 0)
 
 
-def divide(left: Size, right: Size) -> Size:
+def divide(left: SizeTerm, right: SizeTerm) -> SizeTerm:
     return windows(left, right, right) if isinstance(right, int) else None
 
 
-def is_strided(size: Size) -> bool:
-    return isinstance(size, Sum) and any(isinstance(atom, Windows) for atom, _ in size.terms)
+def is_strided(size: SizeTerm) -> bool:
+    return isinstance(size, Sum) and any(isinstance(atom, WindowCount) for atom, _ in size.terms)
 
 
-def dimensions(size: Size) -> set[Dimension]:
+def dimensions(size: SizeTerm) -> set[Dimension]:
     found: set[Dimension] = set()
     if isinstance(size, Sum):
         for atom, _ in size.terms:
-            if isinstance(atom, Windows | Product):
+            if isinstance(atom, WindowCount | Product):
                 found.update(*map(dimensions, _inside(atom)))
             else:
                 found.add(atom)
@@ -143,7 +143,7 @@ def evaluate(size: Sum, known: Mapping[Dimension, int]) -> int:
 
 
 def _evaluate(atom: Atom, known: Mapping[Dimension, int]) -> int:
-    if isinstance(atom, Windows):
+    if isinstance(atom, WindowCount):
         return (evaluate(atom.size, known) - atom.span) // atom.stride + 1
     if isinstance(atom, Product):
         return math.prod(evaluate(side, known) for side in _inside(atom))
@@ -164,7 +164,7 @@ def solve(size: Sum, wanted: int, unknown: Dimension, known: Mapping[Dimension, 
     wanted, left_over = divmod(wanted - size.constant, factor)
     if left_over:
         return None
-    if isinstance(atom, Windows):
+    if isinstance(atom, WindowCount):
         return solve(atom.size, (wanted - 1) * atom.stride + atom.span + atom.overhang, unknown, known)
     if isinstance(atom, Product):
         inner, other = sorted(_inside(atom), key=lambda side: unknown not in dimensions(side))
@@ -173,7 +173,7 @@ def solve(size: Sum, wanted: int, unknown: Dimension, known: Mapping[Dimension, 
     return wanted
 
 
-def parse(name: str, others: Collection[Dimension]) -> Size:
+def parse(name: str, others: Collection[Dimension]) -> SizeTerm:
     """Read a dimension's name as arithmetic on the `others`, if it is that."""
     if name.isidentifier() or len(name) > _LONGEST_NAME:
         return None
@@ -186,7 +186,7 @@ def parse(name: str, others: Collection[Dimension]) -> Size:
 _ARITHMETIC = {ast.Add: add, ast.Sub: subtract, ast.Mult: multiply, ast.FloorDiv: divide, ast.Div: divide}
 
 
-def _read(node: ast.expr, others: Collection[Dimension]) -> Size:
+def _read(node: ast.expr, others: Collection[Dimension]) -> SizeTerm:
     match node:
         case ast.Constant(value=int(number)):
             return int(number)

@@ -11,11 +11,11 @@ import onnx
 from numpy.typing import NDArray
 
 from orchestra._graph.walk import attribute
-from orchestra._inputs.axes.terms import Dimension, Size, Sum, dimensions, subtract
+from orchestra._inputs.axes.terms import Dimension, SizeTerm, Sum, dimensions, subtract
 
-Form = tuple[Size, ...]
+Form = tuple[SizeTerm, ...]
 """A shape."""
-Role = Literal["batch", "time", "samples"]
+AxisRole = Literal["batch", "time", "samples"]
 
 LARGEST_VALUE = 64
 _MOST_CONDITIONS = 256
@@ -31,16 +31,16 @@ class Demands:
 
     zero: dict[Sum, str] = field(default_factory=dict)
     positive: dict[Sum, str] = field(default_factory=dict)
-    roles: dict[Dimension, Role] = field(default_factory=dict)
+    roles: dict[Dimension, AxisRole] = field(default_factory=dict)
     states: set[str] = field(default_factory=set)
     """The values that a recurrent layer starts from."""
 
 
 @dataclass
-class Trace:
+class ShapeTrace:
     shapes: dict[str, Form | None] = field(default_factory=dict)
     values: dict[str, NDArray[Any]] = field(default_factory=dict)
-    """Small tensors of whole numbers, as arrays of `Size`."""
+    """Small tensors of whole numbers, as arrays of `SizeTerm`."""
     constants: dict[str, onnx.TensorProto] = field(default_factory=dict)
     convolved: set[str] = field(default_factory=set)
     """The values that come straight from a convolution, so that each frame knows only of its window."""
@@ -61,12 +61,12 @@ class Trace:
         return self.values.get(name)
 
 
-class Call:
+class TracedNode:
     """One node, as a rule sees it."""
 
     __slots__ = ("inputs", "node", "trace")
 
-    def __init__(self, trace: Trace, node: onnx.NodeProto) -> None:
+    def __init__(self, trace: ShapeTrace, node: onnx.NodeProto) -> None:
         self.trace, self.node = trace, node
         self.inputs: list[str] = node.input[:]
 
@@ -89,9 +89,9 @@ class Call:
     def attribute(self, name: str, default: Any = None) -> Any:
         return attribute(self.node, name, default)
 
-    def sizes(self, slot: int, name: str = "") -> list[Size] | None:
+    def sizes(self, slot: int, name: str = "") -> list[SizeTerm] | None:
         """Give a list that is an input or, in older opsets, an attribute. None means that it is neither."""
-        sizes: list[Size] | None = list(self.value(slot).flat) if self.has(slot) else self.attribute(name)
+        sizes: list[SizeTerm] | None = list(self.value(slot).flat) if self.has(slot) else self.attribute(name)
         return sizes
 
     def numbers(self, slot: int, name: str = "") -> list[int] | None:
@@ -102,7 +102,7 @@ class Call:
             raise UnknownError
         return numbers
 
-    def equal(self, left: Size, right: Size) -> Size:
+    def equal(self, left: SizeTerm, right: SizeTerm) -> SizeTerm:
         """Note that two sizes must agree, and give the better known."""
         if left is None or left is right:
             return right
@@ -112,14 +112,14 @@ class Call:
             self._demand(self.trace.demands.zero, subtract(left, right))
         return right if isinstance(right, int) else left
 
-    def positive(self, size: Size) -> Size:
+    def positive(self, size: SizeTerm) -> SizeTerm:
         self._demand(self.trace.demands.positive, size)
         return size
 
-    def role(self, size: Size, role: Role) -> None:
+    def role(self, size: SizeTerm, role: AxisRole) -> None:
         if len(found := dimensions(size)) == 1:
             self.trace.demands.roles.setdefault(found.pop(), role)
 
-    def _demand(self, demands: dict[Sum, str], size: Size) -> None:
+    def _demand(self, demands: dict[Sum, str], size: SizeTerm) -> None:
         if isinstance(size, Sum) and len(demands) < _MOST_CONDITIONS:
             demands.setdefault(size, self.node.op_type)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from orchestra._judge.layers import decibels, worst_layers
 from orchestra._report.content import phrases
 from orchestra._report.content.labels import prefixed, sessions
-from orchestra._report.document import Axis, Block, Chart, Charts, Section, Series, Table, section
+from orchestra._report.document import Block, Chart, ChartAxis, Charts, Section, Series, Table, section
 from orchestra._result.outputs import Layer, OutputCheck, VerifyResult
 from orchestra._result.run import Result
 
@@ -58,7 +58,7 @@ def _layer_chart(label: str, found: list[Layer]) -> Charts:
     lost = [point for point, layer in zip(points, found, strict=True) if layer in worst]
     series = [Series("after each layer", points, "dots"), Series("where most is lost", lost, "crosses")]
     title = prefixed(label, "signal-to-noise ratio, layer by layer")
-    return Charts([Chart(title=title, x=Axis(title="layer"), y=Axis(title="dB"), series=series)])
+    return Charts([Chart(title=title, x=ChartAxis(title="layer"), y=ChartAxis(title="dB"), series=series)])
 
 
 def _layer_table(label: str, found: list[Layer], brief: bool) -> Table:

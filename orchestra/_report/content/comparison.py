@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from orchestra._report.content import phrases
-from orchestra._report.document import Row, Verdict
+from orchestra._report.document import TableRow, VerdictCell
 from orchestra._result.comparison import Comparison, SessionComparison
 
 HEADER = ("session", "A p50", "B p50", "B/A", "95% interval", "verdict")
 
 
-def rows(comparison: Comparison) -> list[Row]:
+def rows(comparison: Comparison) -> list[TableRow]:
     return [
         [
             name(session),
@@ -17,7 +17,7 @@ def rows(comparison: Comparison) -> list[Row]:
             phrases.duration(session.b_p50_s),
             phrases.NONE if session.ratio is None else f"{session.ratio:.3f}",
             " to ".join(f"{bound:.3f}" for bound in session.interval or ()) or phrases.NONE,
-            Verdict(session.verdict),
+            VerdictCell(session.verdict),
         ]
         for session in comparison.sessions
     ]

@@ -10,7 +10,7 @@ from orchestra._base.units import format_size
 from orchestra._config.matrix import spelt
 from orchestra._report.content import phrases, shipping
 from orchestra._report.content.labels import prefixed
-from orchestra._report.document import Block, Cell, Notes, Section, Table, Verdict, section
+from orchestra._report.document import Block, Cell, Notes, Section, Table, VerdictCell, section
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.verdicts import worst
 
@@ -69,9 +69,9 @@ def side_by_side(result: Result) -> list[Block]:
             speed += [phrases.rate(session.throughput_per_s), phrases.rate(highest)]
             if session.simulated and session.latency_s:  # Its figures would be read as the device's.
                 speed = ["simulated"] * 3 + [phrases.NONE]
-            rows.append([*lead, name, Verdict(case.verdict), *placed, *speed])
+            rows.append([*lead, name, VerdictCell(case.verdict), *placed, *speed])
         if not case.sessions:
-            rows.append([*lead, "", Verdict(case.verdict), *[phrases.NONE] * 7])
+            rows.append([*lead, "", VerdictCell(case.verdict), *[phrases.NONE] * 7])
     columns = [i for i, title in enumerate(header) if _says_something(title, [row[i] for row in rows])]
     return [Table([header[i] for i in columns], [[row[i] for i in columns] for row in rows]), _legend(cases)]
 
@@ -114,7 +114,7 @@ def hosts(result: Result) -> Section:
             f"{k} {v}": None for c in cases for s in c.sessions.values() for k, v in s.versions.items()
         }
         memory = format_size(host["memory_bytes"]) if host.get("memory_bytes") else phrases.NONE
-        verdict = Verdict(worst(case.verdict for case in cases))
+        verdict = VerdictCell(worst(case.verdict for case in cases))
         facts = [described(host), str(host.get("cpu") or phrases.NONE), memory, "\n".join(versions)]
         rows.append([name, verdict, f"{len(cases):,}", *facts])
     return section(

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from orchestra._report.content import phrases, plots
 from orchestra._report.content.labels import prefixed, sessions
 from orchestra._report.content.overview import conditions
-from orchestra._report.document import Block, Charts, Notes, Row, Section, Table, Verdict, section
+from orchestra._report.document import Block, Charts, Notes, Section, Table, TableRow, VerdictCell, section
 from orchestra._result.run import CaseResult, Result
 
 _STATISTICS = {"min": "min", "p50": "p50", "p90": "p90", "p99": "p99", "p999": "p99.9", "max": "max"}
@@ -42,9 +42,9 @@ def rates(result: Result) -> Section:
     for label, _, session in sessions(result):
         if not session.pacing:
             continue
-        rows: list[Row] = [
+        rows: list[TableRow] = [
             [
-                *(phrases.rate(trial.rate_per_s), Verdict("pass" if trial.passed else "fail")),
+                *(phrases.rate(trial.rate_per_s), VerdictCell("pass" if trial.passed else "fail")),
                 *(f"{trial.requests:,}", f"{trial.dropped:,}"),
                 *(phrases.statistic(trial.latency_s, name, trial.requests) for name in ("p50", "p90", "p99")),
             ]

@@ -8,7 +8,7 @@ from orchestra._report.content import phrases
 from orchestra._report.content.accuracy import ruled_out
 from orchestra._report.content.gauges import gauge_notes
 from orchestra._report.content.labels import prefixed
-from orchestra._report.document import Block, Cell, Notes, Table, Verdict
+from orchestra._report.document import Block, Cell, Notes, Table, VerdictCell
 from orchestra._result.run import CaseResult
 
 _SHOWN = ("p50", "p99")
@@ -23,7 +23,7 @@ def overview(cases: Sequence[CaseResult]) -> list[Block]:
             rows.append(
                 {
                     "session": prefixed(case.id, name),
-                    "case": Verdict(case.verdict),
+                    "case": VerdictCell(case.verdict),
                     "ran on": phrases.ran_on(session),
                     "nodes": phrases.placed(session),
                     "outputs": phrases.outputs(session.verify),

@@ -8,7 +8,7 @@ from orchestra._judge.placement import causes, format_share
 from orchestra._report.content import phrases
 from orchestra._report.content.labels import sessions
 from orchestra._report.content.sections import tensors
-from orchestra._report.document import Part, Row, Section, Strip, Table, section
+from orchestra._report.document import Section, Strip, StripPart, Table, TableRow, section
 from orchestra._result.placement import Stretch
 from orchestra._result.run import Result
 from orchestra._result.session import SessionResult
@@ -35,7 +35,7 @@ def placement(result: Result) -> Section:
     return section("Placement", table, *drawn.values(), reasons, *tensors(result).blocks)
 
 
-def _reasons(result: Result) -> Iterator[Row]:
+def _reasons(result: Result) -> Iterator[TableRow]:
     for label, _, session in sessions(result):
         for cause in causes(session.left_on_cpu):
             names = phrases.listed([node.node for node in cause.nodes if node.node]) or phrases.NONE
@@ -46,7 +46,9 @@ def _strip(label: str, session: SessionResult) -> Strip:
     own, order = session.chain[0]["name"], session.running_order
     shown = f"the first {_MOST_PARTS} of {len(order):,} turns" if len(order) > _MOST_PARTS else "partitions"
     parts = [
-        Part(group=each.provider, weight=each.work_share, text=_described(each), leads=each.provider == own)
+        StripPart(
+            group=each.provider, weight=each.work_share, text=_described(each), leads=each.provider == own
+        )
         for each in order[:_MOST_PARTS]
     ]
     return Strip(f"{label}: {shown} in running order, as wide as their work", parts)

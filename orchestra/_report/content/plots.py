@@ -12,14 +12,14 @@ from orchestra._config.matrix import case_id
 from orchestra._judge.thresholds import parse_threshold
 from orchestra._report.content import phrases
 from orchestra._report.content.labels import prefixed
-from orchestra._report.document import Axis, Chart, Series
+from orchestra._report.document import Chart, ChartAxis, Series
 from orchestra._result.metrics import DEVICE_GAUGES, SAMPLED, Metric
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
 from orchestra._result.soak import Point, SoakResult
 from orchestra._stats.histogram import PERCENTILES, Histogram, bucket_value_s
 
-_LATENCY = Axis(title="latency", unit="s", log=True)
+_LATENCY = ChartAxis(title="latency", unit="s", log=True)
 _MOST_BARS = 70
 _MOST_LINES = 6
 
@@ -37,7 +37,10 @@ def distributions(result: Result) -> list[Chart]:
             group = found[start : start + _MOST_LINES]
             bars = [Series(label, _bars(each), "area") for label, each in group]
             tails = [Series(label, _tail(each)) for label, each in group]
-            share, rank = Axis(title="% of requests"), Axis(title="percentile", unit="percentile", log=True)
+            share, rank = (
+                ChartAxis(title="% of requests"),
+                ChartAxis(title="percentile", unit="percentile", log=True),
+            )
             charts.append(Chart(title=f"{name}: distribution", x=_LATENCY, y=share, series=bars))
             charts.append(Chart(title=f"{name}: latency by percentile", x=rank, y=_LATENCY, series=tails))
     return charts
@@ -109,7 +112,7 @@ def _against_rate(
     highest = session.pacing.highest_rate_per_s if session.pacing else None
     return Chart(
         title=title,
-        x=Axis(title="requests a second"),
+        x=ChartAxis(title="requests a second"),
         y=_LATENCY,
         series=[each for each in series if each.points],
         marks=[(highest, f"{phrases.rate(highest)}/s holds")] if highest else [],
@@ -130,9 +133,9 @@ def soak(case: CaseResult, record: SoakResult) -> list[Chart]:
     marks = [(incident.t_s, str(number)) for number, incident in enumerate(record.incidents, 1)]
     charts = []
 
-    def add(title: str, y: Axis, series: list[Series]) -> None:
+    def add(title: str, y: ChartAxis, series: list[Series]) -> None:
         if drawn := [each for each in series if any(value is not None for _, value in each.points)]:
-            x = Axis(title="time into the soak", unit="s")
+            x = ChartAxis(title="time into the soak", unit="s")
             charts.append(Chart(title=prefixed(case.id, title), x=x, y=y, series=drawn, marks=marks))
 
     def of_session(label: str, name: str, field: str) -> Series:
@@ -147,20 +150,24 @@ def soak(case: CaseResult, record: SoakResult) -> list[Chart]:
     for name in case.sessions:
         add(f"{name}: latency", _LATENCY, [of_session(p, name, f"{p}_s") for p in ("p50", "p99")])
     throughput = [of_session(name, name, "throughput_per_s") for name in case.sessions]
-    add("Throughput", Axis(title="requests a second"), throughput)
+    add("Throughput", ChartAxis(title="requests a second"), throughput)
     if failing := [name for name, session in case.sessions.items() if session.errors]:
-        add("Failed requests", Axis(title="errors"), [of_session(name, name, "errors") for name in failing])
+        add(
+            "Failed requests",
+            ChartAxis(title="errors"),
+            [of_session(name, name, "errors") for name in failing],
+        )
     for metric in DEVICE_GAUGES.values():
         courses = [of_device(key) for key, gauge in case.gauges.items() if gauge.name == metric.name]
         sources = " and ".join(course.label for course in courses)
-        add(f"{sources}: {metric.title}", Axis(title=metric.title, unit=metric.unit), courses)
+        add(f"{sources}: {metric.title}", ChartAxis(title=metric.title, unit=metric.unit), courses)
     for unit in dict.fromkeys(metric.unit for metric in SAMPLED):
         gauges = [metric for metric in SAMPLED if metric.unit == unit]
         courses = [of_gauge(record.series, metric) for metric in gauges]
         if unit != "bytes":
-            add(" and ".join(metric.title for metric in gauges).capitalize(), Axis(title=unit), courses)
+            add(" and ".join(metric.title for metric in gauges).capitalize(), ChartAxis(title=unit), courses)
             continue
-        size = Axis(title="memory", unit="bytes")
+        size = ChartAxis(title="memory", unit="bytes")
         add("Memory", size, courses)
         # Beside all that a worker holds, a leak is too small to see.
         since = "from teardown to teardown" if record.recreates else "since the first interval"

@@ -7,7 +7,7 @@ import json
 from orchestra._base.units import format_size
 from orchestra._report.content import findings, phrases
 from orchestra._report.content.labels import prefixed, sessions
-from orchestra._report.document import Notes, Row, Section, Table, Verdict, section
+from orchestra._report.document import Notes, Section, Table, TableRow, VerdictCell, section
 from orchestra._result.outputs import OutputCheck, VerifyResult
 from orchestra._result.run import Result
 
@@ -52,7 +52,7 @@ def _literal(value: object) -> str:
 
 
 def accuracy(result: Result) -> Section:
-    rows: list[Row] = []
+    rows: list[TableRow] = []
     notes = []
     methods: dict[str, list[str]] = {}
     for label, _, session in sessions(result):
@@ -60,7 +60,7 @@ def accuracy(result: Result) -> Section:
         for name, check in verify.outputs.items():
             errors = [_number(check.max_abs_error), _number(check.max_rel_error), _number(check.cosine, 7)]
             scales = [_number(each) for each in (check.rms_error, check.noise, check.signal)]
-            rows.append([label, name, Verdict(check.verdict), *errors, *scales, _tolerance(check)])
+            rows.append([label, name, VerdictCell(check.verdict), *errors, *scales, _tolerance(check)])
         notes += [prefixed(label, line) for line in _reasons(verify)]
         if verify.checks:
             inputs = "synthetic" if verify.synthetic_inputs else "your"

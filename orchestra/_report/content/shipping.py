@@ -5,7 +5,7 @@ from __future__ import annotations
 from orchestra._config.matrix import spelt
 from orchestra._judge.layers import decibels
 from orchestra._report.content import accuracy, phrases
-from orchestra._report.document import Cell, Notes, Table, Verdict
+from orchestra._report.document import Cell, Notes, Table, VerdictCell
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import Profile, SessionResult
 
@@ -45,7 +45,7 @@ def matrix_table(result: Result) -> Table:
     for case in cases:
         lead = [_rank(result, case), *(spelt(case.settings.get(key, "")) for key in keys)]
         reason = unranked.get(case.id, "") if case.verdict == "pass" else ""
-        verdict: Cell = f"{case.verdict}, {reason}" if reason else Verdict(case.verdict)
+        verdict: Cell = f"{case.verdict}, {reason}" if reason else VerdictCell(case.verdict)
         for cells in [_cells(*item) for item in case.sessions.items()] or [[phrases.NONE] * 10]:
             rows.append([*lead, *cells, verdict])
             lead, verdict = [""] * len(lead), ""

@@ -9,12 +9,23 @@ from pathlib import PureWindowsPath
 
 from orchestra._report.content import phrases
 from orchestra._report.content.labels import prefixed
-from orchestra._report.document import Axis, Block, Chart, Charts, Notes, Row, Section, Series, Table, section
+from orchestra._report.document import (
+    Block,
+    Chart,
+    ChartAxis,
+    Charts,
+    Notes,
+    Section,
+    Series,
+    Table,
+    TableRow,
+    section,
+)
 from orchestra._result.run import CaseResult
 from orchestra._result.session import PartResult, SessionResult
 from orchestra._result.steps import Continuation, GenerationResult, SpanResult
 
-_STEP_TIME = Axis(title="time of a step", unit="s")
+_STEP_TIME = ChartAxis(title="time of a step", unit="s")
 _MOST_LINES = 6
 _SHOWN_CHARACTERS = 240
 _CACHES = {
@@ -38,8 +49,8 @@ def _sessions(cases: Sequence[CaseResult]) -> Iterator[tuple[str, SessionResult]
 
 def summary(cases: Sequence[CaseResult]) -> list[Block]:
     """Give the figures that a screen shows under the table of sessions."""
-    prompts: list[Row] = []
-    streams: list[Row] = []
+    prompts: list[TableRow] = []
+    streams: list[TableRow] = []
     notes: list[str] = []
     for label, session in _sessions(cases):
         if generation := session.generation:
@@ -65,7 +76,7 @@ def _part_note(part: PartResult, owner: SessionResult) -> str:
     )
 
 
-def _prompt_rows(label: str, generation: GenerationResult) -> Iterator[Row]:
+def _prompt_rows(label: str, generation: GenerationResult) -> Iterator[TableRow]:
     for prompt in generation.by_prompt:
         if prompt.generations:
             later = prompt.generations * (generation.steps - 1)
@@ -111,7 +122,7 @@ def _quoted(text: str) -> str:
 def details(cases: Sequence[CaseResult], leading: Sequence[CaseResult]) -> Section:
     """The summary has the tables of the `leading` cases already."""
     charts: list[Chart] = []
-    texts: list[Row] = []
+    texts: list[TableRow] = []
     notes: list[str] = []
     for label, session in _sessions(cases):
         if generation := session.generation:
@@ -137,8 +148,8 @@ def details(cases: Sequence[CaseResult], leading: Sequence[CaseResult]) -> Secti
         wrong = [each.first_wrong_step for each in session.step_errors.values() if each.first_wrong_step]
         chart = Chart(
             title=f"{label}: error against the step",
-            x=Axis(title="step"),
-            y=Axis(title="largest error", log=True),
+            x=ChartAxis(title="step"),
+            y=ChartAxis(title="largest error", log=True),
             series=[Series(s.label, [(x, y or None) for x, y in s.points]) for s in errors],
             marks=[(min(wrong), "first wrong")] if wrong else [],
         )
@@ -158,4 +169,4 @@ def _times(label: str, spans: Sequence[SpanResult]) -> Series:
 
 
 def _chart(title: str, along: str, series: list[Series]) -> Chart:
-    return Chart(title=title, x=Axis(title=along), y=_STEP_TIME, series=[s for s in series if s.points])
+    return Chart(title=title, x=ChartAxis(title=along), y=_STEP_TIME, series=[s for s in series if s.points])

@@ -5,9 +5,9 @@ from __future__ import annotations
 from orchestra._report.content import comparison, machines, shipping
 from orchestra._report.content.labels import prefixed, sessions
 from orchestra._report.document import (
-    Axis,
     Block,
     Chart,
+    ChartAxis,
     Charts,
     Notes,
     Section,
@@ -38,7 +38,7 @@ def compared(result: Result) -> Section:
     if rounds:
         ends = (1, max(len(each.points) for each in rounds))
         limit = Series("allowed", [(x, 1 + found.max_slowdown) for x in ends], "limit")
-        x, y = Axis(title="round"), Axis(title="B/A", log=True)
+        x, y = ChartAxis(title="round"), ChartAxis(title="B/A", log=True)
         charts.append(Chart(title="B's median over A's, in each round", x=x, y=y, series=[*rounds, limit]))
     table = Table(comparison.HEADER, comparison.rows(found))
     return section("Comparison", table, Notes(comparison.notes(found)), Charts(charts))

@@ -90,7 +90,7 @@ def _checks(case: CaseResult) -> list[_Test]:
     return [*tests, _overall(case.id or "case", case.verdict, rest, tests)]
 
 
-def _judged(group: str, judged: judgements.Judgement, verdict: Mark) -> _Test:
+def _judged(group: str, judged: judgements.JudgedCheck, verdict: Mark) -> _Test:
     return _Test(group=group, name=judged.subject, verdict=verdict, message=judged.text)
 
 

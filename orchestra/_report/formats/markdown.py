@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from orchestra._report.content.outline import outline
-from orchestra._report.document import Block, Notes, Remark, Remarks, Row, Table, Verdict, printable
+from orchestra._report.document import Block, Notes, Remark, Remarks, Table, TableRow, VerdictCell, printable
 from orchestra._result.run import Result
 
 _INLINE = re.compile(r"[\\`*\[\]<>|&$~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
@@ -44,8 +44,8 @@ def _said(remark: Remark) -> str:
     return "<br>".join(map(_text, filter(None, [remark.text, remark.hint])))
 
 
-def _row(cells: Row) -> str:
-    texts = (f"**{_text(cell.name)}**" if isinstance(cell, Verdict) else _text(cell) for cell in cells)
+def _row(cells: TableRow) -> str:
+    texts = (f"**{_text(cell.name)}**" if isinstance(cell, VerdictCell) else _text(cell) for cell in cells)
     return f"| {' | '.join(texts)} |"
 
 

@@ -13,7 +13,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from orchestra._report.document import Axis, Chart, Series
+from orchestra._report.document import Chart, ChartAxis, Series
 from orchestra._result.metrics import FORMATS
 
 _COLOURS = ("#2f7fd1", "#e08a1e", "#1f9e7a", "#a864c8", "#8a8f2a", "#4fb3c9")
@@ -84,13 +84,13 @@ def _plot(axes: Axes, series: Series, shade: str) -> None:
         axes.fill_between(xs, ys, color=shade, alpha=0.25, linewidth=0)
 
 
-def _scale(target: Any, axis: Axis, low: float, high: float) -> None:
+def _scale(target: Any, axis: ChartAxis, low: float, high: float) -> None:
     target.set_minor_locator(ticker.NullLocator())
     target.set_major_locator(_locator(axis, low, high))
     target.set_major_formatter(ticker.FuncFormatter(lambda value, _: _label(axis, value)))
 
 
-def _locator(axis: Axis, low: float, high: float) -> ticker.Locator:
+def _locator(axis: ChartAxis, low: float, high: float) -> ticker.Locator:
     if axis.unit == "percentile":
         return ticker.FixedLocator([2, *(10**power for power in range(1, 9, 1 if high < 1e5 else 2))])
     if axis.log and high / low > 5:
@@ -103,7 +103,7 @@ def _locator(axis: Axis, low: float, high: float) -> ticker.Locator:
     return ticker.MaxNLocator(4, steps=[1, 2, 5, 10], integer=not (axis.unit or axis.log))
 
 
-def _label(axis: Axis, value: float) -> str:
+def _label(axis: ChartAxis, value: float) -> str:
     if axis.unit == "percentile":
         return f"p{100 - 100 / value:.8g}"
     if axis.unit in FORMATS:

@@ -19,7 +19,7 @@ from orchestra._worker.load.pacing import Halt, Schedule
 from orchestra._worker.request.slots import Slot
 
 T = TypeVar("T")
-Turn = tuple[Callable[[], object], Callable[[float], None]]
+LaneTurn = tuple[Callable[[], object], Callable[[float], None]]
 """A request, and what takes its latency once the clock has stopped."""
 
 _MOST_DISTINCT_ERRORS = 20
@@ -45,9 +45,9 @@ class Lane:
         self.dropped = 0
         self._errors: list[str] = []
         self._known_errors: set[str] = set()
-        self.watched_turns: Iterator[Turn] | None = None
+        self.watched_turns: Iterator[LaneTurn] | None = None
         """The turns of this window, when some of its answers are to be checked."""
-        self._rotation: Iterator[Turn] | None = None
+        self._rotation: Iterator[LaneTurn] | None = None
         self._thread = ThreadPoolExecutor(1, name)
 
     def add(self, label: str, slot: Slot) -> None:
@@ -100,12 +100,12 @@ class Lane:
             if waited_s < 0:  # The lane was free, so the delay is our own.
                 parts["lag"].append(started - due)
 
-    def turns(self) -> list[Turn]:
+    def turns(self) -> list[LaneTurn]:
         return [
             (slot.request, times.append) for slot, (_, times) in zip(self.slots, self.samples, strict=True)
         ]
 
-    def _turns(self) -> Iterator[Turn]:
+    def _turns(self) -> Iterator[LaneTurn]:
         """The slots in rotation, which carries on from one window to the next."""
         if self.watched_turns is not None:
             return self.watched_turns

@@ -18,39 +18,39 @@ from orchestra._worker.watch.sieve import FirstAnswer
 _SHORT_BYTES = 64 << 10
 
 
-class Probe(NamedTuple):
+class OutputProbe(NamedTuple):
     poison: Callable[[], object]
     unchanged: Callable[[], bool]
     """False also when that cannot be seen in place, as in device memory."""
 
 
-def probe(slot: Slot, yardstick: FirstAnswer) -> Probe:
+def probe(slot: Slot, yardstick: FirstAnswer) -> OutputProbe:
     fixed = slot.fixed_outputs if isinstance(slot, BoundSlot) else {}
     if not all(name in fixed and fixed[name].placement.memory != "device" for name in yardstick.names):
-        return Probe(slot.poison, lambda: False)
+        return OutputProbe(slot.poison, lambda: False)
     parts = [_in_place(fixed[name], yardstick.outputs[name]) for name in yardstick.names]
     return parts[0] if len(parts) == 1 else _together(parts)
 
 
-def _in_place(buffer: TensorBuffer, first: Any) -> Probe:
+def _in_place(buffer: TensorBuffer, first: Any) -> OutputProbe:
     size = size_bytes(buffer.tensor.dtype, buffer.shape)
     if not size:
-        return Probe(lambda: None, lambda: True)
+        return OutputProbe(lambda: None, lambda: True)
     address = buffer.value.data_ptr()
     view = memoryview((ctypes.c_ubyte * size).from_address(address)).cast("B")
     if size <= _SHORT_BYTES:
         poison = partial(view.__setitem__, slice(None), buffer.poison_byte * size)
-        return Probe(poison, partial(to_bytes(first).startswith, view))
+        return OutputProbe(poison, partial(to_bytes(first).startswith, view))
     word = np.uint8 if size % 8 else np.uint64
     now, then = np.frombuffer(view, word), np.frombuffer(first.data, word)
-    return Probe(
+    return OutputProbe(
         partial(ctypes.memset, address, buffer.poison_byte[0], size), partial(np.array_equal, now, then)
     )
 
 
-def _together(parts: Sequence[Probe]) -> Probe:
+def _together(parts: Sequence[OutputProbe]) -> OutputProbe:
     def poison() -> None:
         for part in parts:
             part.poison()
 
-    return Probe(poison, lambda: all(part.unchanged() for part in parts))
+    return OutputProbe(poison, lambda: all(part.unchanged() for part in parts))

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import random
 from time import perf_counter
 
-from orchestra._worker.load.lanes import Turn
+from orchestra._worker.load.lanes import LaneTurn
 from orchestra._worker.request.slots import Slot
 from orchestra._worker.watch.probes import probe
 from orchestra._worker.watch.sieve import FirstAnswer, Sieve
@@ -29,7 +29,7 @@ class Sampler:
     def __init__(
         self,
         lane: int,
-        turns: Sequence[Turn],
+        turns: Sequence[LaneTurn],
         slots: Sequence[Slot],
         scales: Sequence[FirstAnswer],
         order: Sequence[int],
@@ -51,14 +51,14 @@ class Sampler:
         self._costs_s: deque[float] = deque(maxlen=_REMEMBERED)
         self._turns_s: deque[float] = deque(maxlen=_REMEMBERED)
 
-    def turns(self, sieve: Sieve, share: float) -> Iterator[Turn]:
+    def turns(self, sieve: Sieve, share: float) -> Iterator[LaneTurn]:
         """Give the turns of one window, in which checks may take `share` of the time."""
         self._sieve = sieve
         return itertools.chain.from_iterable(self._stretches(share))
 
     def _checking_turn(
-        self, turn: Turn, slot: Slot, yardstick: FirstAnswer
-    ) -> tuple[Slot, Callable[[], object], tuple[Turn]]:
+        self, turn: LaneTurn, slot: Slot, yardstick: FirstAnswer
+    ) -> tuple[Slot, Callable[[], object], tuple[LaneTurn]]:
         (request, record), (poison, unchanged) = turn, probe(slot, yardstick)
 
         def record_and_check(latency_s: float) -> None:
@@ -76,7 +76,7 @@ class Sampler:
 
         return slot, poison, ((request, record_and_check),)
 
-    def _stretches(self, share: float) -> Iterator[Iterable[Turn]]:
+    def _stretches(self, share: float) -> Iterator[Iterable[LaneTurn]]:
         """Check in batches, and set the odds again after each. The first batch skips no request."""
         rotation, checking, odds = self._rotation, self._checking, 1.0
         while not self._sieve.full:
