@@ -17,8 +17,8 @@ from orchestra._protocol.answers import Tolerance, VerifySettings
 from orchestra._reference.twin import Twin
 from orchestra._result.verdicts import worst
 from orchestra._verify.references import make_references
-from orchestra._verify.uninformative import vacuous_outputs
-from orchestra._verify.verifier import Verifier
+from orchestra._verify.requests import ReferenceModel
+from orchestra._verify.uninformative import uninformative_outputs
 
 _SILENT = SimpleNamespace(phase=lambda *_, **__: None)
 
@@ -40,11 +40,11 @@ class Judge:
         self._feeds = {seed: entrant.feeds(seed) for seed in seeds}
         feeds = tuple(feed for group in self._feeds.values() for feed in group)
         self._references = dict(zip(feeds, make_references(self._model, feeds, "", _SILENT), strict=True))
-        self._examiner = functools.cache(self._new_examiner)
+        self._reference_model = functools.cache(self._new_reference)
         self._checks = functools.cache(self._check)
 
-    def _new_examiner(self, arithmetic, function_bits):
-        standard = VerifySettings(
+    def _new_reference(self, arithmetic, function_bits):
+        settings = VerifySettings(
             session="",
             model=self._model.info.path,
             reference_model=self._model.info.path,
@@ -53,12 +53,12 @@ class Judge:
             function_bits=function_bits,
             tolerances=dict.fromkeys(self._names, Tolerance()),
         )
-        return Verifier(standard, self._model, self._model, lambda: None)
+        return ReferenceModel(settings, self._model, self._model, lambda: None)
 
     def _check(self, path, feed, feeds, *declared):
         others = [self._references[other] for other in feeds if other != feed]
         with _twin_runs_kept(self._folder):
-            return self._examiner(*declared).judge(path, feed, self._references[feed], others)
+            return self._reference_model(*declared).verify(path, feed, self._references[feed], others)
 
     def ours(self, seed, answers, arithmetic, function_bits=None):
         """Judge one run's answers, from a provider that says that it computes in `arithmetic`."""
@@ -71,9 +71,11 @@ class Judge:
         assert not any("has no twin" in check.reason for check in checks), checks
         verdict = worst(check.verdict for check in checks)
         reason = next(check.reason for check in checks if check.verdict == verdict)
-        vacuous = vacuous_outputs(self._model, self._names, feeds, [self._references[f] for f in feeds])
-        if verdict == "pass" and vacuous:
-            verdict, reason = "inconclusive", next(iter(vacuous.values()))
+        uninformative = uninformative_outputs(
+            self._model, self._names, feeds, [self._references[f] for f in feeds]
+        ).reasons
+        if verdict == "pass" and uninformative:
+            verdict, reason = "inconclusive", next(iter(uninformative.values()))
         if any(check.verdict != "pass" and check.rms_error is None for check in checks):  # A NaN, or a shape.
             return Judged(verdict, math.inf, math.inf, reason)
         return Judged(verdict, _largest(checks, "noise"), _largest(checks, "signal"), reason)

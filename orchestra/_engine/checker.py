@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from orchestra._base.findings import under
@@ -12,10 +12,16 @@ from orchestra._base.units import format_duration
 from orchestra._engine import references
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session
-from orchestra._engine.verify_settings import neighbours, standard
+from orchestra._engine.verify_settings import neighbours, verify_settings
 from orchestra._judge.totals import OutputTotals
-from orchestra._protocol.answers import Answer, Feed, Reference
-from orchestra._protocol.preparer import FindVacuous, JudgeAnswer, SaveEvidence, WriteBolderFeeds
+from orchestra._protocol.answers import Answer, Feed, Reference, Tolerance, Uninformative, input_changed
+from orchestra._protocol.preparer import SaveEvidence
+from orchestra._protocol.verifying import (
+    FALLBACK_INPUTS,
+    FindUninformative,
+    VerifyAnswer,
+    WriteFallbackInputs,
+)
 from orchestra._protocol.worker import Collect, CollectWatched
 from orchestra._result.outputs import OWN_REFERENCE, OutputCheck, VerifyResult
 from orchestra._result.verdicts import worst
@@ -30,17 +36,19 @@ class Checker:
         self._case = case
         self._session = session
         self._folder = folder
-        self.standard = standard(session)
+        self.settings = verify_settings(session)
         self._other: Session | None = None
-        self._standing = OutputTotals(len(session.job.feeds.checked))
+        self._totals = OutputTotals(len(session.job.feeds.checked))
         self._neighbours = neighbours(session.job.feeds.checked)
         self._references: list[Reference] = []
+        self._one_input: set[str] = set()
+        """The uninformative outputs that lack nothing but a second input."""
         self._last_compared: dict[int, str] = {}
         with self._editing() as result:
-            result.synthetic_inputs, result.precision = session.planned.synthetic, self.standard.precision
+            result.synthetic_inputs, result.precision = session.planned.synthetic, self.settings.precision
             outputs = session.planned.plan.model.outputs
             result.left_out = [
-                tensor.name for tensor in outputs if tensor.name not in self.standard.tolerances
+                tensor.name for tensor in outputs if tensor.name not in self.settings.tolerances
             ]
             result.verdict, result.reason = "inconclusive", _NOT_YET
 
@@ -57,52 +65,117 @@ class Checker:
         """Take the references from the session that `against` names, which must be loaded."""
         if name := self._session.config.checks.against:
             self._other = sessions[name]
-            self.standard = standard(self._session, self._other)
+            self.settings = verify_settings(self._session, self._other)
             await self._take_references()
 
     async def _references_for(self, feeds: tuple[Feed, ...]) -> list[Reference]:
         if self._other is None:
             return await references.computed(self._run, self._session, feeds)
-        return [await references.from_session(self._run, self._other, self.standard, feed) for feed in feeds]
+        return [await references.from_session(self._run, self._other, self.settings, feed) for feed in feeds]
 
     async def _take_references(self) -> None:
         feeds = self._session.job.feeds.checked
         self._references = found = await self._references_for(feeds)
-        self._standing.vacuous = await self._vacuous()
+        uninformative = await self._find_uninformative()
+        self._totals.uninformative, self._one_input = (
+            dict(uninformative.reasons),
+            set(uninformative.one_input),
+        )
         source = "recorded outputs" if any(each.recorded for each in found) else OWN_REFERENCE
         with self._editing() as result:
             result.reference = f"session {self._other.name}" if self._other else source
             result.against = self._other.name if self._other else ""
-            result.precision, result.rejected = self.standard.precision, any(each.rejected for each in found)
+            result.precision, result.rejected = self.settings.precision, any(each.rejected for each in found)
 
-    async def _vacuous(self) -> dict[str, str]:
-        feeds = self._session.job.feeds.checked
-        return await self._run.preparer.call(FindVacuous(self.standard, feeds, tuple(self._references)))
+    async def _find_uninformative(self) -> Uninformative:
+        return await self._uninformative_in(self._session.job.feeds.checked, self._references)
+
+    async def _uninformative_in(
+        self, feeds: Sequence[Feed], references: Sequence[Reference]
+    ) -> Uninformative:
+        config = self._session.config
+        from_files = config.data or any(
+            table.file for table in (config.inputs | config.checks.inputs).values()
+        )
+        one_drawn = self._session.planned.synthetic and config.checks.samples == 1
+        command = FindUninformative(
+            settings=self.settings,
+            feeds=tuple(feeds),
+            references=tuple(references),
+            can_vary=self._session.result.verify.required and bool(from_files or one_drawn),
+        )
+        return await self._run.preparer.call(command)
 
     async def try_other_inputs(self) -> None:
-        """Look for inputs that make a vacuous output move, and judge the answers to them."""
-        session, standing, call = self._session, self._standing, self._run.preparer.call
-        translation, first = session.job.plan.translation, session.job.feeds.checked[0]
-        if not standing.vacuous or session.result.verify.verdict == "fail" or translation.replays_buffers:
+        """Look for inputs that make each uninformative output move, and judge the answers to them."""
+        session = self._session
+        if session.job.plan.translation.replays_buffers:
             return
-        feeds = await call(WriteBolderFeeds(session=session.description, like=first))
-        for feed, reference in zip(feeds, await self._references_for(tuple(feeds)), strict=True):
-            pair = FindVacuous(self.standard, (first, feed), (self._references[0], reference))
-            moved = standing.vacuous.keys() - (await call(pair)).keys() if reference.path else set()
-            if not moved or await references.record(session, feed, path := f"{feed.path}.answer"):
-                continue
-            checks = await self._compare(path, feed, reference, self._references[:1])
-            verdict = worst(check.verdict for check in checks.values())
-            # Bolder inputs may overflow fp16, or leave the range that a quantisation was made for.
-            if verdict == "pass" or (
-                verdict == "fail" and self.standard.precision not in ("fp16", "quantised")
-            ):
-                standing.vacuous = {name: why for name, why in standing.vacuous.items() if name not in moved}
-                with self._editing() as result:
-                    result.checks, result.checked = result.checks + 1, result.checked + 1
-                await self._record(
-                    None, checks, f"before the timed window ({feed.label})", feed, reference, path
-                )
+        for numbers in ((0,), tuple(range(1, FALLBACK_INPUTS))):  # The first is usually enough.
+            if not self._needs_other_inputs():
+                return
+            like = session.job.feeds.checked[0]
+            command = WriteFallbackInputs(session=session.description, like=like, numbers=numbers)
+            feeds = tuple(await self._run.preparer.call(command))
+            for feed, reference in zip(feeds, await self._references_for(feeds), strict=True):
+                if self._needs_other_inputs() and not reference.rejected:
+                    await self._try(feed, reference)
+
+    def _needs_other_inputs(self) -> bool:
+        return bool(self._totals.uninformative) and self._session.result.verify.verdict != "fail"
+
+    async def _try(self, feed: Feed, reference: Reference) -> None:
+        moved = await self._moved(feed, self._references[0], reference)
+        if reference.path and not moved:
+            return
+        if await references.record(self._session, feed, path := f"{feed.path}.answer"):
+            return
+        checks = await self._compare(path, feed, reference, self._references[:1])
+        right = all(check.verdict == "pass" for check in checks.values())
+        if self._one_input and any((each.min_top1, each.max_kl) != (None, None) for each in checks.values()):
+            right = False  # Those limits hold over the user's data, and say nothing of this answer.
+        wrong = {name for name, check in checks.items() if check.verdict == "fail"}
+        if not right and not (wrong and self._limits_hold_for_any_input()):
+            # The answer cannot be judged. All that one real input lacks is proof that it is not repeated.
+            repeated = await self._repeated(feed, path)
+            if repeated.isdisjoint(wrong & moved):
+                self._settle(self._one_input - repeated)
+                return
+        with self._editing() as result:
+            result.checks, result.checked = result.checks + 1, result.checked + 1
+        await self._record(None, checks, f"before the timed window ({feed.label})", feed, reference, path)
+        self._settle(moved)
+
+    def _limits_hold_for_any_input(self) -> bool:
+        """Other inputs may overflow fp16, or leave the range that a conversion or a limit was made for."""
+        settings = self.settings
+        if settings.precision in ("fp16", "quantised"):
+            return False
+        given = settings.against or any(each != Tolerance() for each in settings.tolerances.values())
+        return not (given and self._one_input)
+
+    async def _moved(self, feed: Feed, first: Reference, other: Reference) -> set[str]:
+        """Give the uninformative outputs that differ between the first feed and this one."""
+        if not (first.path and other.path):
+            return set()
+        alike = await self._uninformative_in((self._session.job.feeds.checked[0], feed), (first, other))
+        return self._totals.uninformative.keys() - alike.reasons.keys()
+
+    async def _repeated(self, feed: Feed, answer: str) -> set[str]:
+        """Give the outputs with one input for which the provider's `answer` to `feed` is its first again."""
+        first = self._session.job.feeds.checked[0]
+        if not self._one_input or await references.record(
+            self._session, first, path := f"{first.path}.answer"
+        ):
+            return set(self._one_input)
+        return self._one_input - await self._moved(feed, Reference(path=path), Reference(path=answer))
+
+    def _settle(self, names: set[str]) -> None:
+        for name in names:
+            self._totals.uninformative.pop(name, None)
+        self._one_input -= names
+        if names:
+            self._store_totals()
 
     async def check(self, when: str, *, fresh: bool = True) -> Counter[str]:
         """Judge each lane's answers, and give the errors of the requests that failed."""
@@ -110,6 +183,7 @@ class Checker:
             await self.check_watched(when)
         answers = await self._session.worker.call(Collect(self._session.name, str(self._folder), fresh))
         given = [answer for answer in answers if not answer.error]
+        self._note_changed_inputs(given)
         await self._judge_each((answer, when) for answer in given)
         with self._editing() as result:
             result.checks += len(given)
@@ -155,8 +229,8 @@ class Checker:
     async def _compare(
         self, path: str, feed: Feed, reference: Reference, others: Iterable[Reference]
     ) -> dict[str, OutputCheck]:
-        command = JudgeAnswer(
-            standard=self.standard, path=path, feed=feed, reference=reference, others=tuple(others)
+        command = VerifyAnswer(
+            settings=self.settings, path=path, feed=feed, reference=reference, others=tuple(others)
         )
         return await self._run.preparer.call(command)
 
@@ -189,17 +263,27 @@ class Checker:
             if check.verdict == "fail":
                 check.reason = f"was wrong {when}: {check.reason}"
         earlier = self._session.result.verify
-        failed_before = earlier.verdict == "fail"
-        self._standing.add(index, checks, earlier.outputs)
-        with self._editing() as result:
-            result.outputs = self._standing.outputs()
-            result.verdict = worst(check.verdict for check in result.outputs.values())
-            result.reason = next(
-                (c.reason for c in result.outputs.values() if c.verdict == result.verdict), ""
-            )
-        if result.verdict == "fail" and not failed_before:
+        had_evidence = earlier.evidence is not None
+        self._totals.add(index, checks, earlier.outputs)
+        self._store_totals()
+        if not had_evidence and any(
+            check.verdict == "fail" for check in self._session.result.verify.outputs.values()
+        ):
             self._run.folder.sync()
             await self._save_evidence(feed.path, reference, path)
+
+    def _note_changed_inputs(self, answers: Iterable[Answer]) -> None:
+        if changed := {name for answer in answers for name in answer.changed_inputs}:
+            with self._editing() as result:
+                result.changed_inputs = sorted(changed.union(result.changed_inputs))
+                result.verdict, result.reason = "fail", input_changed(result.changed_inputs)[0].message
+
+    def _store_totals(self) -> None:
+        with self._editing() as result:
+            result.outputs = self._totals.outputs()
+            if result.outputs and not result.changed_inputs:
+                result.verdict = worst(check.verdict for check in result.outputs.values())
+                result.reason = next(c.reason for c in result.outputs.values() if c.verdict == result.verdict)
 
     async def _save_evidence(self, inputs: str, reference: Reference, actual: str) -> None:
         if (run_folder := self._run.folder.path) is None or reference.path is None:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from orchestra._base.findings import CrashedError, FindingsError, StoppedError
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session
 from orchestra._protocol.answers import Feed, Reference, VerifySettings
-from orchestra._protocol.preparer import CheckOutputs, ConvertInputs, MakeReferences
+from orchestra._protocol.preparer import ConvertInputs, MakeReferences
+from orchestra._protocol.verifying import ReferenceFromRuns
 from orchestra._protocol.worker import Record
 
 
@@ -21,17 +24,17 @@ async def computed(run: Run, session: Session, feeds: tuple[Feed, ...]) -> list[
         return [Reference(reason=f"the reference did not finish: {error.findings[0].message}") for _ in feeds]
 
 
-async def from_session(run: Run, other: Session, standard: VerifySettings, feed: Feed) -> Reference:
+async def from_session(run: Run, other: Session, settings: VerifySettings, feed: Feed) -> Reference:
     """`other` must be loaded."""
-    converted = await run.preparer.call(ConvertInputs(standard, feed.path))
+    converted = await run.preparer.call(ConvertInputs(settings, feed.path))
     paths = [f"{feed.path}.reference", f"{feed.path}.again"]
     for path in paths:
         if error := await record(other, Feed(label=feed.label, path=converted or feed.path), path):
             return Reference(reason=f"in session {other.name}, {error}", rejected=True)
-    again = await run.preparer.call(CheckOutputs(paths[1], Reference(path=paths[0]), {}, standard.precision))
-    unstable = tuple(output for output, check in again.items() if check.verdict == "fail")
-    reason = f"session {other.name} is random: two runs on the same inputs disagree" if unstable else ""
-    return Reference(path=paths[0], unstable=unstable, reason=reason, inputs=converted)
+    command = ReferenceFromRuns(
+        session=other.name, first=paths[0], second=paths[1], precision=settings.precision
+    )
+    return replace(await run.preparer.call(command), inputs=converted)
 
 
 async def record(session: Session, feed: Feed, path: str) -> str:

@@ -12,7 +12,7 @@ from orchestra._engine.checker import Checker
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session
 from orchestra._protocol import traces
-from orchestra._protocol.answers import Answer, Feed, Reference
+from orchestra._protocol.answers import Answer, Feed, Reference, Uninformative
 from orchestra._protocol.programs import SCORES, TOKENS
 from orchestra._result.steps import StepErrors
 
@@ -40,9 +40,8 @@ class TraceChecker(Checker):
         try:
             return await self._run.preparer.call(command)
         except CrashedError as error:
-            return [Reference(reason=f"the reference did not finish: {error.findings[0].message}")] * len(
-                feeds
-            )
+            reason = f"the reference did not finish: {error.findings[0].message}"
+            return [Reference(reason=reason) for _ in feeds]
 
     async def _from_session(self, other: Session, feed: Feed) -> Reference:
         path, steps = f"{feed.path}.reference", self._program.steps
@@ -54,9 +53,9 @@ class TraceChecker(Checker):
             return Reference(reason=f"in session {other.name}, {error.findings[0].message}", rejected=True)
         return Reference(path=path)
 
-    async def _vacuous(self) -> dict[str, str]:
+    async def _find_uninformative(self) -> Uninformative:
         """Whether a trace proves anything is a part of judging it."""
-        return {}
+        return Uninformative()
 
     def outputs_to_watch(self) -> tuple[str, ...]:
         names = super().outputs_to_watch()
@@ -72,6 +71,7 @@ class TraceChecker(Checker):
             answers = await self._trace(index, reference.path if self._program.kind == "generate" else None)
             errors.update(answer.error for answer in answers if answer.error)
             given = [answer for answer in answers if not answer.error]
+            self._note_changed_inputs(given)
             for answer in given:
                 if self._last_traced.get(index) != answer.path:
                     self._last_traced[index] = answer.path
@@ -104,7 +104,7 @@ class TraceChecker(Checker):
     async def _judge_trace(self, answer: Answer, when: str) -> Counter[str]:
         session, reference = self._session, self._references[answer.feed]
         command = traces.JudgeTrace(
-            standard=self.standard,
+            settings=self.settings,
             own=_runnable(session),
             other=_runnable(self._other) if self._other else None,
             path=answer.path,

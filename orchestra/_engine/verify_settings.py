@@ -11,7 +11,7 @@ from orchestra._protocol.answers import Feed, VerifySettings
 _OTHERS = 3
 
 
-def standard(session: Session, other: Session | None = None) -> VerifySettings:
+def verify_settings(session: Session, other: Session | None = None) -> VerifySettings:
     """`other` is the session that `against` names."""
     both, checks = (session, other or session), session.config.checks
     names = [

@@ -24,6 +24,7 @@ def combine(checks: Iterable[OutputCheck]) -> OutputCheck:
     unbounded = lead.verdict == "fail" and lead.max_abs_error is None
     return replace(
         lead,
+        caveat=next((check.caveat for check in found if check.caveat), ""),
         max_abs_error=None if unbounded else max(figures("max_abs_error"), default=None),
         max_rel_error=max(figures("max_rel_error"), default=None),
         cosine=min(figures("cosine"), default=None),

@@ -9,13 +9,14 @@ from statistics import fmean
 
 from orchestra._judge.checks import combine
 from orchestra._result.outputs import OutputCheck
+from orchestra._stats.shares import rows_to_show, shows_share
 
 
 class OutputTotals:
     """Most limits hold for each answer. `top1` and `kl` hold over the data, so they wait for every input."""
 
     def __init__(self, feeds: int) -> None:
-        self.vacuous: dict[str, str] = {}
+        self.uninformative: dict[str, str] = {}
         """Why each of these outputs cannot pass."""
         self._feeds = feeds
         self._combined: dict[str, OutputCheck] = {}
@@ -36,15 +37,15 @@ class OutputTotals:
                 by_feed[feed] = max(by_feed.get(feed, check), check, key=_badness)
 
     def outputs(self) -> dict[str, OutputCheck]:
-        return {name: self._standing(name, check) for name, check in self._combined.items()}
+        return {name: self._total(name, check) for name, check in self._combined.items()}
 
-    def _standing(self, name: str, check: OutputCheck) -> OutputCheck:
+    def _total(self, name: str, check: OutputCheck) -> OutputCheck:
         if each := list(self._by_feed.get(name, {}).values()):
             check = _over_the_data(check, each)
             if check.verdict != "fail":
                 check = _limited(check, complete=len(each) == self._feeds)
-        if check.verdict == "pass" and name in self.vacuous:
-            return replace(check, verdict="inconclusive", reason=self.vacuous[name])
+        if check.verdict == "pass" and name in self.uninformative:
+            return replace(check, verdict="inconclusive", reason=self.uninformative[name])
         return check
 
 
@@ -76,8 +77,9 @@ def _limited(check: OutputCheck, *, complete: bool) -> OutputCheck:
     if check.verdict == "inconclusive":
         return check
     if lacking := [key for key, figure in given.items() if figure is None]:
+        reason = f"it has no class scores for `{lacking[0]}` to limit"
         return replace(
-            check, verdict="inconclusive", reason=f"it has no class scores for `{lacking[0]}` to limit"
+            check, verdict="inconclusive", reason=reason, remedy="Limit it another way: verify.cosine = 0.99"
         )
     if not complete:
         return replace(check, verdict="inconclusive", reason="not every set of inputs has been answered")
@@ -87,7 +89,28 @@ def _limited(check: OutputCheck, *, complete: bool) -> OutputCheck:
     if check.max_kl is not None and check.kl is not None and check.kl > check.max_kl:
         misses.append(f"its KL divergence is {check.kl:.3g}, over {check.max_kl:g}")
     if misses:
-        rows = "1 row" if check.rows == 1 else f"{check.rows:,} rows"
-        reason = f"is not close enough over {rows}: {', and '.join(misses)}"
+        reason = f"is not close enough over {_rows(check.rows or 0)}: {', and '.join(misses)}"
         return replace(check, verdict="fail", reason=reason)
-    return check
+    return _unless_too_few_rows(check)
+
+
+def _unless_too_few_rows(check: OutputCheck) -> OutputCheck:
+    """No count of rows could show a limit of 100%, so that is taken to be about these rows alone."""
+    rows, limit = check.rows, check.min_top1
+    if not (rows and limit and check.top1) or limit == 1:
+        return check
+    misses = round(rows * (1 - check.top1))
+    if shows_share(rows, misses, limit):
+        return check
+    reason = (
+        f"it agrees on {rows - misses:,} of {_rows(rows)}, "
+        f"which is too few to show a top-1 agreement of {100 * limit:g}% (95% confidence)"
+    )
+    remedy = "It lies too near the limit for more rows to tell. Set a lower verify.top1"
+    if needed := rows_to_show(misses / rows, limit):
+        remedy = f'At this rate it takes about {needed:,} rows: data = "FOLDER"'
+    return replace(check, verdict="inconclusive", reason=reason, remedy=remedy)
+
+
+def _rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"

@@ -2,54 +2,53 @@
 
 from __future__ import annotations
 
-import math
+from dataclasses import replace
 
+from orchestra._protocol.answers import input_changed
 from orchestra._result.outputs import OutputCheck, VerifyResult
 from orchestra._result.session import SessionResult
 from orchestra._result.verdicts import Judgement
 from orchestra.plugin import Finding
 
 _MOST_NAMES = 6
-_CHANCE = 0.05
-_HINT = "Real data, recorded outputs, verify.inputs, verify.against or limits of your own may settle it."
+_REAL_INPUTS = 'Give two or more sets of real inputs: data = "FOLDER"'
 
 
 def verification(result: VerifyResult) -> tuple[list[Finding], Judgement]:
     """Give the findings on a session's outputs, and their verdict."""
-    saved = f" The inputs and both answers are in the run folder, under {result.evidence}."
-    findings = [
-        Finding(
-            code="output_differs",
-            message=f'the output "{name}" {check.reason}',
-            hint=_lower_precision(check)
-            + f"The reference is {result.reference}."
-            + (saved if result.evidence else ""),
-        )
-        for name, check in result.outputs.items()
-        if check.verdict == "fail"
-    ]
-    undecided: dict[str, list[str]] = {}
+    findings = input_changed(result.changed_inputs)
+    undecided: dict[tuple[str, str], list[str]] = {}
     for name, check in result.outputs.items():
-        if check.verdict == "inconclusive":
-            undecided.setdefault(check.reason, []).append(name)
-    findings += [
-        Finding(
-            code="verify_inconclusive",
-            severity="warning",
-            message=f"{_quoted(names)} could not be checked: {reason}",
-            hint=_HINT,
-        )
-        for reason, names in undecided.items()
-    ]
-    findings += _few_rows(result)
+        if check.verdict == "fail":
+            findings.append(_wrong(name, check, result))
+        elif check.verdict == "inconclusive":
+            undecided.setdefault((check.reason, check.remedy or _REAL_INPUTS), []).append(name)
+        elif check.caveat:
+            findings.append(
+                Finding(code="partly_checked", severity="warning", message=f'"{name}" {check.caveat}')
+            )
+    for (reason, remedy), names in undecided.items():
+        message = f"{_quoted(names)} could not be checked: {reason}"
+        hint = f"{remedy}\nOr time it without checking: verify = false"
+        finding = Finding(code="verify_inconclusive", severity="warning", message=message, hint=hint)
+        findings.append(finding if result.required else replace(finding, effect="none"))
     if result.left_out:
         message = f"{_quoted(result.left_out)} {'is' if len(result.left_out) == 1 else 'are'} not checked"
         findings.append(
             Finding(code="outputs_left_out", severity="info", key="verify.outputs", message=message)
         )
-    if result.verdict == "fail" or (result.required and result.verdict == "inconclusive"):
-        return findings, result.verdict
-    return findings, "inconclusive" if result.rejected else "pass"
+    if result.verdict == "fail":
+        return findings, "fail"
+    if result.rejected or (result.required and result.verdict == "inconclusive"):
+        return findings, "inconclusive"
+    return findings, "pass"
+
+
+def _wrong(name: str, check: OutputCheck, result: VerifyResult) -> Finding:
+    hint = f"{_lower_precision(check)}The reference is {result.reference}."
+    if result.evidence:
+        hint += f" The inputs and both answers are in the run folder, under {result.evidence}."
+    return Finding(code="output_differs", message=f'the output "{name}" {check.reason}', hint=hint)
 
 
 def withhold_passes(session: SessionResult) -> list[Finding]:
@@ -74,23 +73,6 @@ def _lower_precision(check: OutputCheck) -> str:
         f"Arithmetic in {lower} would explain it. If the provider uses that, "
         f'set verify.precision = "{lower}", or its own options.precision where it has one.\n'
     )
-
-
-def _few_rows(result: VerifyResult) -> list[Finding]:
-    """Warn where so few rows would often all agree, even at an agreement well under the limit."""
-    findings = []
-    for name, check in result.outputs.items():
-        if check.verdict != "pass" or not (check.rows and check.min_top1):
-            continue
-        if (shown := _CHANCE ** (1 / check.rows)) < check.min_top1 < 1:
-            needed = math.ceil(math.log(_CHANCE) / math.log(check.min_top1))
-            rows = "1 row" if check.rows == 1 else f"{check.rows:,} rows"
-            message = (
-                f'"{name}" meets its top-1 limit on {rows}, which can show only {shown:.0%} for other inputs'
-            )
-            hint = f"It takes at least {needed:,} rows of data to show {100 * check.min_top1:g}%."
-            findings.append(Finding(code="few_rows", severity="warning", message=message, hint=hint))
-    return findings
 
 
 def _quoted(names: list[str]) -> str:

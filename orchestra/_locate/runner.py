@@ -30,13 +30,13 @@ from orchestra._protocol.probes import Probe
 from orchestra._protocol.sessions import SessionJob
 from orchestra._protocol.tensors import Packed, Value
 from orchestra._providers.provider import load_provider
-from orchestra._reference.estimates import NoiseEstimate, NoiseEstimator
-from orchestra._reference.rounding import EXACT, rounding
+from orchestra._reference.estimates import NoiseEstimate, NoiseEstimator, estimate_noise, load_arrays
+from orchestra._reference.rounding import rounding
 from orchestra._reference.session import reference_session
-from orchestra._result.outputs import OutputCheck
 from orchestra._runtime.values import error_text, run_unbound
-from orchestra._verify.outputs import ErrorScales, compare
-from orchestra._verify.verifier import Verifier
+from orchestra._verify.expected import Estimator, Expected
+from orchestra._verify.requests import ReferenceModel
+from orchestra._verify.verifier import Checks, Verifier, failures
 from orchestra.plugin import Plan, Precision
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ class PieceRunner:
         model: Model,
         config: SessionConfig,
         job: SessionJob,
-        standard: VerifySettings,
+        settings: VerifySettings,
         scratch: Path,
         on_progress: Callable[[], object],
     ) -> None:
@@ -73,41 +73,31 @@ class PieceRunner:
         self._model = model
         self._config = config
         self._job = job
-        self.precision = standard.precision
-        self._standard = replace(
-            standard, tolerances={n: _each_answer(t) for n, t in standard.tolerances.items()}
+        self.precision = settings.precision
+        self._settings = replace(
+            settings, tolerances={n: _each_answer(t) for n, t in settings.tolerances.items()}
         )
-        self._examiner = Verifier(self._standard, model, model, on_progress)
-        self._study_at: Callable[[Precision], NoiseEstimate] = lambda arithmetic: NoiseEstimate(
-            precision=self.precision, rounding=EXACT
-        )
+        self._whole = ReferenceModel(self._settings, model, model, on_progress)
+        self._estimator: Estimator | None = None
         self._scratch = scratch
         self._on_progress = on_progress
         self._types: dict[str, onnx.TypeProto] = {}
         self._numbers = itertools.count()
 
-    def checks(
-        self, actual: Values, expected: Values, rounding_at: Precision | None = None
-    ) -> dict[str, OutputCheck]:
+    def verify(self, actual: Values, expected: Values, rounding_at: Precision | None = None) -> Checks:
         """Judge each tensor as the session would. With `rounding_at`, go only by that precision's noise."""
-        study = self._study_at(coarsest(self._standard.arithmetic, rounding_at or "fp32"))
-        return {
-            name: compare(
-                to_numpy(value),
-                to_numpy(expected[name]),
-                Tolerance() if rounding_at else _each_answer(self._config.checks.tolerance(name)),
-                study.precision,
-                scales=ErrorScales(noise=study.noise(name)),
-            )
-            for name, value in actual.items()
-            if name not in self.unstable
-        }
+        limits = {name: Tolerance() for name in actual if name not in self.unstable}
+        if not rounding_at:
+            limits = {name: _each_answer(self._config.checks.tolerance(name)) for name in limits}
+        settings = replace(self._settings, tolerances=limits)
+        verifier = Verifier(settings, Expected(values=expected, estimator=self._estimator))
+        return verifier.check_with_noise(actual, limits, coarsest(settings.arithmetic, rounding_at or "fp32"))
 
     def differences(
         self, actual: Values, expected: Values, rounding_at: Precision | None = None
     ) -> dict[str, str]:
         """What is wrong with each tensor that is out of tolerance."""
-        return _reasons(self.checks(actual, expected, rounding_at))
+        return failures(self.verify(actual, expected, rounding_at))
 
     def wrong_outputs(self, feed: Feed) -> Probing[dict[str, str]]:
         """Of the model as it is."""
@@ -118,7 +108,7 @@ class PieceRunner:
         tensors.save(stem, inputs)
         tensors.save(f"{stem}.reference", expected)
         tensors.save(f"{stem}.answer", (yield from self._ask(self._job.plan, inputs)))
-        return _reasons(self._examiner.judge(f"{stem}.answer", Feed(label="", path=stem), reference))
+        return failures(self._whole.verify(f"{stem}.answer", Feed(label="", path=stem), reference))
 
     def trace(self, feed: Feed, nodes: Iterable[int]) -> None:
         inputs = tensors.load(feed.path)
@@ -126,16 +116,14 @@ class PieceRunner:
         first, again = self._cpu(*self._write(self.cutter.piece(names), inputs), runs=2)
         self.reference = inputs | first
         self.unstable |= set(self.differences(again, first))
-        studies = NoiseEstimator(self._model, self._config.custom_ops, names, self._on_progress)
+        twin = NoiseEstimator(self._model, self._config.custom_ops, names, self._on_progress)
 
-        def study(arithmetic: Precision) -> NoiseEstimate:
-            precision = coarsest(self.precision, arithmetic)
-            bits = rounding(arithmetic, self._model, function_bits=self._standard.function_bits)
-            return studies.study(
-                inputs, precision, bits, exact=lambda: {n: to_numpy(v) for n, v in first.items()}
-            )
+        def estimate(precision: Precision, arithmetic: Precision, draws: int) -> NoiseEstimate:
+            bits = rounding(arithmetic, self._model, function_bits=self._settings.function_bits)
+            run = functools.partial(twin.run, inputs)
+            return estimate_noise(run, precision, bits, draws, exact=lambda: load_arrays(first))
 
-        self._study_at = functools.cache(study)
+        self._estimator = functools.cache(estimate)
 
     def on_cpu(self, piece: Piece, values: Values) -> dict[str, Value]:
         return self._cpu(*self._write(piece, values), runs=1)[0]
@@ -183,19 +171,15 @@ class PieceRunner:
         if declared.type.HasField("tensor_type") and isinstance(value, np.ndarray | Packed):
             plan, tensor = self._job.plan, declared.type.tensor_type
             known = list(tensor.shape.dim)
-            known = (
-                known
-                if len(known) == len(value.shape)
-                else [type(tensor.shape).Dimension()] * len(value.shape)
-            )
-            sizes = [
-                size
-                if dim.HasField("dim_value")
-                or dim.dim_param in plan.settings.fixed_dims
-                or plan.translation.input_shapes
-                else dim.dim_param or None
-                for dim, size in zip(known, value.shape, strict=True)
-            ]
+            if len(known) != len(value.shape):
+                known = [type(tensor.shape).Dimension()] * len(value.shape)
+            sizes: list[int | str | None] = []
+            for dim, size in zip(known, value.shape, strict=True):
+                fixed = dim.HasField("dim_value") or dim.dim_param in plan.settings.fixed_dims
+                if fixed or plan.translation.input_shapes:
+                    sizes.append(size)
+                else:
+                    sizes.append(dim.dim_param or None)
             return onnx.helper.make_tensor_value_info(name, tensor.elem_type, sizes)
         return declared
 
@@ -232,10 +216,6 @@ class PieceRunner:
 def _each_answer(tolerance: Tolerance) -> Tolerance:
     """Leave out the limits that hold over all the data."""
     return replace(tolerance, top1=None, kl=None)
-
-
-def _reasons(checks: Mapping[str, OutputCheck]) -> dict[str, str]:
-    return {name: check.reason for name, check in checks.items() if check.verdict == "fail"}
 
 
 def _tensor(name: str, value: Value) -> onnx.TensorProto | None:

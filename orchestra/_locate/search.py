@@ -31,6 +31,12 @@ class _Suspect:
     """Every tensor as the provider computed it."""
 
 
+def _cause(piece: Piece, suspect: _Suspect) -> str:
+    if len(piece.nodes) == 1:
+        return "node"
+    return "amplified" if suspect.amplifies else "combination"
+
+
 def advance(running: Probing[Location], error: str | None) -> Step:
     """`error` is None at the start, and then why the last probe gave no answer, or nothing."""
     try:
@@ -39,21 +45,21 @@ def advance(running: Probing[Location], error: str | None) -> Step:
         return Step(location=finished.value)
 
 
-def search(bench: PieceRunner, folder: Path) -> Probing[Location]:
+def search(runner: PieceRunner, folder: Path) -> Probing[Location]:
     try:
-        for feed in bench.feeds:
-            if wrong := (yield from bench.wrong_outputs(feed)):
-                bench.trace(feed, bench.cutter.piece(wrong).nodes)
-                return (yield from _Search(bench, tuple(wrong)).run(folder))
+        for feed in runner.feeds:
+            if wrong := (yield from runner.wrong_outputs(feed)):
+                runner.trace(feed, runner.cutter.piece(wrong).nodes)
+                return (yield from _Search(runner, tuple(wrong)).run(folder))
     except NoAnswerError as error:
         return Location(reason=str(error))
     return Location(reason=_AGREES, agrees=True)
 
 
 class _Search:
-    def __init__(self, bench: PieceRunner, wrong: tuple[str, ...]) -> None:
-        self.bench, self.wrong = bench, wrong
-        self.cutter, self.graph = bench.cutter, bench.cutter.index
+    def __init__(self, runner: PieceRunner, wrong: tuple[str, ...]) -> None:
+        self.runner, self.wrong = runner, wrong
+        self.cutter, self.graph = runner.cutter, runner.cutter.index
         self.live = sorted(self.cutter.piece(wrong).nodes)
         self.vanishes = False
         self.rounding = ""
@@ -73,7 +79,7 @@ class _Search:
             reason = "no piece of the model shows the fault; the whole model and the saved inputs do"
             return Location(reason=reason, vanishes_when_exposed=self.vanishes)
         piece, values, differences = found
-        reason = yield from self.bench.export(piece, values, folder)
+        reason = yield from self.runner.export(piece, values, folder)
         tensor, difference = next(iter(differences.items()))
         return Location(
             node=self._name(suspect.node),
@@ -81,7 +87,7 @@ class _Search:
             operator=self.graph.nodes[suspect.node].op_type,
             tensor=tensor,
             difference=difference,
-            cause="node" if len(piece.nodes) == 1 else "amplified" if suspect.amplifies else "combination",
+            cause=_cause(piece, suspect),
             also_wrong=[f'{self.graph.nodes[i].op_type} "{self._name(i)}"' for i in suspect.others],
             vanishes_when_exposed=self.vanishes,
             operators=[self.graph.nodes[index].op_type for index in sorted(piece.nodes)],
@@ -102,14 +108,14 @@ class _Search:
 
     def _by_exposing(self) -> Probing[_Suspect | None]:
         """One run shows every tensor. The CPU then redoes each node from the provider's own inputs."""
-        bench, reference = self.bench, self.bench.reference
+        runner, reference = self.runner, self.runner.reference
         try:
-            actual = yield from bench.on_provider(
+            actual = yield from runner.on_provider(
                 self.cutter.piece(self._observable(set(self.live))), reference
             )
         except NoAnswerError:
             return None
-        differing = bench.differences(actual, reference).keys()
+        differing = runner.differences(actual, reference).keys()
         if differing.isdisjoint(self.wrong):
             self.vanishes = True
             return None
@@ -127,16 +133,16 @@ class _Search:
 
     def _by_rounding(self, actual: Values, diverged: list[int], faulty: list[int]) -> str:
         """Say how rounding accounts for every tensor, or nothing if some node stands out."""
-        bench, reference = self.bench, self.bench.reference
+        runner, reference = self.runner, self.runner.reference
         within = f"each of {len(actual):,} tensors is as close as rounding"
-        checks = bench.checks(actual, reference, bench.precision)
+        checks = runner.verify(actual, reference, runner.precision)
         if all(check.verdict != "fail" for check in checks.values()):
-            return f"{within} at {bench.precision} leaves it, so the limits are too tight for it"
+            return f"{within} at {runner.precision} leaves it, so the limits are too tight for it"
         heavy = [index for index in self.live if is_heavy(self.graph.nodes[index])] or self.live
         # A lower precision shows all through a model, and a wrong node does not.
         if len(set(heavy) & set(faulty)) >= max(2, len(heavy) / 2):
             for lower in ("fp16", "bf16"):
-                if coarsest(bench.precision, lower) != bench.precision and not bench.differences(
+                if coarsest(runner.precision, lower) != runner.precision and not runner.differences(
                     actual, reference, lower
                 ):
                     return f"{within} at {lower} leaves it, so the provider seems to compute in that"
@@ -154,10 +160,10 @@ class _Search:
 
     def _wrong_for_its_inputs(self, node: int, seen: Values) -> bool:
         try:
-            expected = self.bench.on_cpu(self._alone(node), seen)
+            expected = self.runner.on_cpu(self._alone(node), seen)
         except NoAnswerError:  # An earlier fault gave it inputs that make no sense.
             return False
-        return bool(self.bench.differences({name: seen[name] for name in expected}, expected))
+        return bool(self.runner.differences({name: seen[name] for name in expected}, expected))
 
     def _matters(self, node: int, seen: Values) -> bool:
         """Whether its error alone spoils an output. An overflow in a mask, say, does not."""
@@ -167,10 +173,10 @@ class _Search:
         outputs = {name: value for name, value in own.items() if name in self.wrong}
         try:
             if reached:
-                outputs |= self.bench.on_cpu(self.cutter.piece(reached, later), self.bench.reference | own)
+                outputs |= self.runner.on_cpu(self.cutter.piece(reached, later), self.runner.reference | own)
         except NoAnswerError:
             return True
-        return bool(self.bench.differences(outputs, self.bench.reference))
+        return bool(self.runner.differences(outputs, self.runner.reference))
 
     def _by_cutting(self) -> Probing[_Suspect | None]:
         """Find the shortest start of the model that goes wrong, which leaves the fusions inside it alone."""
@@ -186,16 +192,16 @@ class _Search:
         return _Suspect(sorted(writers)[0])
 
     def _smallest(self, suspect: _Suspect) -> Probing[tuple[Piece, Values, dict[str, str]] | None]:
-        bench, alone = self.bench, self._alone(suspect.node)
+        runner, alone = self.runner, self._alone(suspect.node)
         if differences := (yield from self._shows(alone)):
-            return alone, bench.reference, differences
+            return alone, runner.reference, differences
         if suspect.seen and not suspect.amplifies:
             try:
-                expected = bench.on_cpu(alone, suspect.seen)
-                actual = yield from bench.on_provider(alone, suspect.seen)
+                expected = runner.on_cpu(alone, suspect.seen)
+                actual = yield from runner.on_provider(alone, suspect.seen)
             except NoAnswerError:
                 expected = actual = {}
-            if differences := bench.differences(actual, expected):
+            if differences := runner.differences(actual, expected):
                 return alone, suspect.seen, differences
 
         before = sorted(self.cutter.piece(alone.outputs).nodes)
@@ -214,7 +220,7 @@ class _Search:
                 smaller = self.cutter.piece(alone.outputs, piece.nodes - {index})
                 if (yield from self._shows(smaller)):
                     piece = smaller
-        return piece, bench.reference, self._tried[piece]
+        return piece, runner.reference, self._tried[piece]
 
     def _least(self, piece_of: Callable[[int], Piece], right: int, wrong: int) -> Probing[int]:
         """Bisect between a size that does not show the fault and one that does."""
@@ -230,8 +236,8 @@ class _Search:
         """What the provider gets wrong when the piece is fed the reference's tensors."""
         if piece.outputs and piece not in self._tried:
             try:
-                actual = yield from self.bench.on_provider(piece, self.bench.reference)
+                actual = yield from self.runner.on_provider(piece, self.runner.reference)
             except NoAnswerError:
                 actual = {}
-            self._tried[piece] = self.bench.differences(actual, self.bench.reference)
+            self._tried[piece] = self.runner.differences(actual, self.runner.reference)
         return self._tried.get(piece, {})

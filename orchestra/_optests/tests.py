@@ -17,12 +17,14 @@ from orchestra._inputs.feeds import write_feeds
 from orchestra._judge.checks import combine
 from orchestra._planning.session import plan_session
 from orchestra._protocol import tensors
-from orchestra._protocol.answers import Feed, Reference, Tolerance
+from orchestra._protocol.answers import Feed, Reference, Tolerance, VerifySettings
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.conformance import CaseFiles, CaseJob, Comparison, Prepared
 from orchestra._protocol.sessions import Opened, OpenRequest
 from orchestra._result.outputs import OutputCheck
-from orchestra._verify.references import check_outputs, make_references
+from orchestra._verify.expected import Expected
+from orchestra._verify.references import differing, make_references
+from orchestra._verify.verifier import Verifier
 
 _READING = "reading the test case"
 _BLANK = (
@@ -90,12 +92,13 @@ def _unless_random(model: Model, feed: Feed, drawn: Reference) -> Reference:
     """
     if feed.recorded is None:
         return drawn
-    recorded = Reference(path=feed.recorded, recorded=tuple(tensors.load(feed.recorded)))
-    checks = check_outputs(tensors.load(drawn.path), recorded, {}, "fp32") if drawn.path else {}
-    repeated = {name for name, check in checks.items() if check.verdict == "pass"} - set(drawn.unstable)
+    recorded = Reference(path=feed.recorded, recorded=tensors.names(feed.recorded))
+    computed = tensors.load(drawn.path) if drawn.path else {}
+    repeated = computed.keys() - {*differing(computed, tensors.load(feed.recorded)), *drawn.unstable}
     return replace(
         recorded,
         unstable=tuple(name for name in recorded.recorded if name not in repeated),
+        spreads=drawn.spreads,
         reason=f"the model is random (it has {', '.join(model.random_ops)}), and the recording is one draw",
     )
 
@@ -109,8 +112,9 @@ def compare_cases(comparisons: Iterable[Comparison], tolerance: Tolerance, chann
 def _compare(comparison: Comparison, tolerance: Tolerance) -> dict[str, OutputCheck]:
     found: dict[str, list[OutputCheck]] = {}
     for answer in comparison.answers:
-        actual, reference = tensors.load(answer.path), comparison.references[answer.feed]
-        checks = check_outputs(actual, reference, dict.fromkeys(actual, tolerance), comparison.precision)
+        actual, expected = tensors.load(answer.path), Expected(comparison.references[answer.feed])
+        settings = VerifySettings(precision=comparison.precision, tolerances=dict.fromkeys(actual, tolerance))
+        checks = Verifier(settings, expected).verify(actual)
         for name, check in checks.items():
             if check.verdict == "fail" and len(comparison.references) > 1:
                 check.reason += f" (data set {answer.feed + 1} of {len(comparison.references)})"

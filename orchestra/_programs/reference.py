@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from orchestra._graph.model import Model
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Reference
-from orchestra._protocol.programs import PROMPT, Call, Program, Source
+from orchestra._protocol.programs import PROMPT, TOKENS, Call, Program, Source
 from orchestra._protocol.traces import Runnable
 from orchestra._reference.session import reference_session
+from orchestra._reference.spread import measure_spreads
 from orchestra._runtime.programs import Stage, Step, Stepper, stack
 from orchestra._runtime.values import error_text, read_host_value
 
@@ -55,7 +56,9 @@ def make_traces(
             on_progress()
             sessions = sessions or reference_sessions(runnable, read)
             with _stepper(program, sessions) as stepper:
-                traced = stepper.trace(tensors.load(feed.path), None, read_host_value)
+                inputs = tensors.load(feed.path)
+                traced = stepper.trace(inputs, None, read_host_value)
+                found = _random_answers(stepper, inputs, traced, on_progress) if random else Reference()
         except Exception as error:  # The runtime's exceptions share no narrower base.
             reason = f"the reference failed on the CPU provider: {error_text(error)}"
             references.append(
@@ -63,9 +66,25 @@ def make_traces(
             )
             continue
         tensors.save(path := f"{feed.path}.reference", traced)
-        reason = f"the model is random (it has {', '.join(random)})" if random else ""
-        references.append(Reference(path=path, unstable=program.answers if random else (), reason=reason))
+        reason = f"the model is random (it has {', '.join(random)})" if found.unstable else ""
+        references.append(replace(found, path=path, reason=reason))
     return references
+
+
+def _random_answers(
+    stepper: Stepper, feed: Mapping[str, Any], first: Step, on_progress: Callable[[], object]
+) -> Reference:
+    """Run a program again and again, to see which answers differ from the `first`, and how far."""
+    names, unstable = stepper.program.answers, set[str]()
+
+    def run() -> Step:
+        on_progress()
+        again = stepper.trace(feed, first.get(TOKENS), read_host_value)
+        unstable.update(name for name in names if again[name].tobytes() != first[name].tobytes())
+        return {name: again[name] for name in names}
+
+    spreads = measure_spreads(run)
+    return Reference(unstable=tuple(sorted(unstable)), spreads=spreads)
 
 
 def forgetful_trace(

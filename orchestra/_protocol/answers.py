@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from orchestra._protocol.windows import Purpose
-from orchestra.plugin import Precision
+from orchestra.plugin import Finding, Precision
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,16 @@ class Answer:
     feed: int
     path: str = ""
     error: str = ""
+    changed_inputs: tuple[str, ...] = ()
+    """The inputs that no longer held what the lane had put in them."""
+
+
+def input_changed(names: Iterable[str]) -> list[Finding]:
+    hint = "An application that uses the input again would get other numbers. Copy it for each request."
+    return [
+        Finding(code="input_changed", message=f'the provider wrote into the input "{name}"', hint=hint)
+        for name in names
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +72,21 @@ class Watched:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Spread:
+    """What several runs of the reference gave for a random output."""
+
+    runs: int
+    least_shape: tuple[int, ...]
+    most_shape: tuple[int, ...]
+    low: float
+    high: float
+    finite: bool
+    """Whether every element of every run was."""
+    deviation: float
+    """The least standard deviation of a run's elements, or 0 if the runs disagree on it."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Reference:
     """The outputs that one feed should give."""
 
@@ -71,6 +97,8 @@ class Reference:
     """Outputs that came with the inputs, rather than being computed."""
     unstable: tuple[str, ...] = ()
     """Outputs that differed between two runs of the reference, for which `reason` is the likely cause."""
+    spreads: dict[str, Spread] = field(default_factory=dict, hash=False)
+    """Of the unstable outputs that are numbers."""
     rejected: bool = False
     """Whether the reference loaded the model, and then refused these inputs."""
     inputs: str | None = None
@@ -90,11 +118,11 @@ class Tolerance:
 
 @dataclass(frozen=True, kw_only=True)
 class VerifySettings:
-    """What a session's answers are judged by."""
+    """What answers are judged by. Only a session's settings name models."""
 
-    session: str
-    model: str
-    reference_model: str
+    session: str = ""
+    model: str = ""
+    reference_model: str = ""
     custom_ops: str | None = None
     precision: Precision = "fp32"
     """The coarsest of the models' and the providers'."""
@@ -106,3 +134,12 @@ class VerifySettings:
     scored: tuple[str, ...] = ()
     """The outputs for which `top1` or `kl` is set in particular."""
     against: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Uninformative:
+    """The outputs that some inputs cannot prove."""
+
+    reasons: dict[str, str] = field(default_factory=dict)
+    one_input: tuple[str, ...] = ()
+    """Those of them that lack nothing but a second input."""

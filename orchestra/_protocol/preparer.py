@@ -166,46 +166,11 @@ class MakeReferences(Command[list[Reference]]):
 
 
 @dataclass(frozen=True)
-class CheckOutputs(Command[dict[str, OutputCheck]]):
-    path: str
-    reference: Reference
-    tolerances: dict[str, Tolerance]
-    precision: Precision
-
-
-@dataclass(frozen=True, kw_only=True)
-class JudgeAnswer(Command[dict[str, OutputCheck]]):
-    standard: VerifySettings
-    path: str
-    feed: Feed
-    reference: Reference
-    others: tuple[Reference, ...]
-    """Those of other inputs, which show the model's signal."""
-
-
-@dataclass(frozen=True)
 class ConvertInputs(Command[str | None]):
     """Write a feed in the types that the reference's model takes. Gives its path, if they differ."""
 
-    standard: VerifySettings
+    settings: VerifySettings
     path: str
-
-
-@dataclass(frozen=True)
-class FindVacuous(Command[dict[str, str]]):
-    """Give the outputs that these inputs cannot prove, each with the reason."""
-
-    standard: VerifySettings
-    feeds: tuple[Feed, ...]
-    references: tuple[Reference, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class WriteBolderFeeds(Command[list[Feed]]):
-    """Draw inputs of other kinds, for a model that answers the usual ones all alike."""
-
-    session: SessionDescription
-    like: Feed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,14 +195,14 @@ class Locate(Command[Step]):
 
     session: SessionDescription
     job: SessionJob
-    standard: VerifySettings
+    settings: VerifySettings
     scratch: str
     folder: str
 
 
 @dataclass(frozen=True)
 class ChartLayers(Command[list[Layer]]):
-    standard: VerifySettings
+    settings: VerifySettings
     feeds: tuple[Feed, ...]
 
 

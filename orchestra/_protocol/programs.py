@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -81,6 +82,16 @@ class Program:
         return {
             name: s for name, s in later.inputs.items() if s.role == "carried" and s.name in later.outputs
         }
+
+    def reading(self, outputs: Iterable[str]) -> Program:
+        """Give the same program with these outputs read at each step too."""
+        added = tuple(outputs)
+
+        def extended(call: Call) -> Call:
+            return replace(call, outputs=tuple(dict.fromkeys(call.outputs + added)))
+
+        answers = tuple(dict.fromkeys(self.answers + added))
+        return replace(self, first=extended(self.first), later=extended(self.later), answers=answers)
 
     def unshared(self) -> Program:
         """Give the same program with a growing cache in place of a shared buffer, so for any length."""

@@ -60,7 +60,7 @@ class MakeTraces(Command[list[Reference]]):
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeTrace(Command[Judged]):
-    standard: VerifySettings
+    settings: VerifySettings
     own: Runnable
     other: Runnable | None
     """That of the session that `against` names."""

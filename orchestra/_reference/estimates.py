@@ -1,4 +1,4 @@
-"""What a model's twin shows about its answer to each input. The twin is made when it is first needed."""
+"""What a model's twin shows about its answer to each input."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class NoTwinError(Exception):
 
 @dataclass(kw_only=True)
 class NoiseEstimate:
-    """It is small enough to keep for every input."""
+    """How far rounding alone moves each tensor, for one set of inputs."""
 
     precision: Precision
     rounding: Rounding
@@ -74,10 +74,12 @@ class NoiseEstimate:
 
 
 class NoiseEstimator:
+    """Runs a model's twin, which is made when it is first needed."""
+
     def __init__(
         self, model: Model, custom_ops: str | None, inner: Iterable[str], on_progress: Callable[[], object]
     ) -> None:
-        """`inner` are the tensors to study besides the outputs."""
+        """`inner` are the tensors to give besides the outputs."""
         self._model = model
         self._custom_ops = custom_ops
         self._inner = list(inner)
@@ -102,39 +104,40 @@ class NoiseEstimator:
         except Exception as error:
             raise NoTwinError(error_text(error)) from None
 
-    def study(
-        self,
-        inputs: Mapping[str, tensors.Value],
-        precision: Precision,
-        rounding: Rounding,
-        draws: int = DRAWS,
-        *,
-        exact: Callable[[], Arrays] | None = None,
-        shown: Shown = lambda name, shape: None,
-    ) -> NoiseEstimate:
-        """`exact` gives every tensor with no rounding, where that is known already."""
-        found = NoiseEstimate(precision=precision, rounding=rounding)
-        try:
-            drawn = [_samples(self.run(inputs, rounding, draw)) for draw in range(draws)]
-            unrounded = exact() if exact else self.run(inputs, EXACT)
-        except NoTwinError as error:
-            found.failure = str(error)
-            return found
-        for name, expected in unrounded.items():
-            if not is_numeric(expected):
-                continue
-            alike = [draw[name][1] for draw in drawn if name in draw and draw[name][0] == expected.shape]
-            if len(alike) < draws:
-                found.reshaped.add(name)
-            if alike and expected.size:
-                found.measured[name] = measure_noise(expected, alike, precision, shown(name, expected.shape))
-                found.flipped[name] = max(float(np.mean(each != sample(expected))) for each in alike)
-                if is_whole(expected.dtype) and expected.size == 1:  # A count has no spread to go by.
-                    found.moved[name] = float(np.abs(wide(np.array(alike)) - wide(expected)).max())
+
+def estimate_noise(
+    run_twin: Callable[[Rounding, int], Arrays],
+    precision: Precision,
+    rounding: Rounding,
+    draws: int = DRAWS,
+    *,
+    exact: Callable[[], Arrays] | None = None,
+    shown: Shown = lambda name, shape: None,
+) -> NoiseEstimate:
+    """`exact` gives every tensor with no rounding, where that is known already."""
+    found = NoiseEstimate(precision=precision, rounding=rounding)
+    try:
+        drawn = [samples(run_twin(rounding, draw)) for draw in range(draws)]
+        unrounded = exact() if exact else run_twin(EXACT, 0)
+    except NoTwinError as error:
+        found.failure = str(error)
         return found
+    for name, expected in unrounded.items():
+        if not is_numeric(expected):
+            continue
+        alike = [draw[name][1] for draw in drawn if name in draw and draw[name][0] == expected.shape]
+        if len(alike) < draws:
+            found.reshaped.add(name)
+        if alike and expected.size:
+            found.measured[name] = measure_noise(expected, alike, precision, shown(name, expected.shape))
+            found.flipped[name] = max(float(np.mean(each != sample(expected))) for each in alike)
+            if is_whole(expected.dtype) and expected.size == 1:  # A count has no spread to go by.
+                found.moved[name] = float(np.abs(wide(np.array(alike)) - wide(expected)).max())
+    return found
 
 
-def _samples(arrays: Arrays) -> dict[str, tuple[tuple[int, ...], NDArray[Any]]]:
+def samples(arrays: Arrays) -> dict[str, tuple[tuple[int, ...], NDArray[Any]]]:
+    """Give the shape of each tensor of numbers, and a sample of its elements."""
     return {name: (array.shape, sample(array)) for name, array in arrays.items() if is_numeric(array)}
 
 
@@ -142,5 +145,7 @@ def is_numeric(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind not in "OUS"
 
 
-def load_arrays(path: str) -> Arrays:
-    return {name: to_numpy(value) for name, value in tensors.load(path).items()}
+def load_arrays(source: str | Mapping[str, tensors.Value]) -> Arrays:
+    """Give tensors, or those in the file at a path, in numpy's types."""
+    values = tensors.load(source) if isinstance(source, str) else source
+    return {name: to_numpy(value) for name, value in values.items()}

@@ -69,22 +69,22 @@ def _bits(number: int) -> int:
     return ELEMENT_TYPES[TYPE_NAMES[number]].bits if number in TYPE_NAMES else 8
 
 
+def is_finer(model: Model, other: Model) -> bool:
+    return other.precision == "quantised" and model.precision != "quantised"
+
+
 def rounding(arithmetic: Precision, *models: Model, function_bits: int | None = None) -> Rounding:
     """Give the rounding that covers a provider's arithmetic, and the conversion between the models."""
     kinds = {quantisation(model) for model in models}
     if arithmetic == "quantised" and kinds == {Quantisation()}:  # The provider quantises the model itself.
         kinds.add(Quantisation(8, 8))
     steps = Quantisation(min(kind.weights for kind in kinds), min(kind.values for kind in kinds))
-    bits = min(
-        _BITS[arithmetic],
-        *(_BITS[model.precision] for model in models if model.precision != "quantised"),
-        # Providers flip steps, and quantise the values on their way into a product with quantised weights.
-        FLOAT_BITS
-        if steps == Quantisation()
-        else _WIDE_STEPS_BITS
-        if steps.values == 16
-        else _BITS["quantised"],
-    )
+    bits = min([_BITS[arithmetic], *(_BITS[m.precision] for m in models if m.precision != "quantised")])
+    # Providers flip steps, and quantise the values on their way into a product with quantised weights.
+    if steps.values == 16:
+        bits = min(bits, _WIDE_STEPS_BITS)
+    elif steps != Quantisation():
+        bits = min(bits, _BITS["quantised"])
     functions = function_bits if function_bits and function_bits < bits else FLOAT_BITS
     if len(kinds) == 1:
         return Rounding(bits, bits, functions)

@@ -17,6 +17,10 @@ class OutputCheck:
     reason: str = ""
     remedy: str = ""
     """What would settle an inconclusive check."""
+    caveat: str = ""
+    """What a pass did not look at, worded to follow the output's name."""
+    step: int | None = None
+    """The first wrong step of a generation or a stream, counted from 1."""
     max_abs_error: float | None = None
     max_rel_error: float | None = None
     cosine: float | None = None

@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestra._base.findings import CrashedError, FindingsError, StoppedError
 from orchestra._engine.case import Case
 from orchestra._engine.session import Session
-from orchestra._engine.verify_settings import standard
+from orchestra._engine.verify_settings import verify_settings
 from orchestra._judge.layers import decibels, worst_layers
 from orchestra._protocol.preparer import ChartLayers, Locate, LocateNext
 from orchestra._protocol.probes import Probe
@@ -51,7 +51,7 @@ async def _chart_layers(case: Case, session: Session) -> bool:
         return False
     try:
         layers = await case.run.preparer.call(
-            ChartLayers(standard(session, other), session.job.feeds.checked)
+            ChartLayers(verify_settings(session, other), session.job.feeds.checked)
         )
         reason = "the two models share no tensor's name"
     except StoppedError:
@@ -85,7 +85,7 @@ async def _search(case: Case, session: Session, prober: _Prober) -> Location:
     command = Locate(
         session=session.description,
         job=replace(session.job, plan=session.planned.plan),  # The model as it was before any compiling.
-        standard=standard(session),
+        settings=verify_settings(session),
         scratch=str(case.new_folder()),
         folder=str(run.folder.path / saved),
     )

@@ -25,6 +25,15 @@ def along(array: NDArray[Any], scores: NDArray[Any], axis: int) -> NDArray[Any]:
     )
 
 
+def in_score_order(values: NDArray[Any], places: object, scores: NDArray[Any], axis: int) -> NDArray[Any]:
+    """Put picked values in the order of the scores at their own `places`, which checks the pairing."""
+    keys = values = along(values, scores, axis)
+    if isinstance(places, np.ndarray) and places.size == values.size:
+        picked = along(places.astype(np.int64), scores, axis)
+        keys = np.take_along_axis(scores, np.clip(picked, 0, scores.shape[axis] - 1), axis)
+    return np.take_along_axis(values, np.lexsort((values, keys), axis), axis)
+
+
 def compare_choices(
     actual: NDArray[Any],
     expected: NDArray[Any],

@@ -56,9 +56,11 @@ def _log_softmax(scores: NDArray[Any]) -> NDArray[Any]:
 def agreement(
     actual: NDArray[Any], expected: NDArray[Any], axis: int = -1, shown: NDArray[np.bool_] | None = None
 ) -> Agreement | None:
-    """Give both figures over the rows that are shown, or None if there are none."""
+    """Give both figures over the rows that are shown and hold no NaN in the reference, if there are any."""
     rows, matches, divergence = 0, 0, 0.0
     for got, want in _rows(actual, expected, axis % expected.ndim, shown):
+        defined = ~np.isnan(want).any(axis=-1)
+        got, want = got[defined], want[defined]
         rows += len(want)
         matches += int(top1_matches(got, want).sum())
         divergence += float(kl_divergence(got, want).sum())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -95,12 +95,14 @@ Meaning = Choice | Unsorted | Stepped
 
 
 class Meanings:
-    def __init__(self, model: Model) -> None:
-        self._info = model.info
-        self._graph = model.index
+    """With no model, every output is plain numbers."""
+
+    def __init__(self, model: Model | None) -> None:
+        self._inputs = model.info.inputs if model else ()
+        self._graph = model.index if model else None
         self.of: dict[str, Meaning] = {}
         self.selections: list[Selection] = []
-        if graph := self._graph:
+        if model and (graph := self._graph):
             self.of = {t.name: found for t in model.info.outputs if (found := _meaning(graph, t))}
             self.selections = [s for s in _selections(graph) if not self.of.keys() >= set(s.outputs)]
 
@@ -126,7 +128,7 @@ class Meanings:
     @functools.cached_property
     def masks(self) -> list[tuple[Tensor, Any]]:
         """The inputs that say which positions count, each with its value at those that do."""
-        inputs = self._info.inputs
+        inputs = self._inputs
         fills = [(t, choose_fill(self._graph, t, inputs, None)) for t in inputs if len(t.shape or ()) == 2]
         return [(tensor, fill.value) for tensor, fill in fills if fill.masks]
 
@@ -165,6 +167,25 @@ class Meanings:
             if asked or named & _CLASS_WORDS or (len(shape) == 2 and not named & _OTHER_WORDS):
                 axis = 1 if len(shape) > 3 else -1
         return axis if axis is not None and shape and shape[axis] > 1 else None
+
+
+class StepMeanings(Meanings):
+    """The meanings of a stream's outputs, once its steps are stacked along a new first axis."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.selections = []  # The count of their rows changes from step to step, and cannot be stacked.
+        for name, meaning in self.of.items():
+            if isinstance(meaning, Choice | Unsorted):
+                self.of[name] = replace(meaning, axis=_stacked(meaning.axis))
+
+    def class_axis(self, output: str, shape: tuple[int, ...], *, asked: bool) -> int | None:
+        axis = super().class_axis(output, shape[1:], asked=asked)
+        return None if axis is None else _stacked(axis)
+
+
+def _stacked(axis: int) -> int:
+    return axis + 1 if axis >= 0 else axis
 
 
 def _positions_axis(

@@ -33,6 +33,7 @@ _MOST_SIGNAL = 0.5  # Right answers stay under 0.3 of the signal, and another in
 # An error past that share of the signal is wrong from here on, and undecided below. Right answers from
 # quantised models, the only ones that come near that share, stay under 2.
 _NOISES_PAST_SIGNAL = 3.0
+_MOST_UNDEFINED = 0.1  # A few padded slots may be NaN. More mean that the model or its inputs are broken.
 _MOST_GAIN = 0.1
 _GAIN_ELEMENTS = 16
 _MEAN_TO_RMS = math.sqrt(math.pi / 2)
@@ -121,11 +122,15 @@ def _figures(found: Distance, expected: NDArray[Any]) -> OutputCheck:
     return check
 
 
-def _undefined(found: Distance) -> OutputCheck:
-    reason = (
-        f"the reference is NaN in {found.undefined} of {found.shown} elements, so these inputs prove nothing"
-    )
-    return OutputCheck(verdict="inconclusive", reason=reason)
+def _beside_nan(check: OutputCheck, found: Distance) -> OutputCheck:
+    """Qualify a check that could look only at the elements for which the reference has a number."""
+    if not found.undefined or check.verdict == "fail":
+        return check
+    where = f"in {found.undefined:,} of {found.shown:,} elements"
+    if found.undefined > _MOST_UNDEFINED * found.shown:
+        reason = f"the reference is NaN {where}, so these inputs prove too little"
+        return OutputCheck(verdict="inconclusive", reason=reason)
+    return replace(check, caveat=f"is NaN {where} on the reference, so only the others were checked")
 
 
 def _fail_at_worst(
@@ -154,9 +159,9 @@ def _by_limits(
 ) -> OutputCheck:
     """An element matches when `|actual - expected| <= atol + rtol * |expected|`."""
     rtol, atol = limits.rtol or 0.0, math.inf if limits.atol is None else limits.atol
-    found = distance(actual, expected, lambda want: atol + rtol * np.abs(want), 1.0, shown=shown)
-    if found.undefined and not recorded:
-        return _undefined(found)
+    found = distance(
+        actual, expected, lambda want: atol + rtol * np.abs(want), 1.0, shown=shown, nan_must_match=recorded
+    )
     check = replace(_figures(found, expected), rtol=limits.rtol, atol=limits.atol, min_cosine=limits.cosine)
     if found.off:
         size = f"it is off by up to {found.largest:.3g}"
@@ -166,7 +171,7 @@ def _by_limits(
     if limits.cosine is not None and check.cosine is not None and check.cosine < limits.cosine:
         check.verdict = "fail"
         check.reason = f"its cosine with the reference is {check.cosine:.5f}, under {limits.cosine}"
-    return check
+    return check if recorded else _beside_nan(check, found)
 
 
 def element_limit(want: NDArray[Any], noise: Noise, lying: Layout) -> NDArray[Any]:
@@ -185,8 +190,17 @@ def _by_noise(actual: NDArray[Any], expected: NDArray[Any], noise: Noise, known:
         fill_below=lying.fill_below,
         fills_saturate=noise.precision != "fp32",
     )
-    if found.undefined:
-        return _undefined(found)
+    return _beside_nan(_judge_distance(found, actual, expected, noise, lying, known), found)
+
+
+def _judge_distance(
+    found: Distance,
+    actual: NDArray[Any],
+    expected: NDArray[Any],
+    noise: Noise,
+    lying: Layout,
+    known: ErrorScales,
+) -> OutputCheck:
     check, signal = _figures(found, expected), _signal(expected, noise, lying, known)
     error, own_noise, score = found.rms(found.errors), found.rms(found.units), found.rms(found.scores)
     # The first figure is swayed by the many small elements, and the second by the few large ones.

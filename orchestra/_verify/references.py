@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from orchestra._data.convert import to_numpy
 from orchestra._graph.model import Model
 from orchestra._protocol import tensors
-from orchestra._protocol.answers import Feed, Reference, Tolerance
+from orchestra._protocol.answers import Feed, Reference, Tolerance, VerifySettings
 from orchestra._protocol.channel import Channel
+from orchestra._protocol.tensors import Value
 from orchestra._reference.session import reference_session
-from orchestra._result.outputs import OutputCheck
+from orchestra._reference.spread import draws_of, measure_spreads, spreads
 from orchestra._runtime.values import error_text, run_unbound
-from orchestra._verify.outputs import compare
+from orchestra._verify.expected import Expected
+from orchestra._verify.verifier import Verifier, failures
 from orchestra.plugin import Precision
 
 _NO_KERNEL = "NOT_IMPLEMENTED"
@@ -26,65 +27,79 @@ def make_references(
 ) -> list[Reference]:
     names = {tensor.name for tensor in model.info.outputs}
     session = None
+
+    def run(inputs: Mapping[str, Value]) -> dict[str, Value]:
+        channel.phase("running the reference", session_name, "request")
+        return run_unbound(session, inputs)
+
     references = []
     for feed in feeds:
-        as_recorded = Reference(
-            path=feed.recorded, recorded=tensors.names(feed.recorded) if feed.recorded else ()
-        )
-        if names.issubset(as_recorded.recorded) and not model.random_ops:
+        recorded = tensors.names(feed.recorded) if feed.recorded else ()
+        as_recorded = Reference(path=feed.recorded, recorded=recorded)
+        if names.issubset(recorded) and not model.random_ops:
             references.append(as_recorded)
             continue
-        recorded = tensors.load(feed.recorded) if feed.recorded else {}
         try:
             if model.info.contexts:
                 raise ValueError("a compiled model runs only on the provider that compiled it")
             channel.phase("loading the reference", session_name)
             session = session or reference_session(model.info.path, custom_ops)
-            inputs, runs = tensors.load(feed.path), []
-            for _ in range(2):
-                channel.phase("running the reference", session_name, "request")
-                runs.append(run_unbound(session, inputs))
-        except Exception as error:
+            references.append(replace(_computed(model, feed, run), recorded=recorded))
+        except OSError:
+            raise
+        except Exception as error:  # The runtime's exceptions share no narrower base.
             reason = f"the reference failed on the CPU provider: {error_text(error)}"
             rejected = session is not None and _NO_KERNEL not in str(error)
             references.append(replace(as_recorded, reason=reason, rejected=rejected))
-            continue
-        path = f"{feed.path}.reference"
-        tensors.save(path, runs[0] | recorded)
-        unstable = tuple(name for name in runs[0] if not _repeats(runs[0][name], runs[1][name]))
-        cause = f" (it has {', '.join(model.random_ops)})" if model.random_ops else ""
-        reason = f"the model is random{cause}: two runs on the same inputs disagree" if unstable else ""
-        del inputs, runs  # Or they would be held while the next ones are made.
-        references.append(
-            Reference(path=path, recorded=as_recorded.recorded, unstable=unstable, reason=reason)
-        )
     return references
 
 
-def _repeats(first: tensors.Value, second: tensors.Value) -> bool:
-    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and np.array_equal(first, second):
-        return True
-    return compare(to_numpy(first), to_numpy(second), Tolerance(), "fp32", recorded=True).verdict == "pass"
+def _computed(model: Model, feed: Feed, run: Callable[[Mapping[str, Value]], dict[str, Value]]) -> Reference:
+    inputs, path = tensors.load(feed.path), f"{feed.path}.reference"
+    first, unstable = run(inputs), set[str]()
+    tensors.save(path, first | (tensors.load(feed.recorded) if feed.recorded else {}))
+
+    def run_again() -> dict[str, Value]:
+        unstable.update(differing(again := run(inputs), first))
+        return again
+
+    run_again()
+    # Two draws of a few bits often agree by chance, so a model with random operators is always drawn more.
+    found = measure_spreads(run_again) if unstable or model.random_ops else {}
+    if not unstable:
+        return Reference(path=path)
+    cause = f" (it has {', '.join(model.random_ops)})" if model.random_ops else ""
+    return Reference(
+        path=path,
+        unstable=tuple(name for name in first if name in unstable),
+        spreads={name: spread for name, spread in found.items() if name in unstable},
+        reason=f"the model is random{cause}: two runs on the same inputs disagree",
+    )
 
 
-def check_outputs(
-    actual: Mapping[str, tensors.Value],
-    reference: Reference,
-    tolerances: Mapping[str, Tolerance],
-    precision: Precision,
-) -> dict[str, OutputCheck]:
-    expected = tensors.load(reference.path) if reference.path else {}
-    checks = {}
-    for name, value in actual.items():
-        if name not in expected or name in reference.unstable:
-            reason = reference.reason or "the reference has no output of that name"
-            checks[name] = OutputCheck(verdict="inconclusive", reason=reason)
-        else:
-            checks[name] = compare(
-                to_numpy(value),
-                to_numpy(expected[name]),
-                tolerances.get(name, Tolerance()),
-                precision,
-                recorded=name in reference.recorded,
-            )
-    return checks
+def differing(actual: Mapping[str, Value], recording: Mapping[str, Value]) -> list[str]:
+    """Give the outputs that are not within the limits for recorded ones."""
+    names = [name for name in actual if name in recording and not _equal(actual[name], recording[name])]
+    settings = VerifySettings(tolerances=dict.fromkeys(names, Tolerance()))
+    expected = Expected(Reference(recorded=tuple(names)), recording)
+    return list(failures(Verifier(settings, expected).verify(actual))) if names else []
+
+
+def _equal(first: Value, second: Value) -> bool:
+    return isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and np.array_equal(first, second)
+
+
+def from_two_runs(first: str, second: str, session: str, precision: Precision) -> Reference:
+    """Make a reference of the files of two answers that another session gave to the same inputs."""
+    settings = VerifySettings(
+        precision=precision, tolerances=dict.fromkeys(tensors.names(first), Tolerance())
+    )
+    unstable = tuple(failures(Verifier(settings, Expected(Reference(path=first))).verify(second)))
+    if not unstable:
+        return Reference(path=first)
+    return Reference(
+        path=first,
+        unstable=unstable,
+        spreads=spreads([draws_of(first), draws_of(second)]),
+        reason=f"session {session} is random: two runs on the same inputs disagree",
+    )

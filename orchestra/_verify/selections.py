@@ -24,7 +24,7 @@ def judge_selection(
     answers: Mapping[str, tuple[Any, Any]],
     count: int,
     given: Mapping[str, Tolerance | None],
-    study: NoiseEstimate,
+    estimate: NoiseEstimate,
     draw: Callable[[Rounding, int], Arrays],
 ) -> dict[str, OutputCheck]:
     """Judge those of the outputs, each actual and expected, that have the reference's `count` of rows."""
@@ -46,8 +46,10 @@ def judge_selection(
                     found.append(_table([draw(rounding, number)[name] for name in axes], axes))
         return [each[0] for each in found if each and each[0].shape[1] == expected.shape[1]]
 
-    least = noise_at(np.nan_to_num(expected), Noise(precision=study.precision), Layout())
-    units = np.where(whole, 0.0, np.maximum(least, detections.column_noise(expected, tables(study.rounding))))
+    least = noise_at(np.nan_to_num(expected), Noise(precision=estimate.precision), Layout())
+    units = np.where(
+        whole, 0.0, np.maximum(least, detections.column_noise(expected, tables(estimate.rounding)))
+    )
     limits, start = detections.measured_limits(expected, units), 1
     for name, axis in axes.items():
         own = slice(start, start := start + int(np.prod(answers[name][1].shape[axis + 1 :])))
@@ -56,8 +58,10 @@ def judge_selection(
                 tolerance.atol + (tolerance.rtol or 0) * np.abs(expected[:, own]),
                 0,
             )
-    coarser = study.rounding.coarser(_BORDERLINE_BITS)
-    check = detections.compare_rows(got[0], expected, limits, lambda: tables(study.rounding, coarser), units)
+    coarser = estimate.rounding.coarser(_BORDERLINE_BITS)
+    check = detections.compare_rows(
+        got[0], expected, limits, lambda: tables(estimate.rounding, coarser), units
+    )
     # A count of the rows, or the like, stands or falls with them.
     counts = [
         n

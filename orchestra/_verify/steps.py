@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from orchestra._protocol.answers import Tolerance
 from orchestra._reference.noise import MOST_NOISES, Noise, layout, noise_at
 from orchestra._result.outputs import OutputCheck
 from orchestra._result.steps import StepErrors
-from orchestra._verify.logits import agreement, kl_divergence, top1_matches
+from orchestra._verify.logits import kl_divergence, top1_matches
 from orchestra._verify.outputs import ErrorScales, compare, element_limit
 from orchestra.plugin import Precision
 
@@ -31,11 +32,11 @@ def judge_steps(
     scales: ErrorScales,
     *,
     logits: bool,
-) -> tuple[OutputCheck, int | None]:
-    """Give the check, and the first wrong step, counted from 1. Judging stops there."""
+) -> OutputCheck:
+    """Compare the elements of each step, as far as the first that is wrong."""
     if actual.shape != expected.shape:
         reason = f"at step 1, its shape is {list(actual.shape[1:])}, not {list(expected.shape[1:])}"
-        return OutputCheck(verdict="fail", reason=reason), 1
+        return OutputCheck(verdict="fail", reason=reason, step=1)
     noise, checks = scales.noise or Noise(), []
     for block in _blocks(expected):
         got, want = actual[block], expected[block]
@@ -44,9 +45,26 @@ def judge_steps(
             check = _by_choices(check, got, want, noise)
         if check.verdict == "fail":
             step = block.start + _first_wrong(got, want, check, noise)
-            return _failed_at(step, check, actual, expected, tolerance, precision, scales), step + 1
+            return _failed_at(step, check, actual, expected, tolerance, precision, scales)
         checks.append(check)
-    return combine(checks), None
+    return combine(checks)
+
+
+def at_first_wrong_step(up_to: Callable[[int], OutputCheck | None], steps: int) -> OutputCheck | None:
+    """Judge all the steps, and name the first that fails. `up_to` judges so many from the start."""
+
+    def fails(count: int) -> bool:
+        check = up_to(count)
+        return check is not None and check.verdict == "fail"
+
+    if (whole := up_to(steps)) is None or whole.verdict != "fail":
+        return whole
+    step = bisect.bisect_left(range(1, steps), True, key=fails) + 1
+    return _at_step(up_to(step) or whole, step, steps)
+
+
+def _at_step(check: OutputCheck, step: int, steps: int) -> OutputCheck:
+    return replace(check, step=step, reason=f"first at step {step:,} of {steps:,}, where {check.reason}")
 
 
 def _blocks(expected: NDArray[Any]) -> Iterator[slice]:
@@ -64,7 +82,7 @@ def _first_wrong(got: NDArray[Any], want: NDArray[Any], check: OutputCheck, nois
         limit = check.atol + (check.rtol or 0.0) * np.abs(wide)
     else:
         limit = element_limit(np.nan_to_num(wide), noise, layout(want))
-    off = ~((np.abs(got - wide) <= limit) | (got == want)).reshape(len(want), -1).all(axis=1)
+    off = ~((np.abs(got - wide) <= limit) | (got == want) | np.isnan(wide)).reshape(len(want), -1).all(axis=1)
     return int(np.argmax(off)) if off.any() else (check.worst_index or [0])[0]
 
 
@@ -79,12 +97,15 @@ def _failed_at(
 ) -> OutputCheck:
     """Word the failure for that step alone, if it shows there."""
     alone = compare(actual[step, ...], expected[step, ...], tolerance, precision, scales=scales)
-    check = alone if alone.verdict == "fail" else check
-    return replace(check, reason=f"first at step {step + 1:,} of {len(expected):,}, where {check.reason}")
+    return _at_step(alone if alone.verdict == "fail" else check, step + 1, len(expected))
 
 
 def _by_choices(check: OutputCheck, got: NDArray[Any], want: NDArray[Any], noise: Noise) -> OutputCheck:
     """Most logits are of tokens that nobody would choose, so the likely ones get limits of their own."""
+    if not (defined := ~np.isnan(want).any(axis=-1)).all():
+        got, want = got[defined], want[defined]
+    if not want.size:
+        return check
     best = np.nan_to_num(want.max(axis=-1).astype(np.float64))
     reach = MOST_NOISES * float(noise_at(best, noise, layout(want)).max())
     # Two logits may each move, and errors of a deviation d give a divergence of at most d * d / 2.
@@ -96,16 +117,6 @@ def _by_choices(check: OutputCheck, got: NDArray[Any], want: NDArray[Any], noise
         reason = f"its KL divergence is {kl:.3g}, and the model's noise explains {most_kl:.3g}"
         return replace(check, verdict="fail", reason=reason)
     return check
-
-
-def with_agreement(
-    check: OutputCheck, actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance
-) -> OutputCheck:
-    """Add the share of steps with the reference's token, and the mean divergence, with their limits."""
-    check = replace(check, min_top1=tolerance.top1, max_kl=tolerance.kl)
-    if actual.shape != expected.shape or (found := agreement(actual, expected)) is None:
-        return check
-    return replace(check, rows=found.rows, top1=found.top1, kl=min(found.kl, 1e300))
 
 
 @np.errstate(all="ignore")

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import filecmp
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestra._config.schema import SessionConfig
+from orchestra._base.findings import RefusedError
+from orchestra._config.schema import InputConfig, SessionConfig
+from orchestra._data.stored import Stored
 from orchestra._graph.model import Model
 from orchestra._graph.wiring import is_heavy
-from orchestra._inputs.plan import Generated, InputPlan
+from orchestra._inputs.plan import Generated, InputPlan, plan_inputs
 from orchestra._inputs.values import make_feed
 from orchestra._protocol import tensors
-from orchestra._protocol.answers import Feed, Reference
+from orchestra._protocol.answers import Feed, Reference, Uninformative
 
 _EMPTY = "empty"
 _GAINS = (1.0, 3.0, 10.0, 255.0, 0.1)
@@ -25,29 +27,46 @@ _CELLS = (4, 9)
 _FIRST_SEED = 1 << 96
 
 
-def vacuous_outputs(
-    model: Model, names: Collection[str], feeds: Sequence[Feed], references: Sequence[Reference]
-) -> dict[str, str]:
-    """Give why each of these outputs proves nothing, if nothing else vouches for the work behind it."""
+def uninformative_outputs(
+    model: Model,
+    names: Collection[str],
+    feeds: Sequence[Feed],
+    references: Sequence[Reference],
+    *,
+    can_vary: bool = False,
+) -> Uninformative:
+    """Find the outputs that prove nothing, if nothing else vouches for the work behind them.
+
+    Unless the inputs `can_vary`, one set of them is all that there is to check.
+    """
     usable = [(feed, each) for feed, each in zip(feeds, references, strict=True) if each.path]
-    recorded = {name for _, reference in usable for name in reference.recorded}
+    if not usable:
+        return Uninformative()
+    one_input = all(filecmp.cmp(usable[0][0].path, feed.path, shallow=False) for feed, _ in usable[1:])
+    recorded = set.intersection(*(set(reference.recorded) for _, reference in usable))
     first: dict[str, str] = {}
-    alike = set(names) - recorded
+    alike = set(names) if one_input and can_vary else set(names) - recorded
     for _, reference in usable:
         if not alike:
             break
         found = _digests(str(reference.path), alike)
         alike = {name for name in found if first.setdefault(name, found[name]) == found[name]}
-    if not (usable and alike):
-        return {}
-    if all(filecmp.cmp(usable[0][0].path, feed.path, shallow=False) for feed, _ in usable[1:]):
+    if one_input and not can_vary:
         alike = {name for name in alike if first[name] == _EMPTY}
+    if not alike:
+        return Uninformative()
     tried = f"all {len(usable)} sets of inputs" if len(usable) > 1 else "these inputs"
-    return {
-        name: f"it is {'empty' if first[name] == _EMPTY else 'the same'} for {tried}, "
-        "so a provider that computed nothing would pass"
-        for name in _unvouched(model, alike, set(names) - alike)
-    }
+    reasons, lacking = {}, []
+    for name in _unvouched(model, alike, set(names) - alike):
+        if one_input and (first[name] != _EMPTY or name in recorded):
+            reasons[name] = (
+                "there is one set of inputs, so a provider that repeated its first answer would pass"
+            )
+            lacking.append(name)
+        else:
+            what = "empty" if first[name] == _EMPTY else "the same"
+            reasons[name] = f"it is {what} for {tried}, so a provider that computed nothing would pass"
+    return Uninformative(reasons=reasons, one_input=tuple(lacking))
 
 
 def _digests(path: str, names: Collection[str]) -> dict[str, str]:
@@ -89,28 +108,57 @@ def _unvouched(model: Model, alike: set[str], telling: set[str]) -> list[str]:
     return sorted(name for name in alike & live if not (telling and work_behind([name]) <= shown))
 
 
-def bolder_feeds(model: Model, config: SessionConfig, plan: InputPlan, like: Feed) -> Iterator[Feed]:
-    """Draw the generated inputs anew. Those with only a default range get other scales, zeros and patches.
+def fallback_inputs(
+    model: Model, config: SessionConfig, plan: InputPlan, like: Feed, numbers: Iterable[int]
+) -> Iterator[Feed]:
+    """Draw the inputs of `like` anew. Those with only a default range get other scales, zeros and patches.
 
     Fine noise looks the same everywhere to a model of images or sound.
     """
-    given = config.inputs | config.checks.inputs
-    sources = {name: s for name, s in plan.feeds[0].sources.items() if isinstance(s, Generated)}
-    drawn = {name: s.fill for name, s in sources.items() if s.fill.value is None and not s.fill.counts_up}
-    free = [
-        name for name, fill in drawn.items() if not fill.reason and not (name in given and given[name].range)
-    ]
-    trials = [(gain, cells) for gain in _GAINS for cells in _CELLS] if drawn else []
-    for number, (gain, cells) in enumerate(trials):
-        feed = make_feed(model, plan, 0, _FIRST_SEED + number)
-        for name in free:
-            if isinstance(value := feed[name], np.ndarray) and value.dtype.kind in "fiu":
-                bolder = _coarse(value, cells) * (value.dtype.type(gain) if value.dtype.kind == "f" else 1)
-                feed[name] = np.asarray(np.maximum(bolder, 0) if number % 2 else bolder, value.dtype, "C")
-        tensors.save(path := f"{like.path}.bolder-{number}", feed)
-        yield replace(
-            like, path=path, recorded=None, label=", ".join(filter(None, [like.label, "other inputs"]))
-        )
+    tables = config.inputs | config.checks.inputs
+    plan = _without_files(model, config, tables, plan)
+    drawn = {}
+    for name, source in plan.feeds[0].sources.items():
+        if isinstance(source, Generated) and source.fill.value is None and not source.fill.counts_up:
+            drawn[name] = source.fill
+    for number in numbers if drawn else ():
+        gain, cells = _GAINS[number // len(_CELLS)], _CELLS[number % len(_CELLS)]
+        feed, new = tensors.load(like.path), make_feed(model, plan, 0, _FIRST_SEED + number)
+        for name, fill in drawn.items():
+            feed[name] = value = new[name]
+            has_range = fill.reason or (name in tables and tables[name].range)
+            if not has_range and isinstance(value, np.ndarray) and value.dtype.kind in "fiu":
+                feed[name] = _varied(value, gain, cells, with_zeros=number % 2 == 1)
+        tensors.save(path := f"{like.path}.fallback-{number}", feed)
+        label = ", ".join(filter(None, [like.label, "other inputs"]))
+        yield replace(like, path=path, recorded=None, label=label)
+
+
+def _without_files(
+    model: Model, config: SessionConfig, tables: Mapping[str, InputConfig], plan: InputPlan
+) -> InputPlan:
+    """Plan to generate, in their own shapes, the tensors that the first feed reads from files."""
+    first = plan.feeds[0]
+    read = [name for name in first.shapes if isinstance(first.sources[name], Stored)]
+    if not read:
+        return plan
+    inputs = dict(tables)
+    for name, shape in first.shapes.items():
+        table = InputConfig() if name in read else tables.get(name, InputConfig())
+        inputs[name] = table.model_copy(update={"shape": list(shape), "shapes": None})
+    try:
+        return plan_inputs(model, config.model_copy(update={"data": [], "dims": {}, "inputs": inputs}))
+    except RefusedError:
+        return plan
+
+
+def _varied(value: NDArray[Any], gain: float, cells: int, *, with_zeros: bool) -> NDArray[Any]:
+    varied = _coarse(value, cells)
+    if value.dtype.kind == "f":
+        varied = varied * value.dtype.type(gain)
+    if with_zeros:
+        varied = np.maximum(varied, 0)
+    return np.asarray(varied, value.dtype, "C")
 
 
 def _coarse(array: NDArray[Any], cells: int) -> NDArray[Any]:

@@ -11,12 +11,13 @@ from pathlib import Path
 from orchestra._base.codec import decode
 from orchestra._base.findings import CrashedError, FindingsError, errors
 from orchestra._protocol import tensors
-from orchestra._protocol.answers import Answer
+from orchestra._protocol.answers import Answer, input_changed
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.conformance import CaseJob, Ran
 from orchestra._protocol.sessions import CPU_PROVIDER, Loaded, SessionJob
 from orchestra._worker.load.lanes import Lane
 from orchestra._worker.request.slots import Slot
+from orchestra._worker.session.answers import changed_inputs
 from orchestra._worker.session.live import LiveSession, failing_as
 
 
@@ -69,8 +70,11 @@ class _CaseSession(LiveSession):
         return slot
 
     def _answer(self, index: int, slot: Slot) -> Answer:
+        feed = self.job.feeds.timed[index]
         with failing_as("request_failed", "the outputs could not be read"):
-            outputs = slot.outputs()
-        path = Path(f"{self.job.feeds.timed[index].path}.answer")
+            outputs, changed = slot.outputs(), changed_inputs(slot.inputs(), feed)
+        if changed:
+            raise FindingsError(*input_changed(sorted(changed)))
+        path = Path(f"{feed.path}.answer")
         tensors.save(path, outputs)
         return Answer(lane=0, feed=index, path=str(path))

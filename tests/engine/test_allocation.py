@@ -63,7 +63,7 @@ def test_every_kind_of_value_runs_and_is_checked(run_together, monkeypatch, publ
     monkeypatch.setenv("ORCHESTRA_PUBLIC_API_ONLY", public_only)
     sessions = {name: (graph, {}) for name, graph in KINDS.items()}
     sessions["dynamic"] = NONZERO, {"run_config": {"disable_synchronize_execution_providers": "0"}}
-    found = run_together(sessions, concurrency=2).expect(0).case["sessions"]
+    found = run_together(sessions, concurrency=2).expect(4).case["sessions"]
     figures = {name: (each["requests"], each["verify"]["verdict"]) for name, each in found.items()}
     assert figures == dict.fromkeys(sessions, (20, "pass")) | {"empty": (20, "inconclusive")}
     assert found["scalar"]["tensors"]["y"]["shape"] == []
@@ -128,7 +128,7 @@ def test_a_provider_gets_buffers_in_the_memory_asked_for(
         "scalar": ("(float x) => (float y) { y = Mul(x, x) }", {}),
         "dynamic": (dynamic, {"dims": {"N": [2, 9]}, "cpu_nodes": "allow"}),
     }
-    found = run_together(sessions, memory=memory, concurrency=2, **faulty()).expect(0).case["sessions"]
+    found = run_together(sessions, memory=memory, concurrency=2, **faulty()).expect(4).case["sessions"]
     assert placed(found["static"]["tensors"], "x", "y") == [(memory, True)] * 2
     assert found["static"]["copies_in_request"]  # In device memory, that is the output that is read back.
     assert placed(found["dynamic"]["tensors"], "y") == [("device" if memory == "device" else "host", False)]

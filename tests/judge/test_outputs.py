@@ -74,6 +74,18 @@ def test_a_nan_reference_proves_nothing_unless_it_was_recorded():
     array = np.float32([1, np.nan])
     assert verdict(array, array) == "inconclusive"
     assert compare(array, array, Tolerance(), "fp32", recorded=True).verdict == "pass"
+    assert compare(np.float32([1, 1]), array, Tolerance(), "fp32", recorded=True).verdict == "fail"
+
+
+@pytest.mark.parametrize("limits", [Tolerance(), Tolerance(atol=1e-3)])
+def test_the_finite_elements_beside_a_nan_are_compared(limits):
+    expected = np.float32([*range(63), np.nan])
+    for answer in (expected, np.nan_to_num(expected)):
+        check = compare(answer, expected, limits, "fp32")
+        assert (check.verdict, "NaN in 1 of 64" in check.caveat) == ("pass", True)
+    expected[20:] = np.nan
+    assert compare(expected, expected, limits, "fp32").verdict == "inconclusive"
+    assert compare(expected + 1, expected, limits, "fp32").verdict == "fail"
 
 
 def test_a_cosine_alone_judges_only_direction():

@@ -52,8 +52,8 @@ def test_minilm_refuses_one_token_too_many(project):
 def test_piper_speaks_and_is_reported_as_random(project, provider):
     outcome = run_unconfigured(project, PIPER, provider)
     assert outcome.session["tensors"]["output"]["shape"][-1] > 10_000
-    assert outcome.session["verify"]["verdict"] == "inconclusive"
-    assert "random" in outcome.said("verify_inconclusive")
+    assert outcome.session["verify"]["verdict"] == "pass"
+    assert "random" in outcome.said("partly_checked")
 
 
 @pytest.mark.slow

@@ -21,7 +21,8 @@ ROUNDED = [LOGITS + 0.02 * RANDOM.standard_normal(LOGITS.shape, np.float32) for 
 
 def judged(actual, expected=LOGITS, draws=ROUNDED[:2], *, logits=True):
     scales = ErrorScales(noise=measure_noise(expected, draws, "bf16"))
-    return judge_steps(actual, expected, Tolerance(), "bf16", scales, logits=logits)
+    check = judge_steps(actual, expected, Tolerance(), "bf16", scales, logits=logits)
+    return check, check.step
 
 
 def test_rounding_passes_though_it_flips_a_near_tie():

@@ -12,7 +12,7 @@ from orchestra._judge.checks import coarsest
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Tolerance, VerifySettings
 from orchestra._verify.references import make_references
-from orchestra._verify.verifier import Verifier
+from orchestra._verify.requests import ReferenceModel
 from support import write_model
 
 
@@ -31,7 +31,7 @@ class Exam:
         return tensors.load(self.references[feed].path)
 
     def judge(self, arithmetic="fp32", limits=None, function_bits=None, **changed):
-        standard = VerifySettings(
+        settings = VerifySettings(
             session="",
             model=str(self.path),
             reference_model=str(self.path),
@@ -41,8 +41,8 @@ class Exam:
             tolerances=dict.fromkeys(self.right(), limits or Tolerance()),
         )
         tensors.save(path := f"{self.path}.answer", self.right() | changed)
-        examiner = Verifier(standard, self.model, self.model, lambda: self.twin_steps.append(1))
-        return examiner.judge(path, self.feeds[0], self.references[0], self.references[1:])
+        model = ReferenceModel(settings, self.model, self.model, lambda: self.twin_steps.append(1))
+        return model.verify(path, self.feeds[0], self.references[0], self.references[1:])
 
     def verdicts(self, *arguments, **changed):
         return "".join(dict.fromkeys(check.verdict for check in self.judge(*arguments, **changed).values()))

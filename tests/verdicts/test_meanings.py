@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from orchestra._protocol.answers import Tolerance
-from orchestra._verify.uninformative import vacuous_outputs
+from orchestra._verify.uninformative import uninformative_outputs
 
 ONE = np.float32(1)
 SCORES = [{"x": np.float32([[1.0, 0.9995, 0.2, -0.5], [0.1, 0.3, 0.9, -0.8]])}]
@@ -184,15 +184,18 @@ def test_positions_that_a_mask_hides_are_left_out_but_not_of_a_pooled_output(exa
 
 
 @pytest.mark.parametrize(
-    ("outputs", "vacuous"),
+    ("outputs", "uninformative"),
     [
         ("int64[1] label", ["label"]),
         ("int64[1] label, float[1,4] s", []),
         ("int64[1] label, float[1,4] n", ["label"]),
     ],
 )
-def test_a_constant_output_is_vacuous_unless_its_work_shows_in_another(exam, outputs, vacuous):
+def test_a_constant_output_is_uninformative_unless_its_work_shows_in_another(exam, outputs, uninformative):
     graph = f"""(float[1,4] x) => ({outputs}) {{
         n = Neg(x)  s = Gemm(x, w, b)  label = ArgMax<axis = 1, keepdims = 0>(s) }}"""
     model = exam(graph, (1, 4), w=np.eye(4, dtype="f"), b=np.float32([9, 0, 0, 0]))
-    assert list(vacuous_outputs(model.model, model.right(), model.feeds, model.references)) == vacuous
+    assert (
+        list(uninformative_outputs(model.model, model.right(), model.feeds, model.references).reasons)
+        == uninformative
+    )

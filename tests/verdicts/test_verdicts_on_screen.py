@@ -129,20 +129,20 @@ def test_locate_names_the_layer_where_a_quantised_model_loses_accuracy(project, 
     assert "layer1" in project.orchestra("report", outcome.result["folder"]).stdout
 
 
-def test_no_pass_is_vacuous_and_globs_leave_outputs_out(project, build):
+def test_no_pass_is_uninformative_and_globs_leave_outputs_out(project, build):
     found = "(float[64] x) => (int64[1,N] y) { over = Greater(x, k) y = NonZero(over) }"
     mixed = """(float[4] x) => (float[4] y, float[4] noise_a, float[4] noise_b) {
         y = Neg(x) noise_a = RandomNormalLike(x) noise_b = Neg(noise_a) }"""
     sessions = {
         "never": {"model": str(build(found, k=np.float32(1e6)))},
-        "bolder": {"model": str(build(found, k=np.float32(2)))},
+        "fallback": {"model": str(build(found, k=np.float32(2)))},
         "dead": {"model": str(build("(float[4] x) => (float[4] y) { a = Abs(x) n = Neg(a) y = Relu(n) }"))},
         "mixed": {"model": str(build(mixed)), "verify": {"outputs": {"*": False, "y": {"atol": 0}}}},
     }
     outcome = verify(project, sessions).expect(4)
     assert verdicts(outcome) == {
         "never": "inconclusive",
-        "bolder": "pass",
+        "fallback": "pass",
         "dead": "inconclusive",
         "mixed": "pass",
     }

@@ -10,7 +10,8 @@ TITLE = "Checks of outputs"
 ROWS = (
     Row("output_differs", "fail", "An output is wrong.", "orchestra verify --locate finds the node."),
     Row("verify_inconclusive", "inconclusive", "An output could not be checked.", "Do as the hint says, or set verify = false."),
-    Row("few_rows", "inconclusive", "Too few rows were checked to prove the share.", "Give more data."),
+    Row("input_changed", "fail", "The provider wrote into an input.", "Copy the input for each request, and tell the vendor."),
+    Row("partly_checked", "none", "An output passed, but is random or holds a few NaN, so not all of it was compared."),
     Row("request_rejected", "inconclusive", "The reference rejects the request, so it may not be valid.", "Check the inputs' shapes and values."),
     Row("outputs_left_out", "none", "verify.outputs leaves some outputs unchecked."),
     Row("not_verified", "none", "A session has verify = false."),

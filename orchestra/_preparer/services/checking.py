@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING
 
 from orchestra._preparer.services.base import Service, Sessions, session_config
 from orchestra._protocol import preparer as asked
-from orchestra._protocol.answers import Feed, Reference, VerifySettings
+from orchestra._protocol import verifying
+from orchestra._protocol.answers import Feed, Reference, Uninformative, VerifySettings
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
 from orchestra._result.outputs import OutputCheck
 
 if TYPE_CHECKING:
-    from orchestra._verify.verifier import Verifier
+    from orchestra._verify.requests import ReferenceModel
 
 
 class Checking(Service):
     def __init__(self, channel: Channel, sessions: Sessions) -> None:
         super().__init__(channel, sessions)
-        self._examiners: dict[str, Verifier] = {}
+        self._reference_models: dict[str, ReferenceModel] = {}
 
     @answers(asked.MakeReferences)
     def references(self, command: asked.MakeReferences) -> list[Reference]:
@@ -34,44 +35,42 @@ class Checking(Service):
             command.custom_ops,
         )
 
-    @answers(asked.CheckOutputs)
-    def check(self, command: asked.CheckOutputs) -> dict[str, OutputCheck]:
-        from orchestra._protocol import tensors
-        from orchestra._verify.references import check_outputs
+    @answers(verifying.ReferenceFromRuns)
+    def reference_from_runs(self, command: verifying.ReferenceFromRuns) -> Reference:
+        from orchestra._verify.references import from_two_runs
 
-        return check_outputs(
-            tensors.load(command.path), command.reference, command.tolerances, command.precision
-        )
+        return from_two_runs(command.first, command.second, command.session, command.precision)
 
-    @answers(asked.JudgeAnswer)
-    def judge(self, command: asked.JudgeAnswer) -> dict[str, OutputCheck]:
-        return self._examiner(command.standard).judge(
-            command.path, command.feed, command.reference, command.others
-        )
+    @answers(verifying.VerifyAnswer)
+    def verify(self, command: verifying.VerifyAnswer) -> dict[str, OutputCheck]:
+        model = self._reference_model(command.settings)
+        return model.verify(command.path, command.feed, command.reference, command.others)
 
     @answers(asked.ConvertInputs)
     def convert_inputs(self, command: asked.ConvertInputs) -> str | None:
         from orchestra._reference.conversion import convert_inputs
 
-        standard = command.standard
-        return convert_inputs(
-            command.path, self._models.get(standard.model), self._models.get(standard.reference_model)
+        settings = command.settings
+        own, other = self._models.get(settings.model), self._models.get(settings.reference_model)
+        return convert_inputs(command.path, own, other)
+
+    @answers(verifying.FindUninformative)
+    def find_uninformative(self, command: verifying.FindUninformative) -> Uninformative:
+        from orchestra._verify.uninformative import uninformative_outputs
+
+        model, names = self._models.get(command.settings.reference_model), command.settings.tolerances
+        return uninformative_outputs(
+            model, names, command.feeds, command.references, can_vary=command.can_vary
         )
 
-    @answers(asked.FindVacuous)
-    def find_vacuous(self, command: asked.FindVacuous) -> dict[str, str]:
-        from orchestra._verify.uninformative import vacuous_outputs
-
-        model, names = self._models.get(command.standard.reference_model), command.standard.tolerances
-        return vacuous_outputs(model, names, command.feeds, command.references)
-
-    @answers(asked.WriteBolderFeeds)
-    def bolder_feeds(self, command: asked.WriteBolderFeeds) -> list[Feed]:
-        from orchestra._verify.uninformative import bolder_feeds
+    @answers(verifying.WriteFallbackInputs)
+    def fallback_inputs(self, command: verifying.WriteFallbackInputs) -> list[Feed]:
+        from orchestra._verify.uninformative import fallback_inputs
 
         session = self._sessions.get(command.session)
         self._channel.phase("making other inputs")
-        return list(bolder_feeds(session.model, session.config, session.inputs.checked, command.like))
+        plan = session.inputs.checked
+        return list(fallback_inputs(session.model, session.config, plan, command.like, command.numbers))
 
     @answers(asked.SaveEvidence)
     def save_evidence(self, command: asked.SaveEvidence) -> None:
@@ -104,12 +103,12 @@ class Checking(Service):
 
         compare_cases(command.comparisons, command.tolerance, self._channel)
 
-    def _examiner(self, standard: VerifySettings) -> Verifier:
+    def _reference_model(self, settings: VerifySettings) -> ReferenceModel:
         """Keep one for each session's name, so that a matrix does not hold a twin for each of its cases."""
-        from orchestra._verify.verifier import Verifier
+        from orchestra._verify.requests import ReferenceModel
 
-        if (kept := self._examiners.get(standard.session)) is None or kept.standard != standard:
-            progress = functools.partial(self._channel.phase, "measuring the model's noise", standard.session)
-            models = self._models.get(standard.model), self._models.get(standard.reference_model)
-            self._examiners[standard.session] = kept = Verifier(standard, *models, progress)
+        if (kept := self._reference_models.get(settings.session)) is None or kept.settings != settings:
+            progress = functools.partial(self._channel.phase, "measuring the model's noise", settings.session)
+            models = self._models.get(settings.model), self._models.get(settings.reference_model)
+            self._reference_models[settings.session] = kept = ReferenceModel(settings, *models, progress)
         return kept

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from orchestra._preparer.services.base import Service
 from orchestra._protocol import preparer as asked
 from orchestra._protocol.command import answers
 from orchestra._protocol.probes import Step
 from orchestra._result.outputs import Layer
-
-if TYPE_CHECKING:
-    pass
 
 
 class Locating(Service):
@@ -24,15 +20,15 @@ class Locating(Service):
 
         progress = functools.partial(self._channel.phase, "looking for the node at fault", command.job.name)
         session = self._sessions.get(command.session)
-        bench = PieceRunner(
+        runner = PieceRunner(
             session.model,
             session.config,
             command.job,
-            command.standard,
+            command.settings,
             Path(command.scratch),
             progress,
         )
-        self._search = search(bench, Path(command.folder))
+        self._search = search(runner, Path(command.folder))
         return advance(self._search, None)
 
     @answers(asked.LocateNext)
@@ -45,7 +41,7 @@ class Locating(Service):
     def chart_layers(self, command: asked.ChartLayers) -> list[Layer]:
         from orchestra._locate.layers import chart_layers
 
-        standard = command.standard
-        progress = functools.partial(self._channel.phase, "comparing the layers", standard.session)
-        models = self._models.get(standard.model), self._models.get(standard.reference_model)
-        return chart_layers(*models, command.feeds, standard.custom_ops, progress)
+        settings = command.settings
+        progress = functools.partial(self._channel.phase, "comparing the layers", settings.session)
+        models = self._models.get(settings.model), self._models.get(settings.reference_model)
+        return chart_layers(*models, command.feeds, settings.custom_ops, progress)

@@ -13,34 +13,52 @@ from orchestra._result.outputs import OutputCheck
 from orchestra._result.steps import Continuation
 
 if TYPE_CHECKING:
-    from orchestra._verify.trace_verifier import TraceVerifier
+    from collections.abc import Callable
+
+    from orchestra._verify.traces import Estimates
+
+_KEPT_FEEDS = 256
 
 
 class Tracing(Service):
     @functools.cached_property
-    def _traces(self) -> TraceVerifier:
-        from orchestra._verify.trace_verifier import TraceVerifier
+    def _estimates(self) -> Callable[[str], Estimates]:
+        """The noise that has been measured for a feed, by its path."""
+        return functools.lru_cache(_KEPT_FEEDS)(lambda _: {})
 
-        return TraceVerifier(
-            self._models.get, functools.partial(self._channel.phase, "running the reference")
-        )
+    def _progress(self, session: str) -> Callable[[], object]:
+        return functools.partial(self._channel.phase, "running the reference", session)
 
     @answers(traces.MakeTraces)
     def make_traces(self, command: traces.MakeTraces) -> list[Reference]:
-        return self._traces.references(command)
+        from orchestra._programs.reference import make_traces
+
+        return make_traces(command.runnable, self._models.get, command.feeds, self._progress(command.session))
 
     @answers(traces.JudgeTrace)
     def judge_trace(self, command: traces.JudgeTrace) -> traces.Judged:
-        return self._traces.judge(command)
+        from orchestra._verify.traces import verify_trace
+
+        estimates = self._estimates(command.feed.path)
+        return verify_trace(command, self._models.get, estimates, self._progress(command.settings.session))
 
     @answers(traces.JudgeTokens)
     def judge_tokens(self, command: traces.JudgeTokens) -> OutputCheck:
-        return self._traces.judge_tokens(command)
+        from orchestra._protocol.programs import SCORES, TOKENS
+        from orchestra._reference.estimates import load_arrays
+        from orchestra._verify.steps import judge_tokens
+
+        answer, checked = load_arrays(command.path), load_arrays(command.trace)
+        return judge_tokens(answer[TOKENS], answer[SCORES], checked[command.logits], command.error)
 
     @answers(traces.ReadContinuation)
     def continuation(self, command: traces.ReadContinuation) -> Continuation:
-        return self._traces.continuation(command)
+        from orchestra._verify.trace_files import read_continuation
+
+        return read_continuation(command, self._models.get)
 
     @answers(traces.SaveTraces)
     def save_traces(self, command: traces.SaveTraces) -> None:
-        self._traces.save(command)
+        from orchestra._verify.trace_files import save_traces
+
+        save_traces(command)

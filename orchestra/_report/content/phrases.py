@@ -77,6 +77,8 @@ def placed(session: SessionResult) -> str:
 
 def outputs(verify: VerifyResult) -> str:
     errors = [check.max_abs_error for check in verify.outputs.values() if check.max_abs_error is not None]
+    if verify.verdict == "pass" and any(check.judged_as == "random" for check in verify.outputs.values()):
+        return "ok in range"
     if verify.verdict == "pass":
         return f"ok {max(errors):.0e}" if any(errors) else "ok exact"
     return {"fail": "WRONG", "skipped": "not checked"}.get(verify.verdict, verify.verdict)
@@ -126,7 +128,8 @@ def coverage_notes(session: SessionResult) -> list[str]:
     # Of n right answers, the rule of three. It is rounded down to two figures.
     one_in = (timed or verify.checked) // 3
     one_in -= one_in % 10 ** max(0, len(str(one_in)) - 2)
-    if verify.verdict == "pass" and one_in > 1:
+    whole = not any(check.caveat for check in verify.outputs.values())
+    if verify.verdict == "pass" and whole and one_in > 1:
         note += f", so fewer than 1 in {one_in:,} is wrong (95% confidence)"
     return [note]
 

@@ -48,5 +48,8 @@ class ProgramSlot:
     def poison(self) -> None:
         """A step that wrote nothing would give the answer of the one before, which is wrong as it is."""
 
+    def inputs(self) -> Mapping[str, Value]:
+        return self._feed
+
     def outputs(self) -> dict[str, Value]:
         return dict(stack(iter(self._answers), len(self._answers)))

@@ -31,6 +31,9 @@ class Slot(Protocol):
 
     def poison(self) -> None: ...
 
+    def inputs(self) -> Mapping[str, Value]:
+        """What the inputs hold now."""
+
     def outputs(self) -> dict[str, Value]:
         """What the last request left."""
 
@@ -116,6 +119,9 @@ class BoundSlot:
         for buffer in self._fixed.values():
             buffer.poison()
 
+    def inputs(self) -> Mapping[str, Value]:
+        return {buffer.tensor.name: buffer.read() for buffer in self._inputs}
+
     def outputs(self) -> dict[str, Value]:
         return {
             name: self._fixed[name].read() if name in self._fixed else self._allocator.download(value)
@@ -147,6 +153,7 @@ class PlainSlot:
 
     def __init__(self, runner: Runner, tensors: tuple[Tensor, ...], feed: Mapping[str, Value]) -> None:
         self._names = [tensor.name for tensor in tensors if tensor.role == "output"]
+        self._feed = feed
         self._last: list[list[Value]] = [[]]
         last, run = (
             self._last,
@@ -160,6 +167,9 @@ class PlainSlot:
 
     def poison(self) -> None:
         self._last[0] = []
+
+    def inputs(self) -> Mapping[str, Value]:
+        return self._feed
 
     def outputs(self) -> dict[str, Value]:
         return dict(zip(self._names, self._last[0], strict=True))

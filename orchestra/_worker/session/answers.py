@@ -2,68 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Answer, Feed, first_samples
+from orchestra._protocol.tensors import Value
 from orchestra._runtime.values import error_text
 from orchestra._worker.load.lanes import Lane
 from orchestra._worker.request.slots import BoundSlot, Slot
 from orchestra._worker.session.live import LiveSession
 
+_Read = tuple[dict[str, Value], set[str]]
+"""A slot's outputs, and the names of the inputs that have changed."""
+
 
 def collect(session: LiveSession, folder: Path, *, fresh: bool) -> list[Answer]:
     """With `fresh`, poison the outputs and send a request. Otherwise take what the last timed one left."""
-    answers = []
+    answers, feeds = [], session.job.feeds.checked
     for lane_index, lane in enumerate(session.lanes):
         if not fresh and (lane.check_only or lane.had_error):
             continue
         slots = lane.check_only or lane.slots
-        tasks = list(_refilling(session.job.feeds.checked, lane, slots)) if fresh else []
-        tasks += [
-            (index, partial(_outputs, lane, slot, fresh))
+        tasks = [
+            (index, partial(_read, lane, slot, feeds[index], fresh))
             for index, slot in enumerate(slots)
             if fresh or slot not in lane.poisoned
         ]
+        if fresh:
+            tasks = [*_refilling(feeds, lane, slots), *tasks]
         for feed_index, task in tasks:
             session.phase("checking outputs", limit="request")
-            answer = partial(Answer, lane=lane_index, feed=feed_index)
+            answer = Answer(lane=lane_index, feed=feed_index)
             try:
-                outputs = lane.submit(task).result()
+                outputs, changed = lane.submit(task).result()
             except Exception as error:
-                answers.append(answer(error=error_text(error)))
+                answers.append(replace(answer, error=error_text(error)))
             else:
-                answers.append(answer(path=str(tensors.save_by_content(folder, outputs))))
+                path = str(tensors.save_by_content(folder, outputs))
+                answers.append(replace(answer, path=path, changed_inputs=tuple(sorted(changed))))
     return answers
+
+
+def changed_inputs(held: Mapping[str, Value], feed: Feed) -> set[str]:
+    """Give the names of the inputs that are no longer as the feed's file has them."""
+    given = tensors.load(feed.path)
+    return {name for name in held if tensors.digest({"": held[name]}) != tensors.digest({"": given[name]})}
 
 
 def _refilling(
     feeds: Sequence[Feed], lane: Lane, slots: Sequence[Slot]
-) -> Iterator[tuple[int, Callable[[], dict[str, tensors.Value]]]]:
+) -> Iterator[tuple[int, partial[_Read]]]:
     """Put other samples in a slot's buffers, as an application would. Timed requests never change them.
 
     That is done for each feed that has no slot of its own, or else for one.
     """
     shapes = len(first_samples(tuple(feeds)))
 
-    def refilled(slot: BoundSlot, index: int) -> dict[str, tensors.Value]:
+    def refilled(slot: BoundSlot, index: int) -> _Read:
+        own = feeds[index % shapes]
+        changed_before = changed_inputs(slot.inputs(), own)
         slot.refill(tensors.load(feeds[index].path))
         try:
-            return _outputs(lane, slot, fresh=True)
+            outputs, changed = _read(lane, slot, feeds[index], fresh=True)
         finally:
-            slot.refill(tensors.load(feeds[index % shapes].path))
+            slot.refill(tensors.load(own.path))
+        return outputs, changed | changed_before
 
     for index in range(len(slots), len(feeds)) or range(shapes, len(feeds))[:1]:
         if isinstance(slot := slots[index % shapes], BoundSlot):
             yield index, partial(refilled, slot, index)
 
 
-def _outputs(lane: Lane, slot: Slot, fresh: bool) -> dict[str, tensors.Value]:
+def _read(lane: Lane, slot: Slot, feed: Feed, fresh: bool) -> _Read:
+    changed = changed_inputs(slot.inputs(), feed)  # The next request might undo a change, as Neg would.
     if fresh:
         lane.poisoned.add(slot)
         slot.poison()
         slot.request()
         lane.poisoned.remove(slot)
-    return slot.outputs()
+        changed |= changed_inputs(slot.inputs(), feed)
+    return slot.outputs(), changed

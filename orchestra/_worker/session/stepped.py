@@ -26,6 +26,7 @@ from orchestra._worker.load.lanes import Lane
 from orchestra._worker.load.order import feed_order
 from orchestra._worker.load.steps import ProgramSlot
 from orchestra._worker.request.memory import TensorBuffer
+from orchestra._worker.session.answers import changed_inputs
 from orchestra._worker.session.live import LiveSession, failing_as
 from orchestra.plugin import Allocation, Finding, Tensor
 
@@ -73,7 +74,8 @@ class SteppedSession(LiveSession):
 
     def trace_lanes(self, asked: TraceLanes) -> list[Answer]:
         self.phase("checking outputs", limit="request")
-        values = tensor_files.load(self.job.feeds.timed[asked.feed].path)
+        feed = self.job.feeds.timed[asked.feed]
+        values = tensor_files.load(feed.path)
         tokens = tensor_files.load(asked.forced)[TOKENS] if asked.forced else None
 
         def work(lane: Lane) -> dict[str, Any]:
@@ -90,7 +92,8 @@ class SteppedSession(LiveSession):
                 answers.append(replace(answer, error=error_text(error)))
             else:
                 path = tensor_files.save_by_content(Path(asked.folder), future.result())
-                answers.append(replace(answer, path=str(path)))
+                changed = tuple(sorted(changed_inputs(values, feed)))
+                answers.append(replace(answer, path=str(path), changed_inputs=changed))
         return answers
 
     def trace_as_reference(self, feed: Feed, steps: int, path: str) -> None:

@@ -1,0 +1,53 @@
+"""The commands with which the preparer verifies single requests."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from orchestra._protocol.answers import Feed, Reference, Uninformative, VerifySettings
+from orchestra._protocol.command import Command
+from orchestra._protocol.preparer import SessionDescription
+from orchestra._result.outputs import OutputCheck
+from orchestra.plugin import Precision
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyAnswer(Command[dict[str, OutputCheck]]):
+    settings: VerifySettings
+    path: str
+    feed: Feed
+    reference: Reference
+    others: tuple[Reference, ...]
+    """Those of other inputs, which show the model's signal."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReferenceFromRuns(Command[Reference]):
+    """Make a reference of two answers that a session gave to the same inputs."""
+
+    session: str
+    first: str
+    second: str
+    precision: Precision
+
+
+@dataclass(frozen=True, kw_only=True)
+class FindUninformative(Command[Uninformative]):
+    settings: VerifySettings
+    feeds: tuple[Feed, ...]
+    references: tuple[Reference, ...]
+    can_vary: bool
+    """Whether there could be other inputs than these, so that one set of them is too few."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WriteFallbackInputs(Command[list[Feed]]):
+    """Draw other inputs of the shapes of `like`, for outputs that the usual ones cannot prove."""
+
+    session: SessionDescription
+    like: Feed
+    numbers: tuple[int, ...]
+    """Which of the `FALLBACK_INPUTS` sets to draw."""
+
+
+FALLBACK_INPUTS = 10
