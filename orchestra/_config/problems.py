@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from orchestra._base.findings import suggest
+from orchestra._base.secrets import mask_after_name
 from orchestra._base.units import NUMBER
 
 KeyPath = tuple[str | int, ...]
@@ -51,6 +52,8 @@ def dotted(path: KeyPath) -> str:
 def shown(value: Any) -> str:
     if isinstance(value, dict | list):
         return "a table" if isinstance(value, dict) else "a list"
+    if isinstance(value, str) and "=" in value:  # It may be a table that did not parse.
+        value = mask_after_name(value)
     # Arguments that are not UTF-8 arrive as surrogates, which pydantic cannot put in an error.
     text = json.dumps(value, ensure_ascii=False, default=str).encode(errors="backslashreplace").decode()
     return text if len(text) <= 60 else text[:57] + "..."

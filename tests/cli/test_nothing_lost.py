@@ -8,6 +8,7 @@ import pytest
 
 import orchestra
 from orchestra._base.findings import RefusedError
+from orchestra._config.loading import load, parse_override
 from orchestra._config.schema import SessionConfig
 from orchestra._engine.written import reserve_runtime_files
 from orchestra._store.destinations import Receipts
@@ -109,3 +110,9 @@ def test_a_full_disk_is_in_the_stored_verdict(project, most_bytes):
     assert ("File too large" in core.communicate()[1], core.returncode) == (True, 2)
     stored = json.loads((project.folder / "run/result.json").read_bytes())
     assert stored["verdict"] == orchestra.read_result(project.folder / "run").verdict == "refused"
+
+
+@pytest.mark.parametrize("setting", ["raw_options={api_token=abc123}", "raw_options.api_token abc123"])
+def test_a_setting_that_does_not_parse_is_shown_without_its_secret(setting):
+    with pytest.raises(RefusedError, match=r"api_token.\*\*\*"):
+        load("builtin:encoder", [parse_override(setting)])

@@ -50,7 +50,7 @@ def test_each_case_gets_the_outcome_it_earned(project):
     (add_case(project, "no_model") / "model.onnx").unlink()
     add_case(project, "no_data", sets=())
 
-    done = project.orchestra("verify", "cases", "--json", "--junit", "reports/junit.xml").expect(1)
+    done = project.orchestra("verify", "cases", "--json", "--junit", "reports/junit.xml").expect(2)
 
     assert outcomes(done) == {
         "damaged": "error",
@@ -66,7 +66,7 @@ def test_each_case_gets_the_outcome_it_earned(project):
     report = ElementTree.parse(project.folder / "reports/junit.xml").getroot()
     assert (report.get("failures"), report.get("errors")) == ("3", "2")
 
-    again = project.orchestra("verify", f"{done.result['folder']}/config.toml", "--json").expect(1)
+    again = project.orchestra("verify", f"{done.result['folder']}/config.toml", "--json").expect(2)
     assert outcomes(again) == outcomes(done)
 
 

@@ -12,7 +12,9 @@ from typing import TypeVar
 
 import anyio
 
+from orchestra._base.catalogue import verdict_of
 from orchestra._base.findings import CrashedError, RefusedError, under
+from orchestra._base.verdicts import worst
 from orchestra._commands.command import Command, Job
 from orchestra._commands.conformance.files import Known, find_cases
 from orchestra._commands.conformance.outcome import SuiteCase
@@ -254,6 +256,8 @@ class _Suite:
         result, now = case.result, time.monotonic()
         result.known = outcome != "match" and result.id in self._known
         result.verdict = "pass" if result.known else OUTCOMES[outcome]
+        if outcome == "error" and not result.known:  # A damaged file or a full disk is no provider's fault.
+            result.verdict = worst([result.verdict, verdict_of(result.findings)])
         self._run.record(CaseFinished(case=result.id, result=result))
         self._finished += 1
         folder = case.scratch.parent
