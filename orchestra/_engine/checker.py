@@ -142,7 +142,7 @@ class Checker:
                 self._settle(self._one_input - repeated)
                 return
         with self._editing() as result:
-            result.checks, result.checked = result.checks + 1, result.checked + 1
+            result.checked += 1
         await self._record(None, checks, f"before the timed window ({feed.label})", feed, reference, path)
         self._settle(moved)
 
@@ -185,9 +185,8 @@ class Checker:
         given = [answer for answer in answers if not answer.error]
         self._note_changed_inputs(given)
         await self._judge_each((answer, when) for answer in given)
-        with self._editing() as result:
-            result.checks += len(given)
-            if fresh:  # What a window left may have been counted as it came.
+        if fresh:  # What a window left may have been counted as it came.
+            with self._editing() as result:
                 result.checked += sum(self._references[answer.feed].path is not None for answer in given)
         return Counter(answer.error for answer in answers if answer.error)
 

@@ -79,7 +79,6 @@ class TraceChecker(Checker):
             for answer in given:
                 Path(answer.path).unlink(missing_ok=True)
             with self._editing() as result:
-                result.checks += len(given)
                 result.checked += len(given) if reference.path else 0
         return errors
 

@@ -100,8 +100,6 @@ class VerifyResult:
     required: bool = False
     """Whether an undecided check makes the run inconclusive."""
     synthetic_inputs: bool = True
-    checks: int = 0
-    """How many answers were taken from the lanes between windows."""
     checked: int = 0
     """How many answers were compared, in all."""
     checked_in_window: int = 0

@@ -69,7 +69,17 @@ def validated(result: Result, file: Path) -> Result:
 
 def _result(document: dict[str, Any], file: Path) -> Result:
     check_format(document["format"], file)
+    _upgrade(document)
     return validated(decode(Result, {**document, "verdict": document["verdict"]}), file)
+
+
+def _upgrade(document: dict[str, Any]) -> None:
+    """Release 1, and release 2's tests, counted the answers that they compared in `checks` alone."""
+    for case in document.get("cases", ()):
+        for session in case.get("sessions", {}).values():
+            verify = session.get("verify", {})
+            if verify.get("checks") and ("checked" not in verify or case.get("outcome")):
+                verify["checked"] = verify["checks"]
 
 
 @contextlib.contextmanager

@@ -38,12 +38,23 @@ def contains(whole, part):
     return whole == part
 
 
+def without_copies(stored):
+    """Take out the fields that are gone, and expect what they said in those that remain."""
+    for case in stored["cases"]:
+        leaks = case["soak"]["diagnoses"]["memory"]["verdict"] if case["soak"] else "skipped"
+        assert case["memory"].pop("verdict", leaks) == leaks
+        for verify in (session["verify"] for session in case["sessions"].values()):
+            count = verify.pop("checks", 0)
+            verify["checked"] = verify.get("checked") or count
+    return stored
+
+
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_a_stored_run_opens_whole(folder, project):
     copy = shutil.copytree(STORED / folder, project.folder / "run")
     stored, read = stored_result(folder), orchestra.read_result(copy).to_dict()
     if stored["finished"]:
-        assert contains(read, stored | {"folder": read["folder"]})
+        assert contains(read, without_copies(stored) | {"folder": read["folder"]})
     else:
         events = [json.loads(line) for line in (copy / "events.jsonl").read_bytes().splitlines()]
         assert read["cases"][0]["soak"]["intervals"] == sum(bool(event.get("point")) for event in events) > 0

@@ -35,7 +35,7 @@ def test_timed_answers_are_counted_whatever_their_kind(run_together):
         assert 0 < verify["checked_in_window"] <= 60
         assert verify["checked"] > verify["checked_in_window"]
     assert [found[name]["verify"]["checked_in_window"] for name in ("other", "random", "off")] == [0, 0, 0]
-    assert found["other"]["verify"]["checked"] > found["other"]["verify"]["checks"]
+    assert found["other"]["verify"]["checked"] > 60  # Far more than the checks between windows.
 
 
 def test_the_screen_says_how_much_was_checked_and_what_that_rules_out(project):

@@ -56,7 +56,7 @@ def test_a_short_soak_is_inconclusive_and_says_how_much_more_it_needs(project):
     case = soak(project, duration=0.5).expect(4).case
     assert case["memory"]["verdict"] == "inconclusive"
     assert "more intervals" in case["soak"]["diagnoses"]["memory"]["message"]
-    assert case["sessions"]["s"]["verify"]["checks"] > case["soak"]["intervals"] > 0
+    assert case["sessions"]["s"]["verify"]["checked"] > case["soak"]["intervals"] > 0
     assert (project.folder / "out" / "log.jsonl").read_bytes().count(b'"soaking"') == 1
 
 
@@ -128,9 +128,9 @@ def test_an_overload_is_not_forgiven_at_each_interval(project, faulty):
 @pytest.mark.slow
 def test_recreating_after_a_count_keeps_a_slow_rate(project):
     keys = {"rate": 2, "arrivals": "constant", "soak": {"recreate_every": "1000 requests"}}
-    session = soak(project, duration=1, verify={"samples": 1}, **keys).session
+    session = soak(project, duration=1, run={"warmup": 0}, verify={"samples": 1}, **keys).session
     assert session["requests"] <= math.ceil(2 * session["duration_s"])
-    assert session["verify"]["checks"] <= 1 + 2 * 11
+    assert session["verify"]["checked"] - session["verify"]["checked_in_window"] <= 1 + 2 * 11
 
 
 def test_metrics_are_served_on_loopback(project):

@@ -111,6 +111,9 @@ class SuiteCase:
         )
 
     def compared(self, outputs: dict[str, OutputCheck]) -> None:
+        for check in outputs.values():
+            if check.verdict == "fail":
+                check.reason = f"is wrong: {check.reason}"
         session, verdict = self._session, worst(check.verdict for check in outputs.values())
         recorded = any(reference.recorded for reference in self.comparison.references)
         session.verify = VerifyResult(
@@ -119,7 +122,7 @@ class SuiteCase:
             reference="recorded outputs" if recorded else OWN_REFERENCE,
             precision=self.comparison.precision,
             synthetic_inputs=False,
-            checks=len(self.comparison.answers),
+            checked=len(self.comparison.answers),
             outputs=outputs,
         )
         session.verify.required = True

@@ -108,7 +108,7 @@ def session_notes(session: SessionResult) -> list[str]:
         memory = " and ".join(dict.fromkeys(tensor.memory for tensor in session.tensors.values()))
         inside = "transfers inside the timing" if session.copies_in_request else "no transfer timed"
         notes.append(f"{memory} memory, {inside}")
-    if session.verify.checks:
+    if session.verify.outputs:
         inputs = "synthetic" if session.verify.synthetic_inputs else "your"
         notes.append(f"checked on {inputs} inputs against {session.verify.reference}")
     return notes

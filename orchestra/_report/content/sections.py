@@ -62,7 +62,7 @@ def accuracy(result: Result) -> Section:
             scales = [_number(each) for each in (check.rms_error, check.noise, check.signal)]
             rows.append([label, name, VerdictCell(check.verdict), *errors, *scales, _tolerance(check)])
         notes += [prefixed(label, line) for line in _reasons(verify)]
-        if verify.checks:
+        if verify.outputs:
             inputs = "synthetic" if verify.synthetic_inputs else "your"
             methods.setdefault(f"checked on {inputs} inputs against {verify.reference}", []).append(label)
         else:
