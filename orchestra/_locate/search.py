@@ -83,7 +83,7 @@ class _Search:
         tensor, difference = next(iter(differences.items()))
         return Location(
             node=self._name(suspect.node),
-            index=suspect.node,
+            index=list(self.graph.proto.graph.node).index(self.graph.nodes[suspect.node]),  # As in the file.
             operator=self.graph.nodes[suspect.node].op_type,
             tensor=tensor,
             difference=difference,

@@ -7,9 +7,12 @@ import onnx
 import pytest
 
 from orchestra._base.findings import RefusedError
+from orchestra._config.schema import SessionConfig
 from orchestra._graph.model import read_model
 from orchestra._models.companions import files_of
 from orchestra._models.sources import fetch
+from orchestra._programs.plan import draft_program
+from rig import decoders
 
 
 @functools.cache
@@ -58,6 +61,13 @@ def test_only_what_a_run_reads_is_listed(relu, tmp_path):
     assert names(path) == own
     assert names(path, {}) == [*own, "config.json"]
     assert names(path, {"prompt": "Hello"}) == [*own, "config.json", "tokenizer.json"]
+
+
+@pytest.mark.parametrize("decoder", ["decoder_model_merged.onnx", "decoder_with_past_model.onnx"])
+def test_a_generation_lists_the_models_that_it_runs(tmp_path, decoder):
+    path = decoders.speech(tmp_path / "speech") / decoder
+    draft = draft_program(read, SessionConfig(model=str(path), generate=True), {})
+    assert set(names(path, {})) == {"config.json", *(model.files[0].name for model in draft.models.values())}
 
 
 @pytest.mark.parametrize("name", [b"input", b"node", b"size"])

@@ -40,7 +40,13 @@ class Planning(Service):
         from orchestra._inputs.plan import read_data
 
         config, refusals = SessionConfig.model_validate(command.config), list[Finding]()
-        sets, _ = read_data(self._models.read(config.model), config, refusals)
+        model = self._models.read(config.model)
+        if config.generate:  # Its data is the encoder's.
+            from orchestra._programs.encoder import PART
+            from orchestra._programs.plan import draft_program
+
+            model = draft_program(self._models.get, config, {}).models[PART]
+        sets, _ = read_data(model, config, refusals)
         if refusals:
             raise RefusedError(*refusals)
         stored = (file for each in sets for file in (*each.inputs.values(), *each.outputs.values()))
