@@ -67,12 +67,14 @@ def our_generation(folder):
     from orchestra._models.sources import fetch
     from orchestra._programs.plan import draft_program
     from orchestra._protocol.programs import TOKENS
-    from orchestra._runtime.programs import Stage, Stepper, zeros
+    from orchestra._runtime.programs import LoadedCall, Stepper, zeros
 
     config = SessionConfig(model=str(folder), generate={"prompt": TEXT, "new_tokens": NEW_TOKENS})
     draft, options = draft_program(lambda source: read_model(fetch(source)), config, {}), ort.SessionOptions()
     options.intra_op_num_threads = 1
-    stage = Stage(session=ort.InferenceSession(fetch(config.model), options), run_options=ort.RunOptions())
+    stage = LoadedCall(
+        session=ort.InferenceSession(fetch(config.model), options), run_options=ort.RunOptions()
+    )
     shared = {source.name: zeros(source) for source in draft.program.states.values()}
     stepper, feed = Stepper(draft.program, {"": stage}, shared), draft.make_feed(0, 0)
 

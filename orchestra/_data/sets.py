@@ -12,7 +12,7 @@ from orchestra._base.files import require_regular
 from orchestra._base.findings import RefusedError, refusal, suggest
 from orchestra._data import polygraphy, raw, stored
 from orchestra._data.convert import empty_message
-from orchestra._data.stored import Stored, explained, reading
+from orchestra._data.stored import StoredValue, explained, reading
 from orchestra._graph.model import Model
 from orchestra.plugin import Finding
 
@@ -25,8 +25,8 @@ _BESIDE_A_MODEL = ("test_data_set_0", "test_data_0.npz")
 
 @dataclass(frozen=True)
 class DataSet:
-    inputs: dict[str, Stored] = field(default_factory=dict)
-    outputs: dict[str, Stored] = field(default_factory=dict)
+    inputs: dict[str, StoredValue] = field(default_factory=dict)
+    outputs: dict[str, StoredValue] = field(default_factory=dict)
     warnings: tuple[Finding, ...] = ()
     incomplete: Finding | None = None
     """Why its recorded outputs were dropped, if they were."""
@@ -80,7 +80,7 @@ def open_sets(model: Model, path: Path, overridden: set[str], dims: Mapping[str,
         listed = [_by_name(model, path, feed, findings) for feed in _list_json(path)]
     else:
         listed = [
-            DataSet({_only_input(model, path, overridden): Stored(path=path, key="data")}, unnamed=path)
+            DataSet({_only_input(model, path, overridden): StoredValue(path=path, key="data")}, unnamed=path)
         ]
     for data in listed:
         if not (data.inputs or findings) and (missing := _missing(model, data, overridden)):
@@ -125,7 +125,7 @@ def _only_input(model: Model, path: Path, overridden: set[str]) -> str:
     return names[0]
 
 
-def _by_name(model: Model, path: Path, held: Mapping[str, Stored], findings: list[Finding]) -> DataSet:
+def _by_name(model: Model, path: Path, held: Mapping[str, StoredValue], findings: list[Finding]) -> DataSet:
     inputs, outputs = ([t.name for t in side] for side in (model.info.inputs, model.info.outputs))
     for name in held:
         if name not in inputs and name not in outputs:
@@ -135,20 +135,22 @@ def _by_name(model: Model, path: Path, held: Mapping[str, Stored], findings: lis
     return DataSet({n: held[n] for n in inputs if n in held}, {n: held[n] for n in outputs if n in held})
 
 
-def _list_json(path: Path) -> list[dict[str, Stored]]:
+def _list_json(path: Path) -> list[dict[str, StoredValue]]:
     with reading(path, "data"):
         feeds = polygraphy.read_feeds(path, "data")
     if len(feeds) > MOST_SETS:
         message = f"{path} holds {len(feeds):,} sets of inputs, and the limit is {MOST_SETS:,}"
         raise refusal("too_many_feeds", message, key="data")
     return [
-        {name: Stored(path=path, key="data", content=npy) for name, npy in feed.items()} for feed in feeds
+        {name: StoredValue(path=path, key="data", content=npy) for name, npy in feed.items()}
+        for feed in feeds
     ]
 
 
 def _open_archive(model: Model, path: Path, findings: list[Finding]) -> DataSet:
     held = {
-        name: Stored(path=path, key="data", member=at) for name, at in stored.members(path, "data").items()
+        name: StoredValue(path=path, key="data", member=at)
+        for name, at in stored.members(path, "data").items()
     }
     inputs = [tensor.name for tensor in model.info.inputs]
     if list(held) == ["arr_0"] and len(inputs) == 1:
@@ -158,9 +160,9 @@ def _open_archive(model: Model, path: Path, findings: list[Finding]) -> DataSet:
     return _by_name(model, path, held, findings)
 
 
-def _from_lists(model: Model, path: Path, held: Mapping[str, Stored]) -> dict[str, Stored]:
+def _from_lists(model: Model, path: Path, held: Mapping[str, StoredValue]) -> dict[str, StoredValue]:
     """The model zoo's older files hold a list of the inputs, and one of the outputs, in the model's order."""
-    found: dict[str, Stored] = {}
+    found: dict[str, StoredValue] = {}
     for member, tensors in (("inputs", model.info.inputs), ("outputs", model.info.outputs)):
         if member in held and tensors:
             with reading(path, "data"):
@@ -187,10 +189,12 @@ def _list_folder(model: Model, path: Path, findings: list[Finding], parsed: dict
     entries = children(path)
     if not (files := [child for child in entries if child.suffix.lower() == ".pb"]):
         named = {
-            file.stem: Stored(path=file, key="data") for file in entries if file.suffix.lower() in _ARRAYS
+            file.stem: StoredValue(path=file, key="data")
+            for file in entries
+            if file.suffix.lower() in _ARRAYS
         }
         return _by_name(model, path, named, findings)
-    found: dict[str, dict[str, Stored]] = {"input": {}, "output": {}}
+    found: dict[str, dict[str, StoredValue]] = {"input": {}, "output": {}}
     warnings = []
     for file in files:
         match = _PB_NAME.fullmatch(file.name.lower())
@@ -211,7 +215,7 @@ def _list_folder(model: Model, path: Path, findings: list[Finding], parsed: dict
                 message = f'{file} names its tensor "{content.name}", and is taken for "{name}" by its number'
                 warnings.append(Finding(code="stale_name", severity="warning", key="data", message=message))
             if name not in found[role]:
-                found[role][name] = Stored(path=file, key="data")
+                found[role][name] = StoredValue(path=file, key="data")
                 continue
             message = f'{file} and {found[role][name].path.name} both hold "{name}"'
         hint = f"Expected {', '.join(f'{role}_{k}.pb ({name})' for k, name in enumerate(names)) or 'none'}."

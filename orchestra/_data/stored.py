@@ -32,7 +32,7 @@ _STRING_BYTES = 256
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stored:
+class StoredValue:
     """One value in a file."""
 
     path: Path
@@ -57,9 +57,9 @@ def open_file(
     path: Path,
     shape: tuple[int, ...] | None = None,
     dims: Mapping[str, int] = MappingProxyType({}),
-) -> Stored:
+) -> StoredValue:
     """Check the file that `inputs.NAME.file` names. `shape` and `dims` are for a raw file."""
-    stored = Stored(path=path, key=f"inputs.{tensor.name}.file", shape=shape)
+    stored = StoredValue(path=path, key=f"inputs.{tensor.name}.file", shape=shape)
     if path.suffix.lower() == ".npz":
         stored = replace(stored, member=_pick(model, members(path, stored.key), tensor, stored))
     elif path.suffix.lower() == ".json":
@@ -78,7 +78,7 @@ def open_file(
     return stored
 
 
-def _pick(model: Model, held: Mapping[str, T], tensor: Tensor, stored: Stored) -> T:
+def _pick(model: Model, held: Mapping[str, T], tensor: Tensor, stored: StoredValue) -> T:
     """Give the array of the input's name, or else the only one, unless that is named after an output."""
     holds_output = any(output.name in held for output in model.info.outputs)
     if tensor.name not in held and (len(held) != 1 or holds_output):
@@ -87,7 +87,7 @@ def _pick(model: Model, held: Mapping[str, T], tensor: Tensor, stored: Stored) -
     return held.get(tensor.name, next(iter(held.values())))
 
 
-def load(model: Model, tensor: Tensor, stored: Stored) -> Value:
+def load(model: Model, tensor: Tensor, stored: StoredValue) -> Value:
     suffix = stored.path.suffix.lower()
     with reading(stored.path, stored.key):
         if suffix in raw.SUFFIXES:
@@ -103,8 +103,8 @@ def load(model: Model, tensor: Tensor, stored: Stored) -> Value:
 
 
 def inspect(
-    model: Model, tensor: Tensor, stored: Stored, dims: Mapping[str, int], message: Any = None
-) -> Stored:
+    model: Model, tensor: Tensor, stored: StoredValue, dims: Mapping[str, int], message: Any = None
+) -> StoredValue:
     """Check the type, and note the shape and size. `message` is a `.pb` file's, if it is read already."""
     suffix = stored.path.suffix.lower()
     if suffix not in _SUFFIXES:
@@ -155,7 +155,7 @@ def _gives_only_a_type(model: Model, tensor: Tensor) -> bool:
     return tensor.name not in read
 
 
-def read_header(tensor: Tensor, stored: Stored) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def read_header(tensor: Tensor, stored: StoredValue) -> tuple[tuple[int, ...], np.dtype[Any]]:
     if tensor.kind != "tensor":
         message = f'{stored.path} holds an array for "{tensor.name}", but the model has a {tensor.kind}'
         raise refusal("data_type", message, key=stored.key, hint="Give it as a .pb file.")
@@ -179,14 +179,14 @@ def read_header(tensor: Tensor, stored: Stored) -> tuple[tuple[int, ...], np.dty
     return shape, dtype
 
 
-def _array_bytes(stored: Stored) -> int:
+def _array_bytes(stored: StoredValue) -> int:
     if stored.member:
         with zipfile.ZipFile(stored.path) as archive:
             return archive.getinfo(stored.member).file_size
     return stored.path.stat().st_size if stored.content is None else len(stored.content)
 
 
-def _read_message(model: Model, tensor: Tensor, stored: Stored, message: Any = None) -> Value:
+def _read_message(model: Model, tensor: Tensor, stored: StoredValue, message: Any = None) -> Value:
     if message is None:
         message = empty_message(model.types[tensor.name])
         message.ParseFromString(stored.path.read_bytes())
@@ -221,7 +221,7 @@ def members(path: Path, key: str) -> dict[str, str]:
 
 
 @contextmanager
-def _open_array(stored: Stored) -> Iterator[IO[bytes]]:
+def _open_array(stored: StoredValue) -> Iterator[IO[bytes]]:
     if stored.content is not None:
         yield io.BytesIO(stored.content)
     elif stored.member:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from orchestra._data.sets import DataSet
-from orchestra._data.stored import Stored
+from orchestra._data.stored import StoredValue
 from orchestra._graph.index import is_integer
 from orchestra._inputs.axes.terms import Dimension, title
 from orchestra._inputs.fill import Fill
@@ -85,7 +85,7 @@ def broken_sums(solver: Solver, solutions: Sequence[Solution]) -> list[Finding]:
     return []
 
 
-def out_of_bounds(fills: Mapping[str, Fill], chosen: Mapping[str, Fill | Stored]) -> list[Finding]:
+def out_of_bounds(fills: Mapping[str, Fill], chosen: Mapping[str, Fill | StoredValue]) -> list[Finding]:
     findings = []
     for name, source in chosen.items():
         fill = fills.get(name)

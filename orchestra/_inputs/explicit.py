@@ -13,7 +13,7 @@ import numpy as np
 from orchestra._base.findings import refusal
 from orchestra._config.schema import InputConfig
 from orchestra._data.convert import numpy_type
-from orchestra._data.stored import Stored, open_file
+from orchestra._data.stored import StoredValue, open_file
 from orchestra._graph.index import is_integer
 from orchestra._graph.model import Model
 from orchestra._inputs.fill import Fill
@@ -24,7 +24,7 @@ from orchestra.plugin import Tensor
 
 def read_table(
     model: Model, tensor: Tensor, table: InputConfig, dims: Mapping[str, int]
-) -> tuple[list[Given], Fill | Stored | None]:
+) -> tuple[list[Given], Fill | StoredValue | None]:
     """The shapes that the table gives, and where it takes the values from."""
     key = f"inputs.{tensor.name}"
     given = [Given(tuple(shape), f"{key}.shapes") for shape in table.shapes or ()]

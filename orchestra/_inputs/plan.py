@@ -17,7 +17,7 @@ from orchestra._config.fitted import FittedConfig
 from orchestra._config.schema import SessionConfig
 from orchestra._data import sets, strays
 from orchestra._data.sets import DataSet
-from orchestra._data.stored import Stored
+from orchestra._data.stored import StoredValue
 from orchestra._graph.model import Model
 from orchestra._graph.walk import weight_names
 from orchestra._inputs import assumptions, explicit
@@ -47,9 +47,9 @@ class FeedPlan:
 
     label: str
     shapes: dict[str, Sizes]
-    sources: Mapping[str, Generated | Stored | None]
+    sources: Mapping[str, Generated | StoredValue | None]
     """None for an optional input that is left empty."""
-    outputs: Mapping[str, Stored]
+    outputs: Mapping[str, StoredValue]
 
     @property
     def elements(self) -> int:
@@ -86,7 +86,7 @@ class Planner:
         inputs, findings = model.info.inputs, list[Finding]()
         self._given, self._chosen = _read_tables(model, config, findings)
         self._sets, self._data_notes = read_data(model, config, findings)
-        generated = [t for t in inputs if not isinstance(self._chosen.get(t.name), Stored)]
+        generated = [t for t in inputs if not isinstance(self._chosen.get(t.name), StoredValue)]
         self._generated = [t for t in generated if t.name in config.inputs or not self._in_data(t)]
         _check_can_generate(self._generated, findings)
         recorded = self._sets[0].inputs if self._sets else {}
@@ -157,7 +157,7 @@ class Planner:
                 if file.shape is not None and name not in shaped:
                     shaped[name] = Given(file.shape, "data", str(file.path))
             kept = {name: file for name, file in data.inputs.items() if name not in self._config.inputs}
-            sources: dict[str, Fill | Stored] = {**self._reading.fills, **kept, **self._chosen}
+            sources: dict[str, Fill | StoredValue] = {**self._reading.fills, **kept, **self._chosen}
             outputs = {} if self._config.inputs else data.outputs
             for solution in self._solver.solve(shaped, fitted):
                 with _collecting(findings):
@@ -186,10 +186,10 @@ def _collecting(findings: list[Finding]) -> Iterator[None]:
 
 def _read_tables(
     model: Model, config: SessionConfig, findings: list[Finding]
-) -> tuple[dict[str, list[Given]], dict[str, Fill | Stored]]:
+) -> tuple[dict[str, list[Given]], dict[str, Fill | StoredValue]]:
     inputs = {tensor.name: tensor for tensor in model.info.inputs}
     given: dict[str, list[Given]] = {}
-    chosen: dict[str, Fill | Stored] = {}
+    chosen: dict[str, Fill | StoredValue] = {}
     for name, table in config.inputs.items():
         if name not in inputs:
             weight = model.proto is not None and name in weight_names(model.proto)
@@ -322,11 +322,11 @@ def _check_memory(size_bytes: int, key: str) -> None:
 
 def _feed(
     inputs: Sequence[Tensor],
-    sources: Mapping[str, Fill | Stored],
+    sources: Mapping[str, Fill | StoredValue],
     shapes: Mapping[str, Sizes],
-    outputs: Mapping[str, Stored],
+    outputs: Mapping[str, StoredValue],
 ) -> FeedPlan:
-    settled: dict[str, Generated | Stored | None] = {}
+    settled: dict[str, Generated | StoredValue | None] = {}
     fed: dict[str, Sizes] = {}
     for tensor in inputs:
         source = sources.get(tensor.name)
@@ -339,7 +339,7 @@ def _feed(
     return FeedPlan(label="", shapes=fed, sources=settled, outputs=outputs)
 
 
-def _size_bytes(tensor: Tensor, source: Generated | Stored | None) -> int:
+def _size_bytes(tensor: Tensor, source: Generated | StoredValue | None) -> int:
     if isinstance(source, Generated):
         return tensors.size_bytes(tensor.dtype, source.shape) * (
             SEQUENCE_ITEMS if tensor.kind == "sequence" else 1

@@ -11,7 +11,7 @@ import numpy as np
 
 from orchestra._data import stored
 from orchestra._data.convert import to_numpy
-from orchestra._data.stored import Stored
+from orchestra._data.stored import StoredValue
 from orchestra._graph.index import GraphIndex
 from orchestra._graph.model import Model
 from orchestra._inputs import branches, companions
@@ -37,7 +37,7 @@ class Reading(NamedTuple):
     beside: ExportSettings
 
 
-def read(model: Model, generated: Sequence[Tensor], chosen: Mapping[str, Fill | Stored]) -> Reading:
+def read(model: Model, generated: Sequence[Tensor], chosen: Mapping[str, Fill | StoredValue]) -> Reading:
     """`chosen` holds the values that the user gave."""
     inputs = model.info.inputs
     needs_graph = generated or "If" in model.info.operators or any(not tensor.static for tensor in inputs)
@@ -68,9 +68,9 @@ def _beside(model: Model, cache: Cache | None) -> ExportSettings:
     return ExportSettings(genai, encoded_length(model))
 
 
-def single_value(model: Model, tensor: Tensor, source: Fill | Stored | None) -> float | None:
+def single_value(model: Model, tensor: Tensor, source: Fill | StoredValue | None) -> float | None:
     """Give the value of an input that has one element, unless it is random."""
-    if source is None or (isinstance(source, Stored) and math.prod(source.shape or ()) != 1):
+    if source is None or (isinstance(source, StoredValue) and math.prod(source.shape or ()) != 1):
         return None
     value: Any = source.value if isinstance(source, Fill) else to_numpy(stored.load(model, tensor, source))
     return float(np.ravel(value)[0]) if value is not None and np.size(value) == 1 else None

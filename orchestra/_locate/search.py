@@ -10,7 +10,7 @@ from orchestra._graph.pieces import Piece
 from orchestra._graph.wiring import is_heavy
 from orchestra._judge.checks import coarsest
 from orchestra._locate.runner import NoAnswerError, PieceRunner, Probing, Values
-from orchestra._protocol.probes import Step
+from orchestra._protocol.probes import SearchStep
 from orchestra._result.outputs import Location
 
 _MOST_PRUNED = 24  # Dropping nodes one at a time costs a load each.
@@ -37,12 +37,12 @@ def _cause(piece: Piece, suspect: _Suspect) -> str:
     return "amplified" if suspect.amplifies else "combination"
 
 
-def advance(running: Probing[Location], error: str | None) -> Step:
+def advance(running: Probing[Location], error: str | None) -> SearchStep:
     """`error` is None at the start, and then why the last probe gave no answer, or nothing."""
     try:
-        return Step(probe=next(running) if error is None else running.send(error))
+        return SearchStep(probe=next(running) if error is None else running.send(error))
     except StopIteration as finished:
-        return Step(location=finished.value)
+        return SearchStep(location=finished.value)
 
 
 def search(runner: PieceRunner, folder: Path) -> Probing[Location]:

@@ -19,16 +19,16 @@ from orchestra._protocol.programs import PROMPT, TOKENS, Call, Program, Source
 from orchestra._protocol.traces import Runnable
 from orchestra._reference.session import reference_session
 from orchestra._reference.spread import measure_spreads
-from orchestra._runtime.programs import Stage, Step, Stepper, stack
+from orchestra._runtime.programs import LoadedCall, Stepper, StepTensors, stack
 from orchestra._runtime.values import error_text, read_host_value
 
-Sessions = Mapping[str, Any]
+ReferenceSessions = Mapping[str, Any]
 
 _NO_KERNEL = "NOT_IMPLEMENTED"
 _FEW_STEPS = 8
 
 
-def reference_sessions(runnable: Runnable, read: Callable[[str], Model]) -> Sessions:
+def reference_sessions(runnable: Runnable, read: Callable[[str], Model]) -> ReferenceSessions:
     models = {part: read(source) for part, source in runnable.models.items()}
     if any(model.info.contexts for model in models.values()):
         raise ValueError("a compiled model runs only on the provider that compiled it")
@@ -36,9 +36,9 @@ def reference_sessions(runnable: Runnable, read: Callable[[str], Model]) -> Sess
 
 
 @contextlib.contextmanager
-def _stepper(program: Program, sessions: Sessions) -> Iterator[Stepper]:
+def _stepper(program: Program, sessions: ReferenceSessions) -> Iterator[Stepper]:
     """The cache grows here even where the provider shares a buffer, so the sharing is checked too."""
-    stages = {part: Stage(session=each, run_options=ort.RunOptions()) for part, each in sessions.items()}
+    stages = {part: LoadedCall(session=each, run_options=ort.RunOptions()) for part, each in sessions.items()}
     with contextlib.closing(Stepper(program.unshared(), stages, {})) as stepper:
         yield stepper
 
@@ -72,12 +72,12 @@ def make_traces(
 
 
 def _random_answers(
-    stepper: Stepper, feed: Mapping[str, Any], first: Step, on_progress: Callable[[], object]
+    stepper: Stepper, feed: Mapping[str, Any], first: StepTensors, on_progress: Callable[[], object]
 ) -> Reference:
     """Run a program again and again, to see which answers differ from the `first`, and how far."""
     names, unstable = stepper.program.answers, set[str]()
 
-    def run() -> Step:
+    def run() -> StepTensors:
         on_progress()
         again = stepper.trace(feed, first.get(TOKENS), read_host_value)
         unstable.update(name for name in names if again[name].tobytes() != first[name].tobytes())
@@ -88,13 +88,13 @@ def _random_answers(
 
 
 def forgetful_trace(
-    program: Program, sessions: Sessions, feed: Mapping[str, Any], forced: NDArray[Any] | None
-) -> Step:
+    program: Program, sessions: ReferenceSessions, feed: Mapping[str, Any], forced: NDArray[Any] | None
+) -> StepTensors:
     """Give the answers of a provider that loses the state after every step. A few tokens show that."""
     steps = min(program.steps, _FEW_STEPS) if program.kind == "generate" else program.steps
     with _stepper(replace(program, steps=steps), sessions) as stepper:
 
-        def forgetting() -> Iterator[Step]:
+        def forgetting() -> Iterator[StepTensors]:
             for step in stepper.steps(feed, forced):
                 yield step
                 for source in program.states.values():
@@ -106,11 +106,11 @@ def forgetful_trace(
 
 def twin_trace(
     program: Program,
-    sessions: Sessions,
+    sessions: ReferenceSessions,
     settings: Mapping[str, Any],
     feed: Mapping[str, Any],
     forced: NDArray[Any] | None,
-) -> Step:
+) -> StepTensors:
     """Run twins, which take `settings` at every call. A generation may give only its first steps."""
 
     def extended(call: Call) -> Call:

@@ -10,7 +10,7 @@ from orchestra._protocol.command import Command, Streaming
 from orchestra._protocol.conformance import CaseFiles, Comparison, Prepared
 from orchestra._protocol.contract import Examined, Trial
 from orchestra._protocol.placement import Assignment, Division
-from orchestra._protocol.probes import Step
+from orchestra._protocol.probes import SearchStep
 from orchestra._protocol.sessions import (
     Described,
     Opened,
@@ -190,7 +190,7 @@ class InferInputs(Command[dict[str, Any]]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Locate(Command[Step]):
+class Locate(Command[SearchStep]):
     """Start a search, which `LocateNext` continues."""
 
     session: SessionDescription
@@ -207,7 +207,7 @@ class ChartLayers(Command[list[Layer]]):
 
 
 @dataclass(frozen=True)
-class LocateNext(Command[Step]):
+class LocateNext(Command[SearchStep]):
     error: str
     """Why the last probe gave no answer, or nothing."""
 

@@ -21,7 +21,7 @@ class Probe:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
+class SearchStep:
     """The next probe, or the search's result."""
 
     probe: Probe | None = None

@@ -13,14 +13,14 @@ from typing import Any
 
 import onnxruntime as ort
 
-Call = Callable[[], Any]
+RuntimeCall = Callable[[], Any]
 
 
 def _private(owner: object, name: str) -> Any:
     return None if os.environ.get("ORCHESTRA_PUBLIC_API_ONLY") else getattr(owner, name, None)
 
 
-def bound_run(session: Any, binding: Any, run_options: Any, *, has_entries: bool) -> Call:
+def bound_run(session: Any, binding: Any, run_options: Any, *, has_entries: bool) -> RuntimeCall:
     run = getattr(_private(session, "_sess"), "run_with_iobinding", None)
     compiled = _private(binding, "_iobinding")
     if run and compiled:
@@ -30,7 +30,7 @@ def bound_run(session: Any, binding: Any, run_options: Any, *, has_entries: bool
 
 def fed_run(
     session: Any, inputs: dict[str, Any], binding: Any, outputs: dict[str, tuple[str, int]], run_options: Any
-) -> Call | None:
+) -> RuntimeCall | None:
     """Give a run that copies its own inputs, and writes to the binding's outputs. None means bind them.
 
     `outputs` are in the binding's order, each with the device for it if it has no buffer.
@@ -45,7 +45,7 @@ def fed_run(
     return partial(run, run_options, list(inputs), values, list(outputs), results, devices)
 
 
-def plain_run(session: Any, names: list[str], feed: dict[str, Any], run_options: Any) -> Call:
+def plain_run(session: Any, names: list[str], feed: dict[str, Any], run_options: Any) -> RuntimeCall:
     return partial((_private(session, "_sess") or session).run, names, feed, run_options)
 
 
@@ -55,7 +55,7 @@ def array_binder(binding: Any) -> Callable[[str, Any], None]:
     return bind or binding.bind_cpu_input
 
 
-def output_binder(binding: Any, name: str, device_type: str, device_id: int) -> Call:
+def output_binder(binding: Any, name: str, device_type: str, device_id: int) -> RuntimeCall:
     compiled = _private(binding, "_iobinding")
     device = _private(ort.OrtDevice.make(device_type, device_id), "_get_c_device")
     if compiled and device:

@@ -16,18 +16,18 @@ from orchestra._protocol.tensors import ELEMENT_TYPES, Packed, size_bytes
 from orchestra._runtime import fastpath
 from orchestra._runtime.values import host_value
 
-Step = dict[str, NDArray[Any]]
+StepTensors = dict[str, NDArray[Any]]
 _HOST = ("cpu", 0)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stage:
+class LoadedCall:
     """A loaded model, and how to call it."""
 
     session: Any
     run_options: Any
     has_run_entries: bool = False
-    wait: fastpath.Call | None = None
+    wait: fastpath.RuntimeCall | None = None
     reads_host_memory: bool = True
     run_waits: bool = False
     state_device: tuple[str, int] = _HOST
@@ -40,7 +40,7 @@ def zeros(source: Source) -> Any:
 class _BoundCall:
     """A call with a binding of its own, which is given only what has changed since the last step."""
 
-    def __init__(self, call: Call, stage: Stage, on_host: set[str], shared: Mapping[str, Any]) -> None:
+    def __init__(self, call: Call, stage: LoadedCall, on_host: set[str], shared: Mapping[str, Any]) -> None:
         self._binding = binding = stage.session.io_binding()
         self._stage = stage
         self._bind_array = fastpath.array_binder(binding)
@@ -80,7 +80,7 @@ class _BoundCall:
         results = self._binding.get_outputs_as_ortvaluevector()
         return {name: ort.OrtValue(results[index]) for index, name in enumerate(self._fresh)}
 
-    def _fed_run(self, inputs: Mapping[str, Any]) -> fastpath.Call | None:
+    def _fed_run(self, inputs: Mapping[str, Any]) -> fastpath.RuntimeCall | None:
         """Let the run copy its inputs, since ordering the copies of bound ones waits for the whole device."""
         values = {
             name: ort.OrtValue.ortvalue_from_numpy(value) if isinstance(value, np.ndarray) else value
@@ -122,7 +122,7 @@ class _BoundCall:
 class Stepper:
     """One lane's bindings for a program. `shared` holds each buffer that is past and present, by output."""
 
-    def __init__(self, program: Program, stages: Mapping[str, Stage], shared: Mapping[str, Any]) -> None:
+    def __init__(self, program: Program, stages: Mapping[str, LoadedCall], shared: Mapping[str, Any]) -> None:
         self.program = program
         self._appended = [source for source in program.states.values() if source.update == "appended"]
         on_host = {*program.answers, *(source.name for source in self._appended)}
@@ -141,7 +141,7 @@ class Stepper:
         self.carried: dict[str, Any] = {}
         """The latest value of each output, as an `OrtValue`."""
 
-    def steps(self, feed: Mapping[str, Any], forced: NDArray[Any] | None = None) -> Iterator[Step]:
+    def steps(self, feed: Mapping[str, Any], forced: NDArray[Any] | None = None) -> Iterator[StepTensors]:
         """Give each step's answers once they are on the host. `forced` tokens are fed back for its own."""
         for call in self._calls:
             call.forget()
@@ -151,7 +151,7 @@ class Stepper:
 
     def trace(
         self, feed: Mapping[str, Any], forced: NDArray[Any] | None, download: Callable[[Any], Any]
-    ) -> Step:
+    ) -> StepTensors:
         """Run a request for checking: keep every step's answers, and a stream's states too."""
         program = self.program
         states = [source.name for source in program.states.values()] if program.kind == "stream" else []
@@ -161,7 +161,7 @@ class Stepper:
         )
         return stack(steps, program.steps)
 
-    def _stream(self, feed: Mapping[str, Any]) -> Iterator[Step]:
+    def _stream(self, feed: Mapping[str, Any]) -> Iterator[StepTensors]:
         program, call, carried = self.program, self._later, self.carried
         carried |= {source.name: feed[name] for name, source in program.states.items() if name in feed}
         fed = {name: feed[name] for name, source in call.inputs if source.role == "fed"}
@@ -175,7 +175,7 @@ class Stepper:
             carried |= call(fed)
             yield {name: carried[name].numpy() for name in program.answers}
 
-    def _generate(self, feed: Mapping[str, Any], forced: NDArray[Any] | None) -> Iterator[Step]:
+    def _generate(self, feed: Mapping[str, Any], forced: NDArray[Any] | None) -> Iterator[StepTensors]:
         program, (answer,) = self.program, self.program.answers
         if self._encoder:
             self.carried |= self._encoder({name: feed[source.name] for name, source in self._encoder.inputs})
@@ -273,9 +273,9 @@ def _bindable(value: Any) -> Any:
     return host_value(value.dtype, value.shape, value.data) if isinstance(value, Packed) else value
 
 
-def stack(steps: Iterator[Step], count: int) -> Step:
+def stack(steps: Iterator[StepTensors], count: int) -> StepTensors:
     """Stack the steps' answers, without holding them twice."""
-    stacked: Step = {}
+    stacked: StepTensors = {}
     for index, step in enumerate(steps):
         for name, value in step.items():
             if not index:

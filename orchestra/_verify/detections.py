@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from orchestra._reference.noise import is_whole
 from orchestra._result.outputs import OutputCheck
 
-Table = NDArray[np.float64]
+DetectionRows = NDArray[np.float64]
 
 MOST_ROWS = 4096
 _MOST_COLUMNS = 256
@@ -24,7 +24,9 @@ _MOST_BORDERLINE = 0.25
 _JUDGED_AS = "a set of rows"
 
 
-def as_table(outputs: Sequence[NDArray[Any]], axes: Sequence[int]) -> tuple[Table, NDArray[np.bool_]] | None:
+def as_table(
+    outputs: Sequence[NDArray[Any]], axes: Sequence[int]
+) -> tuple[DetectionRows, NDArray[np.bool_]] | None:
     """Put outputs side by side, and say which columns are whole. None if their rows do not correspond.
 
     Each output's rows lie along its axis in `axes`. The axes before it, such as a batch, become a column.
@@ -42,7 +44,7 @@ def as_table(outputs: Sequence[NDArray[Any]], axes: Sequence[int]) -> tuple[Tabl
     return np.concatenate([each.astype(np.float64) for each in columns], axis=1), whole
 
 
-def column_noise(expected: Table, draws: Sequence[Table]) -> Table:
+def column_noise(expected: DetectionRows, draws: Sequence[DetectionRows]) -> DetectionRows:
     """Give how far each column moves, between each row and the nearest one in the twin's draws."""
     spreads = expected.std(axis=0) + 1e-3 * np.abs(expected).mean(axis=0) + 1e-30 if len(expected) else 1.0
     residuals = [np.zeros((0, expected.shape[1]))]
@@ -53,7 +55,7 @@ def column_noise(expected: Table, draws: Sequence[Table]) -> Table:
     return np.quantile(moved, _USUAL_RESIDUAL, axis=0) if len(moved) else np.zeros(expected.shape[1])
 
 
-def measured_limits(expected: Table, units: Table) -> Table:
+def measured_limits(expected: DetectionRows, units: DetectionRows) -> DetectionRows:
     """Keep each limit well inside the distance between one row and another."""
     spreads = expected.std(axis=0) if len(expected) > 2 else np.zeros(expected.shape[1])
     return np.minimum(
@@ -62,11 +64,11 @@ def measured_limits(expected: Table, units: Table) -> Table:
 
 
 def compare_rows(
-    actual: Table,
-    expected: Table,
-    limits: Table,
-    draws: Callable[[], Sequence[Table]],
-    units: Table,
+    actual: DetectionRows,
+    expected: DetectionRows,
+    limits: DetectionRows,
+    draws: Callable[[], Sequence[DetectionRows]],
+    units: DetectionRows,
 ) -> OutputCheck:
     """`limits` and `units` of noise are for each element of `expected`.
 
@@ -107,7 +109,7 @@ def compare_rows(
     return replace(check, verdict="fail", max_abs_error=None, reason=f"{counts}; [{values}] is {side}")
 
 
-def _tied_for_last(extra: Table, expected: Table, missing: NDArray[Any]) -> bool:
+def _tied_for_last(extra: DetectionRows, expected: DetectionRows, missing: NDArray[Any]) -> bool:
     """Tell whether the rows that differ tie with others for the lowest score, so that any may be kept."""
     if len(extra) != missing.size or len(expected) < 3:
         return False
@@ -117,10 +119,12 @@ def _tied_for_last(extra: Table, expected: Table, missing: NDArray[Any]) -> bool
 
 
 @np.errstate(all="ignore")
-def _pairs(actual: Table, expected: Table, limits: Table) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _pairs(
+    actual: DetectionRows, expected: DetectionRows, limits: DetectionRows
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Pair rows one to one, closest first, where every element is within its limit."""
 
-    def scores(rows: Table, row: int, columns: Any) -> Table:
+    def scores(rows: DetectionRows, row: int, columns: Any) -> DetectionRows:
         errors = np.abs(rows[:, columns] - expected[row, columns])
         same = rows[:, columns] == expected[row, columns]
         return np.asarray(np.where(same, 0.0, errors / limits[row, columns]).max(axis=1, initial=0))

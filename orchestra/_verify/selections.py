@@ -38,7 +38,7 @@ def judge_selection(
     if np.isnan(expected).any():
         return {}
 
-    def tables(*roundings: Rounding) -> list[detections.Table]:
+    def tables(*roundings: Rounding) -> list[detections.DetectionRows]:
         found = []
         for rounding in roundings:
             for number in range(DRAWS):
@@ -76,7 +76,7 @@ def judge_selection(
 
 def _table(
     outputs: list[NDArray[Any]], axes: Mapping[str, int]
-) -> tuple[detections.Table, NDArray[Any]] | None:
+) -> tuple[detections.DetectionRows, NDArray[Any]] | None:
     return detections.as_table(outputs, list(axes.values()))
 
 

@@ -161,7 +161,7 @@ class ExpectedTrace(Expected):
         return self._run_twin(EXACT, 0)
 
     @functools.cached_property
-    def _twins(self) -> reference.Sessions:
+    def _twins(self) -> reference.ReferenceSessions:
         custom_ops, inner = self._twin_of.custom_ops, self.meanings.inner_tensors
         models = self._twin_of.models
         return {part: Twin(self._read(path), custom_ops, inner).session for part, path in models.items()}

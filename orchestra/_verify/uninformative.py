@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from orchestra._base.findings import RefusedError
 from orchestra._config.schema import InputConfig, SessionConfig
-from orchestra._data.stored import Stored
+from orchestra._data.stored import StoredValue
 from orchestra._graph.model import Model
 from orchestra._graph.wiring import is_heavy
 from orchestra._inputs.plan import Generated, InputPlan, plan_inputs
@@ -139,7 +139,7 @@ def _without_files(
 ) -> InputPlan:
     """Plan to generate, in their own shapes, the tensors that the first feed reads from files."""
     first = plan.feeds[0]
-    read = [name for name in first.shapes if isinstance(first.sources[name], Stored)]
+    read = [name for name in first.shapes if isinstance(first.sources[name], StoredValue)]
     if not read:
         return plan
     inputs = dict(tables)

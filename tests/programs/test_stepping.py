@@ -10,7 +10,7 @@ from orchestra._config.programs import StreamConfig
 from orchestra._programs.chunks import cut
 from orchestra._protocol.programs import PROMPT, TOKENS
 from orchestra._result.steps import spans
-from orchestra._runtime.programs import Stage, Stepper, zeros
+from orchestra._runtime.programs import LoadedCall, Stepper, zeros
 from orchestra._runtime.values import read_host_value
 from rig import decoders
 
@@ -26,7 +26,7 @@ def session(path):
 def traced(drafted, forced=None):
     """The feed and the trace of a second request, so that the first has left something behind."""
     stages = {
-        part: Stage(session=session(model.info.path), run_options=ort.RunOptions())
+        part: LoadedCall(session=session(model.info.path), run_options=ort.RunOptions())
         for part, model in drafted.models.items()
     }
     shared = {s.name: zeros(s) for s in drafted.program.states.values() if s.update == "shared"}

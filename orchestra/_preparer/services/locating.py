@@ -8,13 +8,13 @@ from pathlib import Path
 from orchestra._preparer.services.base import Service
 from orchestra._protocol import preparer as asked
 from orchestra._protocol.command import answers
-from orchestra._protocol.probes import Step
+from orchestra._protocol.probes import SearchStep
 from orchestra._result.outputs import Layer
 
 
 class Locating(Service):
     @answers(asked.Locate)
-    def locate(self, command: asked.Locate) -> Step:
+    def locate(self, command: asked.Locate) -> SearchStep:
         from orchestra._locate.runner import PieceRunner
         from orchestra._locate.search import advance, search
 
@@ -32,7 +32,7 @@ class Locating(Service):
         return advance(self._search, None)
 
     @answers(asked.LocateNext)
-    def locate_next(self, command: asked.LocateNext) -> Step:
+    def locate_next(self, command: asked.LocateNext) -> SearchStep:
         from orchestra._locate.search import advance
 
         return advance(self._search, command.error)

@@ -10,8 +10,8 @@ from time import perf_counter
 from orchestra._protocol.programs import SCORES, TOKENS
 from orchestra._protocol.tensors import Value
 from orchestra._result.steps import part_name, spans
-from orchestra._runtime.fastpath import Call
-from orchestra._runtime.programs import Step, Stepper, stack
+from orchestra._runtime.fastpath import RuntimeCall
+from orchestra._runtime.programs import Stepper, StepTensors, stack
 from orchestra._worker.load.lanes import Lane
 
 
@@ -29,8 +29,8 @@ class ProgramSlot:
             (slice(span.start, span.stop), lane.parts.setdefault(part_name(label, span.start), array("d")))
             for span in groups
         ]
-        self._answers: list[Step] = []
-        self.request: Call = self._request
+        self._answers: list[StepTensors] = []
+        self.request: RuntimeCall = self._request
 
     def _request(self) -> None:
         """Each step's time runs from the answer before it. A first token's includes any wait for a lane."""

@@ -23,11 +23,11 @@ class Runner:
     run_options: Any
     has_run_entries: bool
     allocator: Allocator
-    wait: fastpath.Call | None
+    wait: fastpath.RuntimeCall | None
 
 
 class Slot(Protocol):
-    request: fastpath.Call
+    request: fastpath.RuntimeCall
 
     def poison(self) -> None: ...
 
@@ -57,7 +57,7 @@ class BoundSlot:
         buffers = stack.enter_context(contextlib.ExitStack())
         stack.callback(self._release)  # Runs first: bindings are cleared before buffers are freed.
 
-        steps: list[fastpath.Call] = []
+        steps: list[fastpath.RuntimeCall] = []
         for tensor in tensors:
             if tensor.role == "input":
                 buffer = runner.allocator.allocate(buffers, tensor, allocation.inputs[tensor.name])
@@ -78,7 +78,7 @@ class BoundSlot:
             steps.append(self._read_back)
         self.request = _in_turn([*steps, runner.wait] if runner.wait else steps)
 
-    def _run_steps(self, runner: Runner, allocation: Allocation) -> list[fastpath.Call]:
+    def _run_steps(self, runner: Runner, allocation: Allocation) -> list[fastpath.RuntimeCall]:
         session, binding = runner.session, self._binding
         run = fastpath.bound_run(session, binding, runner.run_options, has_entries=runner.has_run_entries)
         copied = [buffer for buffer in self._inputs if buffer.placement.memory != "device"]
@@ -175,7 +175,7 @@ class PlainSlot:
         return dict(zip(self._names, self._last[0], strict=True))
 
 
-def _in_turn(steps: list[fastpath.Call]) -> fastpath.Call:
+def _in_turn(steps: list[fastpath.RuntimeCall]) -> fastpath.RuntimeCall:
     if len(steps) == 1:
         return steps[0]
 

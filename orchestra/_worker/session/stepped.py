@@ -20,7 +20,7 @@ from orchestra._protocol.tensors import size_bytes
 from orchestra._protocol.traces import TraceLanes
 from orchestra._providers.shapes import resolve
 from orchestra._result.session import TensorResult
-from orchestra._runtime.programs import Stage, Stepper
+from orchestra._runtime.programs import LoadedCall, Stepper
 from orchestra._runtime.values import error_text
 from orchestra._worker.load.lanes import Lane
 from orchestra._worker.load.order import feed_order
@@ -117,12 +117,12 @@ class SteppedSession(LiveSession):
         tensors = tuple(replace(t, shape=None) if t.role == "output" else t for t in self._tensors(live))
         return self._provider.plan_allocation(settings, tensors, plan.host)
 
-    def _stages(self) -> Iterator[tuple[str, Stage]]:
+    def _stages(self) -> Iterator[tuple[str, LoadedCall]]:
         for part in {call.part for call in self._program.calls}:
             live = self._loaded[part_session(self.job.name, part)]
             allocation, runner = self._allocation(live), live.runner
             last = next(call for call in self._program.calls if call.part == part).outputs[-1]
-            stage = Stage(
+            stage = LoadedCall(
                 session=runner.session,
                 run_options=self.runner.run_options,
                 has_run_entries=runner.has_run_entries,
