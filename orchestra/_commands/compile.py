@@ -42,7 +42,10 @@ class Compile(Command):
                         await compiled.compile_unchecked(case, session)
             else:
                 await loading.prepare(case)
-            if self.unchecked or all(s.result.verify.verdict in ("pass", "skipped") for s in case.sessions):
+            # A finding can leave it in doubt too, such as one on where the model ran.
+            verdicts: list[str] = [run.state.result.verdict, case.result.verdict]
+            verdicts += [session.result.verify.verdict for session in case.sessions]
+            if self.unchecked or set(verdicts) <= {"pass", "skipped"}:
                 for session in case.models:
                     compiled.export(case, session, out)
             await case.close()

@@ -126,11 +126,10 @@ async def _judge(
     if placed:
         with case.editing(session) as result:
             _record(result, placed)
-    findings, verdict = judge_placement(
+    findings = judge_placement(
         session.result, session.config.cpu_nodes, placed.division if placed else None, explanation.unproved
     )
     _conclude(case, session, [*found, *explanation.findings, *findings])
-    case.note(session, [], verdict)
 
 
 def _conclude(case: Recorder, session: Session, findings: Sequence[Finding]) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from orchestra._protocol.placement import Division
 from orchestra._result.placement import LeftNode
 from orchestra._result.session import SessionResult
-from orchestra._result.verdicts import Judgement, worst
+from orchestra._result.verdicts import Judgement
 from orchestra.plugin import CPU_PROVIDER, Finding
 
 _LEAST_AUTO_SHARE = 0.5
@@ -53,34 +53,32 @@ def format_share(share: float) -> str:
 
 def judge_placement(
     session: SessionResult, cpu_nodes: str, division: Division | None, unproved: str = ""
-) -> tuple[list[Finding], Judgement]:
+) -> list[Finding]:
     """Judge by `cpu_nodes`, as the config spells it. With no `division`, only "forbid" limits the CPU."""
     provider = session.chain[0]["name"]
     if provider == CPU_PROVIDER:
-        return [], "pass"
+        return []
     if session.nodes is not None and not session.nodes.get(provider):
         message = f"{provider} took no node, so any figure would be another provider's"
         left = [f"Left on the CPU: {_counted(session.cpu_operators)}."] if session.cpu_operators else []
-        return [Finding(code="no_nodes", message=message, hint="\n".join(left + _why(session)))], "fail"
+        return [Finding(code="no_nodes", message=message, hint="\n".join(left + _why(session)))]
     if session.nodes is None and not unproved and cpu_nodes != "forbid":  # Or the runtime enforces it.
         unproved = f"ONNX Runtime {session.runtime_version} did not say which provider took each node"
-    findings, verdict = _judge_split(session, cpu_nodes, division)
+    findings = _judge_split(session, cpu_nodes, division)
     if unproved:
         message = f"nothing proves that the device ran the model: {unproved}"
-        finding = Finding(code="nodes_unknown", severity="warning", message=message)
-        if cpu_nodes != "allow":
-            finding, verdict = replace(finding, hint=_ALLOW), worst([verdict, "inconclusive"])
-        findings.append(finding)
-    return findings, verdict
+        if cpu_nodes == "allow":
+            findings.append(Finding(code="nodes_unproved", severity="warning", message=message))
+        else:
+            findings.append(Finding(code="nodes_unknown", severity="warning", message=message, hint=_ALLOW))
+    return findings
 
 
-def _judge_split(
-    session: SessionResult, cpu_nodes: str, division: Division | None
-) -> tuple[list[Finding], Judgement]:
+def _judge_split(session: SessionResult, cpu_nodes: str, division: Division | None) -> list[Finding]:
     nodes, provider = session.nodes or {}, session.chain[0]["name"]
     verdict, broken = _against_limit(cpu_nodes, division, on_cpu=bool(session.cpu_operators))
     if not session.cpu_operators and verdict == "pass":
-        return [], verdict
+        return []
     parts = []
     if session.cpu_operators:
         count = f"{nodes[CPU_PROVIDER]} of {sum(nodes.values())} nodes"
@@ -89,12 +87,15 @@ def _judge_split(
         parts.append(f"{provider} does {_amount(division, verdict)}")
     finding = Finding(code="cpu_nodes", severity="info", message="; ".join(parts))
     hints = _why(session)
-    if verdict != "pass":
-        finding = replace(finding, key="cpu_nodes", severity="error" if verdict == "fail" else "warning")
-        hints.append(broken if verdict == "fail" else f"It cannot be told whether this holds. {broken}")
+    if verdict == "fail":
+        finding = replace(finding, key="cpu_nodes", severity="error")
+        hints.append(broken)
+    elif verdict == "inconclusive":
+        finding = replace(finding, code="cpu_share_unknown", key="cpu_nodes", severity="warning")
+        hints.append(f"It cannot be told whether this holds. {broken}")
     elif cpu_nodes == "allow":
         finding = replace(finding, severity="warning")
-    return [replace(finding, hint="\n".join(filter(None, hints)))], verdict
+    return [replace(finding, hint="\n".join(filter(None, hints)))]
 
 
 def _against_limit(cpu_nodes: str, division: Division | None, *, on_cpu: bool) -> tuple[Judgement, str]:

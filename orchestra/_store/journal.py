@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from orchestra._base.catalogue import verdict_of, with_effects
 from orchestra._base.codec import decode
 from orchestra._protocol import events
 from orchestra._result.run import Result
@@ -79,7 +80,7 @@ def _event(record: dict[str, Any], state: RunState | None) -> events.Event | Non
 
 def _lost(message: str) -> events.Noted:
     finding = _damage(message, "What was recorded there is in no figure, and may have been a fault.")
-    return events.Noted(findings=(finding,), verdict="inconclusive")
+    return events.Noted(findings=with_effects([finding]), verdict=verdict_of([finding]))
 
 
 def _damage(message: str, hint: str) -> Finding:

@@ -76,12 +76,15 @@ def test_old_runtime_cannot_hide_a_provider_that_takes_nothing(project, old_pyth
     assert "took no node" in project.run(RELU, python=str(old_python), **faulty()).expect(1).said("no_nodes")
 
 
-@pytest.mark.parametrize(("cpu_nodes", "verdict"), [("auto", "inconclusive"), ("allow", "pass")])
-def test_nodes_that_cannot_be_counted_prove_nothing(project, old_python, faulty, cpu_nodes, verdict):
+@pytest.mark.parametrize(
+    ("cpu_nodes", "verdict", "code"),
+    [("auto", "inconclusive", "nodes_unknown"), ("allow", "pass", "nodes_unproved")],
+)
+def test_nodes_that_cannot_be_counted_prove_nothing(project, old_python, faulty, cpu_nodes, verdict, code):
     keys = {"python": str(old_python), "cpu_nodes": cpu_nodes, **faulty()}
     outcome = project.run(SQUARE, session_options={"enable_profiling": True}, **keys)
     assert outcome.result["verdict"] == verdict
-    assert "1.23.2 did not say which provider took each node" in outcome.said("nodes_unknown")
+    assert "1.23.2 did not say which provider took each node" in outcome.said(code)
 
 
 @pytest.mark.parametrize(("graph", "status"), [(SQUARE, 0), (PARTLY_OFFLOADED, 1)])

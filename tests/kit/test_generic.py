@@ -152,7 +152,7 @@ def test_openvinos_library_verifies_on_the_device_asked_for(project, on_openvino
 def test_openvinos_library_compiles_a_model_that_then_runs(project, on_openvino):
     keys = {"device": "CPU", **on_openvino}
     project.run(PRODUCT, command="compile", flags=["--out", "built"], dims={"N": 8}, **keys).expect(0)
-    session = project.run(model="built/s_ctx.onnx", memory="pinned", **keys).expect(0).session
+    session = project.run(model="built/s_ctx.onnx", memory="pinned", **keys).expect(4).session
     assert (session["requests"], session["tensors"]["y"]["memory"]) == (20, "pinned")
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from orchestra._base.catalogue import verdict_of
 from orchestra._graph.model import read_model
 from orchestra._judge.placement import format_share, judge_placement
 from orchestra._placement import work
@@ -29,7 +30,8 @@ def entry(provider, *nodes):
 
 def judged(division, cpu_nodes):
     session = SessionResult(chain=[{"name": NPU}], nodes={NPU: 1, CPU_PROVIDER: 1}, cpu_operators={"Op": 1})
-    return judge_placement(session, cpu_nodes, division)
+    findings = judge_placement(session, cpu_nodes, division)
+    return findings, verdict_of(findings)
 
 
 @pytest.mark.parametrize("name", ["product", "", "product/MatMulAddFusion", "renamed"])

@@ -96,7 +96,7 @@ def test_init_writes_a_stream_that_runs(project):
 def test_lanes_under_a_rate_count_the_wait_into_the_first_token(project):
     folder = decoders.grouped(project.folder / "built").name
     keys = {"rate": 100_000, "max_wait": 60, "concurrency": 2, "threads": 1}
-    session = project.run(model=folder, generate=SHORT, run={"requests": 60}, **keys).expect(0).session
+    session = project.run(model=folder, generate=SHORT, run={"requests": 60}, **keys).expect(4).session
     assert (session["generation"]["cache"], session["generation"]["new_tokens"]) == ("shared", 360)
     assert session["generation"]["first_token_s"]["mean"] > session["pacing"]["queue_s"]["mean"]
     assert set(session["pacing"]["histograms"]) <= {"service", "queue", "lag"}

@@ -52,8 +52,7 @@ async def soak(case: Case, resumed: tuple[Path, Result] | None = None) -> None:
         if resumed:
             case.resume(folder, earlier)
             case.note_on_case(record.host_changes(earlier.host, run.state.result.host))
-            if damage := [finding for finding in earlier.findings if finding.code == "journal_damaged"]:
-                case.note_on_case(damage, "inconclusive")
+            case.note_on_case(finding for finding in earlier.findings if finding.code == "journal_damaged")
         run.open_folder()
         stack.enter_context(system.staying_awake())
         await loading.prepare(case)
@@ -265,7 +264,7 @@ class _Soak:
         except (CrashedError, ModelChangedError, StoppedError):
             raise
         except FindingsError as error:
-            case.note_on_case(self._timed(error), "fail")
+            case.note_on_case(self._timed(error), error.verdict)
             raise FindingsError from None
         self._sessions_are_new()
 
