@@ -6,6 +6,7 @@ import os
 import posixpath
 import shutil
 from collections.abc import Mapping
+from http import HTTPStatus
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -136,6 +137,8 @@ def _download(repository: str, name: str, revision: str | None) -> Path:
         reason = "it is not in the Hugging Face cache, and the Hub cannot be reached"
         if error.__cause__:
             reason += f" ({_first_line(error.__cause__)})"
+        if _status(error.__cause__) == HTTPStatus.NOT_FOUND:  # A mirror leaves out the Hub's own error code.
+            kind, reason, hint = _NoSuchFileError, "the Hub has no such file", "Check the name and the path."
         hint = "Check the network and HF_HUB_OFFLINE, or give the path of a local copy."
     except errors.RevisionNotFoundError:
         reason, hint = f'it has no revision "{revision}"', "After the @, name a branch, a tag or a commit."
@@ -151,6 +154,10 @@ def _download(repository: str, name: str, revision: str | None) -> Path:
         hint = "Check the name and the network, or give the path of a local copy."
     message = f"cannot fetch {name} from {repository}: {reason}"
     raise kind(Finding(code="model_download", message=message, key="model", hint=hint))
+
+
+def _status(error: BaseException | None) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
 
 
 def _first_line(error: BaseException) -> str:

@@ -20,7 +20,7 @@ for source in ("hf:owner/repo/onnx/e.onnx", "hf:owner/repo@v1/onnx/e.onnx"):
     model = read_model(fetch(source))
     print([file.name for file in model.files], commit_of(source, model.info.path))
     assert {file.resolve().parent for file in model.files} == {model.files[0].parent.resolve()}
-for source in ("hf:owner/repo/absent.onnx", "hf:owner/absent/e.onnx"):
+for source in ("hf:owner/repo/absent.onnx", "hf:owner/absent/e.onnx", "hf:owner/mirrored/m.onnx"):
     try:
         fetch(source)
     except RefusedError as error:
@@ -52,7 +52,7 @@ def test_hub_models_come_with_their_weights_and_misses_are_explained(relu, tmp_p
             content = file.read_bytes() if file.is_file() else b""
             status = 200 if content else 404
             self.send_response(403 if "tokenizer" in self.path else status)
-            if not content and "tokenizer" not in self.path:
+            if not content and not re.search("tokenizer|mirrored", self.path):
                 self.send_header("X-Error-Code", "EntryNotFound" if "/repo/" in self.path else "RepoNotFound")
             self.send_header("X-Repo-Commit", "b" * 40 if re.search("/(v1|b{40})/", self.path) else "a" * 40)
             self.send_header("ETag", hashlib.sha256(content).hexdigest())
@@ -78,6 +78,7 @@ def test_hub_models_come_with_their_weights_and_misses_are_explained(relu, tmp_p
     assert f"['e.onnx', 'w.bin'] {'b' * 40}" in done.stdout
     assert "no such file" in done.stdout
     assert "no such repository" in done.stdout
+    assert "owner/mirrored: the Hub has no such file" in done.stdout  # A bare 404 is an answer too.
     assert "['e.onnx', 'w.bin', 'config.json']" in done.stdout, done.stderr
     assert sum(path.endswith("onnx/config.json") for path in asked) == 1  # Its absence is remembered.
     assert "cannot fetch onnx/tokenizer.json" in done.stdout  # A failure is not an absence.
