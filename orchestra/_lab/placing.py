@@ -55,8 +55,7 @@ def able(
         options = candidates(session)[: 1 if strict else None]
         for each in list(distances):
             absences = [_absence(each.offer, option) for option in options]
-            present = (i + (_UNTRIED if why is None else 0) for i, why in enumerate(absences) if not why)
-            if (distance := next(present, None)) is None:
+            if (distance := _distance(absences)) is None:
                 asked = place(session.provider, session.device or "")
                 message = f"{each.name} has no {asked}: {absences[0]}"
                 hint = "`orchestra lab status DIR` lists each machine's devices."
@@ -69,20 +68,33 @@ def able(
     return [each for each, distance in distances.items() if distance == min(distances.values())]
 
 
+def _distance(absences: Sequence[str | None]) -> float | None:
+    """Give the position of the first choice that the machine has or may have, or None if it has none."""
+    for position, absence in enumerate(absences):
+        if absence is None:
+            return position + _UNTRIED
+        if not absence:
+            return position
+    return None
+
+
 def _absence(offer: Offer, session: SessionConfig) -> str | None:
     """Give why the machine lacks the device, or nothing if it has it, or None if only trying tells."""
     status = next((each for each in offer.providers if each.name == session.provider), None)
     if status is None:
         return "no plugin of that name is installed there. " + suggest(session.provider, offer.described)
-    if session.provider not in offer.described or (status.findings and not session.python):
+    # The providers were tried with no options, and with the machine's own interpreter and library.
+    untried = session.python or session.library
+    if session.provider not in offer.described or (status.findings and not untried):
         return "; ".join(finding.message for finding in status.findings)
     device, mistakes = check_device(offer.described[session.provider].info, session.device)
     kind = device.replace(":", ".").partition(".")[0]
     found = next((each for each in status.devices if each.name in (kind, "")), None)
     if found and found.present:
         return ""
-    # The providers were tried with no options, and with the machine's own interpreter and library.
-    return None if mistakes or not found or session.python or session.library else found.reason
+    if mistakes or untried or not found:
+        return None
+    return found.reason
 
 
 def peers(machine: Machine, machines: Sequence[Machine]) -> list[str]:

@@ -169,10 +169,11 @@ def _check_limits(draft: Draft, config: SessionConfig, plan: Plan) -> None:
 
 
 def write_program_feeds(draft: Draft, config: SessionConfig, seed: int, folder: Path) -> Feeds:
-    """Every step has other inputs than the one before, so one sample is enough to show a stale answer."""
+    """A stream's steps differ from each other, which shows a stale answer. A prompt's step needs a second."""
     folder.mkdir(parents=True, exist_ok=True)
     feeds: list[Feed] = []
-    samples = range((config.checks.samples or 1) if draft.synthetic else 1)
+    count = config.checks.samples or (2 if config.generate else 1)
+    samples = range(count if draft.synthetic else 1)
     for sample, (place, label) in itertools.product(samples, enumerate(draft.labels)):
         path = folder / f"timed-{len(feeds)}"
         tensors.save(path, draft.make_feed(place, seed + sample * _SEEDS))

@@ -1,4 +1,4 @@
-"""Running test cases one after another, in a worker that stays open."""
+"""Running test cases on the CPU provider, one after another, in a worker that stays open."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from orchestra._protocol import tensors
 from orchestra._protocol.answers import Answer, input_changed
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.conformance import CaseJob, Ran
-from orchestra._protocol.sessions import CPU_PROVIDER, Loaded, SessionJob
+from orchestra._protocol.sessions import SessionJob
 from orchestra._worker.load.lanes import Lane
 from orchestra._worker.request.slots import Slot
 from orchestra._worker.session.answers import changed_inputs
@@ -48,7 +48,7 @@ class _CaseSession(LiveSession):
         try:
             self._channel.phase("loading the model")
             loaded = self.load()
-            if errors(loaded.findings) or self._took_nothing(loaded):
+            if errors(loaded.findings):
                 return Ran(loaded=loaded)
             self._channel.phase("running the test case", limit="request")
             bound = self.bind()
@@ -58,10 +58,6 @@ class _CaseSession(LiveSession):
         except FindingsError as error:
             return Ran(loaded=loaded, findings=error.findings)
         return Ran(loaded=loaded, tensors=bound.tensors[0], answers=answers, findings=bound.findings)
-
-    def _took_nothing(self, loaded: Loaded) -> bool:
-        provider = self.job.plan.translation.chain[0].name
-        return provider != CPU_PROVIDER and loaded.nodes is not None and not loaded.nodes[provider]
 
     def _first_use(self, lane: Lane, slot: Slot) -> Slot:
         with failing_as("request_failed", "a request with bound buffers failed"):

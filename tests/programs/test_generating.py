@@ -25,7 +25,7 @@ def test_the_example_counts_its_tokens_checks_them_and_charts_them(project):
         128.5,
         158.5,
     ]
-    assert (logits["verdict"], logits["top1"], logits["rows"]) == ("pass", 1.0, 2 * 33)
+    assert (logits["verdict"], logits["top1"], logits["rows"]) == ("pass", 1.0, 2 * 2 * 33)
     assert session["verify"]["checked_in_window"] > 0
     assert [each["parts_at"] for each in generation["continuations"]] == [None, None]
     project.orchestra("report", "out", "--out", "page.html").expect(0)

@@ -16,6 +16,7 @@ from orchestra._engine.run import Run
 from orchestra._engine.session import Session, record_loaded, record_strings
 from orchestra._judge.verification import verification
 from orchestra._link.child import Child
+from orchestra._protocol.answers import input_changed
 from orchestra._protocol.conformance import CaseFiles, CaseJob, Comparison, Prepared, Ran
 from orchestra._protocol.sessions import Loaded
 from orchestra._protocol.worker import Bind, Collect, Load, Unload
@@ -76,6 +77,7 @@ class SuiteCase:
             ran = Ran(findings=error.findings)
         else:
             failures = [Finding(code="request_failed", message=each.error) for each in answers if each.error]
+            failures += input_changed(sorted({name for each in answers for name in each.changed_inputs}))
             own = tuple(each for each in answers if each.feed < len(session.job.feeds.timed))
             ran = Ran(tensors=bound.tensors[0], answers=own, findings=(*bound.findings, *failures))
         await worker.call(Unload())  # So that a crash in teardown is this test's.
@@ -122,11 +124,13 @@ class SuiteCase:
             reference="recorded outputs" if recorded else OWN_REFERENCE,
             precision=self.comparison.precision,
             synthetic_inputs=False,
+            required=True,
             checked=len(self.comparison.answers),
             outputs=outputs,
         )
-        session.verify.required = True
-        self._note(*verification(session.verify))
+        findings, verdict = verification(session.verify)
+        # The usual advice names keys that a folder of tests does not take.
+        self._note((replace(finding, hint="") for finding in findings), verdict)
         self.result.outcome = _OUTCOME_BY_VERDICT.get(self.result.verdict, "error")
 
     def crashed(self, findings: Iterable[Finding]) -> None:
