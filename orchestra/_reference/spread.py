@@ -39,9 +39,11 @@ def draws_of(outputs: Mapping[str, Value] | str) -> dict[str, Draw]:
     return {name: _draw(array) for name, array in load_arrays(outputs).items() if is_numeric(array)}
 
 
-def measure_spreads(run: Callable[[], Mapping[str, Value]]) -> dict[str, Spread]:
-    runs: list[dict[str, Draw]] = []
-    started = time.monotonic()
+def measure_spreads(
+    run: Callable[[], Mapping[str, Value]], *earlier: Mapping[str, Value]
+) -> dict[str, Spread]:
+    """The `earlier` answers count among the runs."""
+    runs, started = [draws_of(outputs) for outputs in earlier], time.monotonic()
     while len(runs) < _MOST_RUNS:
         runs.append(draws_of(run()))
         elements = len(runs) * min((int(np.prod(draw.shape)) for draw in runs[-1].values()), default=0)

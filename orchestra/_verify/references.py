@@ -63,9 +63,9 @@ def _computed(model: Model, feed: Feed, run: Callable[[Mapping[str, Value]], dic
         unstable.update(differing(again := run(inputs), first))
         return again
 
-    run_again()
+    second = run_again()
     # Two draws of a few bits often agree by chance, so a model with random operators is always drawn more.
-    found = measure_spreads(run_again) if unstable or model.random_ops else {}
+    found = measure_spreads(run_again, first, second) if unstable or model.random_ops else {}
     if not unstable:
         return Reference(path=path)
     cause = f" (it has {', '.join(model.random_ops)})" if model.random_ops else ""

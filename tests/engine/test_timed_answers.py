@@ -55,7 +55,8 @@ def test_each_shape_gets_the_samples_that_were_asked_for(run_together, project):
         name: session["verify"]["checked"] - session["verify"]["checked_in_window"]
         for name, session in outcome.case["sessions"].items()
     }
-    assert before_and_after == {"usual": 2 * (4 + 1), "three": 2 * (6 + 1), "own": 2}  # One is a refill.
+    # One in each check is a refill, and a lone set of data gets one generated input.
+    assert before_and_after == {"usual": 2 * (4 + 1), "three": 2 * (6 + 1), "own": 2 + 1}
     assert [shape["requests"] for shape in outcome.case["sessions"]["three"]["by_shape"]] == [10, 10]
     assert "sessions.own.verify.samples: has no effect" in outcome.said("samples_unused")
 

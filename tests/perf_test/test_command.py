@@ -42,6 +42,11 @@ def perf_test(project):
     return lambda line: project.orchestra("perf-test", *shlex.split(line))
 
 
+def test_an_undecided_check_keeps_the_old_tools_status(project):
+    model = project.model("(float[4] x) => (float[4] y) { a = Abs(x) n = Neg(a) y = Log(n) }")
+    assert "could not be checked" in project.orchestra("perf-test", "-I", "-r", "5", model).expect(0).stderr
+
+
 @pytest.fixture
 def plugin(project, test_provider_library):
     project.model(SQUARE, "square.onnx")
