@@ -18,6 +18,7 @@ from orchestra._base.findings import FindingsError
 from orchestra._protocol import events
 from orchestra._protocol.sessions import PluginRef
 from orchestra._providers.provider import Provider
+from orchestra._report.content.outline import outline
 from orchestra._result.run import Result
 from orchestra._store.state import RunState
 from orchestra.plugin import Finding, FindingKind, ProviderInfo, hookimpl
@@ -156,6 +157,12 @@ def test_noting_a_finding_applies_its_effect(code, severity, exit_code):
     result = Result()
     result._note([said(code, severity)])
     assert result.exit_code == exit_code
+
+
+def test_a_report_names_the_warnings_that_decided_it():
+    result = Result()
+    result._note([said("host_busy", "warning"), said("overloaded", "warning")])
+    assert [each.text for each in outline(result).judgements.items] == ["because of the warning overloaded"]
 
 
 def test_an_error_that_is_raised_has_the_catalogues_verdict():

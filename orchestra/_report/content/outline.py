@@ -30,7 +30,7 @@ _MEANINGS = {
     "fail": "A check or a request failed.",
     "refused": "The config, the model or the provider was refused.",
     "crashed": "A worker died or hung, or a plugin raised.",
-    "inconclusive": "A check that was asked for could not be decided.",
+    "inconclusive": "A check could not be decided, or a figure is not for what was asked.",
     "interrupted": "The run did not reach its end. These are its figures so far.",
     "planned": "Nothing was run.",
 }
@@ -173,6 +173,11 @@ def _judgements(result: Result, with_passes: Sequence[CaseResult]) -> Remarks:
         for each in judgements.of_case(case)
         if each.verdict != "pass" or case.id in named
     ]
+    # Most warnings leave the verdict alone, so the reader is told which ones did not.
+    codes = dict.fromkeys(each.code for each in phrases.all_findings(result) if each.effect == "inconclusive")
+    if codes and result.verdict == "inconclusive" and not conformance.is_suite(result):
+        warnings = "warning" if len(codes) == 1 else "warnings"
+        found.append(Remark("inconclusive", f"because of the {warnings} {', '.join(codes)}"))
     return Remarks(sorted(found, key=lambda each: each.verdict == "pass"))
 
 
