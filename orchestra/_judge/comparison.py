@@ -172,8 +172,10 @@ def _workload(session: SessionResult) -> dict[str, object]:
         distinct = {str(tensor.shape) for tensor in table.values() if tensor.role == "input"}
         shapes.append(" ".join(sorted(distinct)))
     pacing = session.pacing
+    prompts = session.generation.by_prompt if session.generation else []
     return {
         "input shape": " then ".join(shapes),
+        "prompt length": [prompt.prompt_tokens for prompt in prompts],  # A fixed cache's shape hides it.
         "number of steps": steps.steps if (steps := session.generation or session.stream) else 1,
         "number of lanes": session.concurrency,
         "rate": f"{pacing.rate_per_s or 0:g}/s {pacing.arrivals}" if pacing else "back to back",

@@ -117,7 +117,7 @@ def test_a_matrix_a_profile_and_a_comparison_take_an_encoder_along(project):
     )
     a = project.config("a.toml", sessions={"s": session})
     b = project.config("b.toml", sessions={"s": session | {"generate": {"new_tokens": 30}}})
-    outcome = project.orchestra("compare", a, b, "--json").expect(1)
+    outcome = project.orchestra("compare", a, b, "--json").expect(4)
     assert "number of steps is 6 for A and 30 for B" in outcome.said("workload_differs")
 
 
