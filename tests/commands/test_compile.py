@@ -79,20 +79,24 @@ class TestOpenVino:
     def test_a_dynamic_context_runs_at_several_shapes(self, project, flags, files):
         model = compiled(project, *flags)
         assert len(list((project.folder / "out").iterdir())) == files
-        session = project.run(model=model, provider="openvino", dims={"N": [1, 8, 64]}).expect(0).session
+        session = project.run(model=model, provider="openvino", dims={"N": [1, 8, 64]}).expect(4).session
         assert [shape["tensors"]["y"]["shape"] for shape in session["by_shape"]] == [[1, 4], [8, 4], [64, 4]]
         assert session["verify"]["verdict"] == "inconclusive"
 
     def test_a_context_keeps_the_shape_that_it_was_compiled_for_and_cannot_be_reshaped(self, project):
         options = {"reshape_input": "x[5,4]"}
         model = compiled(project, options=options)
-        assert project.run(model=model, provider="openvino").expect(0).session["tensors"]["y"]["shape"] == [
-            5,
-            4,
-        ]
+        session = project.run(model=model, provider="openvino", verify=False).expect(0).session
+        assert session["tensors"]["y"]["shape"] == [5, 4]
         assert (
             "reshape_input" in project.run(model=model, provider="openvino", options=options).expect(2).stderr
         )
+
+    def test_a_model_whose_outputs_cannot_be_checked_is_not_written(self, project):
+        model = project.model("(float[4] x) => (float[4] y) { a = Abs(x) n = Neg(a) y = Log(n) }")
+        done = project.orchestra("compile", model, "--provider", "openvino", "--out", "out", "--json")
+        assert "NaN" in done.expect(4).said("verify_inconclusive")
+        assert not list(project.folder.glob("out/*"))
 
     def test_an_altered_or_missing_binary_is_refused_by_name(self, project):
         model = compiled(project)
