@@ -22,7 +22,6 @@ _NOTABLE_DRIFT = 0.2  # A shared host moves by less than this all the time.
 
 def diagnose(case: CaseResult, soak: SoakResult) -> None:
     soak.diagnoses = judge_leaks(soak)
-    case.memory.verdict = soak.diagnoses["memory"].verdict
     for name, diagnosis in soak.diagnoses.items():
         if diagnosis.grew and len(case.sessions) == 1:
             diagnosis.sessions = list(case.sessions)

@@ -15,7 +15,7 @@ from orchestra._result.session import (
     SessionResult,
 )
 from orchestra._result.soak import SoakResult
-from orchestra._result.verdicts import EXIT_CODES, OptionalJudgement, worst
+from orchestra._result.verdicts import EXIT_CODES, worst
 from orchestra.plugin import Finding
 
 FORMAT = 1
@@ -45,7 +45,6 @@ class Ranking:
 
 @dataclass(kw_only=True)
 class MemoryResult:
-    verdict: OptionalJudgement = "skipped"
     peak_rss_bytes: int = 0
 
 

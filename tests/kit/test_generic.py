@@ -164,6 +164,8 @@ def test_openvinos_library_soaks(project, on_openvino):
         sessions={"s": {"model": project.model(PRODUCT), "dims": {"N": 8}, **on_openvino}},
     )
     outcome = project.orchestra("run", config, "--json", "--out", "out").expect(4)
-    assert outcome.case["memory"]["verdict"] == "inconclusive"  # Too short to judge growth.
+    assert (
+        outcome.case["soak"]["diagnoses"]["memory"]["verdict"] == "inconclusive"
+    )  # Too short to judge growth.
     assert outcome.case["soak"]["cycles"] > 0
     assert (outcome.session["errors"], outcome.session["verify"]["verdict"]) == (0, "pass")

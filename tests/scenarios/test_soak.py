@@ -54,7 +54,7 @@ def finished(core):
 
 def test_a_short_soak_is_inconclusive_and_says_how_much_more_it_needs(project):
     case = soak(project, duration=0.5).expect(4).case
-    assert case["memory"]["verdict"] == "inconclusive"
+    assert case["soak"]["diagnoses"]["memory"]["verdict"] == "inconclusive"
     assert "more intervals" in case["soak"]["diagnoses"]["memory"]["message"]
     assert case["sessions"]["s"]["verify"]["checked"] > case["soak"]["intervals"] > 0
     assert (project.folder / "out" / "log.jsonl").read_bytes().count(b'"soaking"') == 1
@@ -229,7 +229,7 @@ class TestPlantedFaults:
     def test_a_clean_provider_passes(self, project, faulty):
         # Flat out on a busy host, the buffers of latencies alone move resident memory by half a megabyte.
         outcome = soak(project, SQUARE, 15, {"interval": 0.25}, rate=2000, **faulty())
-        assert outcome.expect(0).case["memory"]["verdict"] == "pass"
+        assert outcome.expect(0).case["soak"]["diagnoses"]["memory"]["verdict"] == "pass"
 
     def test_a_leak_fails_at_about_its_rate(self, project, faulty):
         outcome = soak(project, SQUARE, 10, {"interval": 0.25}, **faulty(leak_bytes=64)).expect(1)
@@ -265,5 +265,5 @@ class TestPlantedFaults:
     def test_recreating_judges_growth_per_cycle(self, project, faulty, leak, verdict):
         keys = faulty(leak_session_bytes=leak)
         case = soak(project, SQUARE, 15, {"recreate_every": "5 requests", "interval": 1}, **keys).case
-        assert case["memory"]["verdict"] == verdict
+        assert case["soak"]["diagnoses"]["memory"]["verdict"] == verdict
         assert case["soak"]["diagnoses"]["memory"]["per_cycle"] == pytest.approx(leak, abs=2**14)
