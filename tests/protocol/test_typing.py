@@ -5,7 +5,7 @@ import pytest
 
 from orchestra._preparer.main import SERVICES
 from orchestra._protocol import preparer, worker
-from orchestra._protocol.command import handlers
+from orchestra._protocol.command import Command, handlers
 from orchestra._worker.main import Worker
 from support import ROOT
 
@@ -43,7 +43,7 @@ def test_a_misspelt_command_argument_or_verdict_fails_mypy(tmp_path):
 
 @pytest.mark.parametrize(("module", "services"), [(preparer, SERVICES), (worker, [Worker])])
 def test_every_command_is_answered(module, services):
-    commands = {
-        name for name, kind in vars(module).items() if getattr(kind, "__module__", "") == module.__name__
-    }
+    kinds = [kind for kind in vars(module).values() if getattr(kind, "__module__", "") == module.__name__]
+    commands = {kind.__name__ for kind in kinds if issubclass(kind, Command)}
+    assert commands
     assert commands <= set(handlers(*map(object.__new__, services)))
