@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import importlib
+import os
 import sys
 from builtins import ExceptionGroup
 from typing import Any
@@ -57,9 +59,12 @@ for module in (run, plan, init, verify, compare, compile, report, perf_test, pro
 def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     stdout = streams.guard()
-    if len(sys.argv) > 2 and sys.argv[1] in _WITH_CHILDREN and not {"--help", "--lab"} & {*sys.argv}:
-        start_early()
+    # Or pydantic reads every installed package's metadata, here and in the preparer, for plugins of its own.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
+        if len(sys.argv) > 2 and sys.argv[1] in _WITH_CHILDREN and not {"--help", "--lab"} & {*sys.argv}:
+            start_early()
+            _import_engine()
         status = _status()
     except KeyboardInterrupt:
         status = 130
@@ -71,6 +76,13 @@ def main() -> None:
         status = 3 if status == 3 else 2
     gc.freeze()  # Or Python spends a tenth of a short run collecting what exit frees anyway.
     sys.exit(status)
+
+
+def _import_engine() -> None:
+    gc.disable()
+    importlib.import_module("orchestra._commands.run")
+    gc.freeze()  # What is imported stays, so no collection need look at it.
+    gc.enable()
 
 
 def _status() -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from orchestra._base.findings import FindingsError, under
 from orchestra._engine import placement
@@ -12,7 +13,6 @@ from orchestra._engine.checker import Checker
 from orchestra._engine.compiled import use_compiled
 from orchestra._engine.guesses import unless_guessed
 from orchestra._engine.session import Session, blamed, record_loaded
-from orchestra._engine.trace_checker import TraceChecker
 from orchestra._protocol.preparer import WriteFeeds
 from orchestra._protocol.worker import Bind, Load, Open
 from orchestra._result.session import ShapeResult
@@ -31,8 +31,15 @@ async def make_inputs(case: Case, *, one_sample: bool = False) -> None:
         with case.editing(session) as result:
             result.model_sha256 = digest
         if session.config.verify is not False:
-            kind = TraceChecker if session.job.program else Checker
-            case.checkers[session.name] = kind(case.run, case.id, session, folder)
+            case.checkers[session.name] = _checker(case, session, folder)
+
+
+def _checker(case: Case, session: Session, folder: Path) -> Checker:
+    if not session.job.program:
+        return Checker(case.run, case.id, session, folder)
+    from orchestra._engine.trace_checker import TraceChecker
+
+    return TraceChecker(case.run, case.id, session, folder)
 
 
 async def prepare(case: Case, *, bind: bool = True) -> None:

@@ -225,7 +225,7 @@ class Run:
             raise error  # With no log to hold its traceback, it is the caller's to show.
         self.note(failure.findings, failure.verdict)
         if unexpected:
-            self.log.logger.error("".join(traceback.format_exception(error)))
+            self.log.write("error", "".join(traceback.format_exception(error)))
             with contextlib.suppress(FindingsError):
                 self.open_folder()
 

@@ -22,8 +22,7 @@ from orchestra._kit.hosts import assumed_hosts
 from orchestra._kit.models import run_models
 from orchestra._kit.verdicts import Checked, RuleResult
 from orchestra._link.child import NO_PROCESS
-from orchestra._protocol.contract import Examined, Trial
-from orchestra._protocol.preparer import Examine, OpenAndLeave
+from orchestra._protocol.contract import Examine, Examined, OpenAndLeave, Trial
 from orchestra._protocol.sessions import Described, OpenRequest
 from orchestra._result.run import Result
 from orchestra.plugin import ABSENT, Finding, Memory

@@ -14,7 +14,7 @@ from orchestra._config import loading
 from orchestra._config.schema import SessionConfig
 from orchestra._engine.run import Run
 from orchestra._kit.verdicts import RuleResult
-from orchestra._protocol.preparer import WriteModels
+from orchestra._protocol.contract import WriteModels
 from orchestra._result.run import Result
 from orchestra.plugin import Finding, Memory
 

@@ -32,7 +32,7 @@ async def send(run: Run, machine: Machine, ticket: str, files: Mapping[str, Path
     try:
         size = sum(files[digest].stat().st_size for digest in missing)
         run.observer.phase(f"{machine.name}: sending {format_size(size)}")
-        run.log.logger.info("sending files", machine=machine.name, files=len(missing), bytes=size)
+        run.log.write("info", "sending files", machine=machine.name, files=len(missing), bytes=size)
         for pieces in _calls({digest: files[digest] for digest in missing}):
             if run.stopping:
                 raise StoppedError

@@ -206,7 +206,7 @@ class Child:
             self._phase = (name, session)
             if self._phase not in self._phases_logged:  # A soak would fill the log within a day.
                 self._phases_logged.add(self._phase)
-                self._family.log.logger.info(name, process=self.role, session=session)
+                self._family.log.write("info", name, process=self.role, session=session)
             self._family.on_phase(f"{session}: {name}" if session else name)
 
     async def _send(self, command: Command[Any] | Stop) -> None:

@@ -19,7 +19,8 @@ from orchestra._planning.session import plan_session
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Reference, Tolerance, VerifySettings
 from orchestra._protocol.channel import Channel
-from orchestra._protocol.conformance import CaseFiles, CaseJob, Comparison, Prepared
+from orchestra._protocol.conformance import CaseFiles
+from orchestra._protocol.optests import CaseJob, Comparison, Prepared
 from orchestra._protocol.sessions import Opened, OpenRequest
 from orchestra._result.outputs import OutputCheck
 from orchestra._verify.expected import Expected

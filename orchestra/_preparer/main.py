@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from orchestra._preparer.services.base import Sessions
+from collections.abc import Iterator
+
+from orchestra._preparer.services.base import Service, Sessions
 from orchestra._preparer.services.checking import Checking
-from orchestra._preparer.services.locating import Locating
 from orchestra._preparer.services.planning import Planning
 from orchestra._preparer.services.plugins import Plugins
-from orchestra._preparer.services.tracing import Tracing
 from orchestra._protocol.channel import Channel
 
 AHEAD = (
@@ -18,10 +18,23 @@ AHEAD = (
     "numpy.random",
 )
 """What nearly every run needs, for a preparer that starts early."""
-SERVICES = (Plugins, Planning, Checking, Tracing, Locating)
+
+
+def services(channel: Channel) -> Iterator[Service]:
+    """Those that every run needs come first. The rest are imported only once a command is not found."""
+    sessions = Sessions(channel)
+    for service in (Plugins, Planning, Checking):
+        yield service(channel, sessions)
+
+    from orchestra._preparer.services.contract import Contract
+    from orchestra._preparer.services.locating import Locating
+    from orchestra._preparer.services.optests import OperatorTests
+    from orchestra._preparer.services.tracing import Tracing
+
+    for rare in (Tracing, Locating, OperatorTests, Contract):
+        yield rare(channel, sessions)
 
 
 def main() -> None:
     channel = Channel()
-    sessions = Sessions(channel)
-    channel.serve(*(service(channel, sessions) for service in SERVICES))
+    channel.serve(services(channel))

@@ -10,7 +10,7 @@ import queue
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, NoReturn
 
 from orchestra._base.codec import decode
@@ -49,15 +49,20 @@ class Channel:
         """Say what comes next, which starts a new deadline and names the culprit of a crash."""
         self._send(Phase(name, session, limit))
 
-    def serve(self, *services: object) -> NoReturn:
-        """Answer each command with a service's method for it, until the core goes."""
+    def serve(self, services: Iterator[object]) -> NoReturn:
+        """Answer each command with a service's method for it, until the core goes.
+
+        The next service is taken only for a command that those so far do not answer.
+        """
         pending: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=(pending,), daemon=True).start()
         self._send(Hello(os.getpid()))
-        known = handlers(*services)
+        known = handlers(next(services))
         while True:
             line = pending.get()
             try:
+                while line["kind"] not in known:
+                    known |= handlers(next(services))
                 kind, handle = known[line["kind"]]
                 self._send(Done(handle(decode(kind, line["with"]))))
             except Exception as error:

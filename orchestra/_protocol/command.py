@@ -1,4 +1,7 @@
-"""What a child can be asked. Each command is a frozen dataclass, typed with its answer."""
+"""What a child can be asked. Each command is a frozen dataclass, typed with its answer.
+
+Commands are never compared or printed, so they leave out `eq` and `repr`: half the cost of making a class.
+"""
 
 from __future__ import annotations
 

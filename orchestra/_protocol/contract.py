@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from orchestra._protocol.command import Command
 from orchestra._protocol.sessions import PluginRef
 from orchestra.plugin import Finding, Host, Memory, Settings
 
@@ -26,3 +27,19 @@ class Examined:
     """For each rule that could not be put to the test, why."""
     memories: list[Memory] = field(default_factory=list)
     """The kinds of memory, other than the host's, that the plugin places tensors in."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Examine(Command[Examined]):
+    trial: Trial
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OpenAndLeave(Command[Examined]):
+    trial: Trial
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WriteModels(Command[None]):
+    graphs: dict[str, str]
+    """By path, each in ONNX's text format."""

@@ -19,17 +19,17 @@ class Readings:
     """How many gauges are still open."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class OpenGauges(Command[Readings]):
     case: str
     sessions: tuple[SessionJob, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ReadGauges(Command[Readings]):
     case: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class CloseGauges(Command[None]):
     case: str

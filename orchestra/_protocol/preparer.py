@@ -1,26 +1,21 @@
-"""The commands that the preparer answers."""
+"""The preparer's commands. Those of a feature that most runs do not use are in a module of their own."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
 
-from orchestra._protocol.answers import Feed, Feeds, Reference, Tolerance, VerifySettings
-from orchestra._protocol.command import Command, Streaming
-from orchestra._protocol.conformance import CaseFiles, Comparison, Prepared
-from orchestra._protocol.contract import Examined, Trial
+from orchestra._protocol.answers import Feed, Feeds, Reference, VerifySettings
+from orchestra._protocol.command import Command
 from orchestra._protocol.placement import Assignment, Division
-from orchestra._protocol.probes import SearchStep
 from orchestra._protocol.sessions import (
     Described,
     Opened,
     OpenRequest,
     Planned,
     PluginRef,
-    SessionJob,
     Signature,
 )
-from orchestra._result.outputs import Layer, OutputCheck
 from orchestra.plugin import Finding, ModelInfo, Plan, Precision, Translation
 
 
@@ -42,41 +37,25 @@ class SessionDescription:
         return self.request.settings.name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Describe(Command[Described]):
     plugin: PluginRef
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class CheckPresence(Command[list[Finding]]):
     request: OpenRequest
     opened: Opened
 
 
-@dataclass(frozen=True)
-class Examine(Command[Examined]):
-    trial: Trial
-
-
-@dataclass(frozen=True)
-class OpenAndLeave(Command[Examined]):
-    trial: Trial
-
-
-@dataclass(frozen=True)
-class WriteModels(Command[None]):
-    graphs: dict[str, str]
-    """By path, each in ONNX's text format."""
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ReadModel(Command[None]):
     """Read a model ahead of its use."""
 
     source: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ListFiles(Command[list[str]]):
     """Give the model's own file, and then those that it refers to."""
 
@@ -85,32 +64,32 @@ class ListFiles(Command[list[str]]):
     """The session's table of that name, if the model is its decoder."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ListData(Command[list[str]]):
     """Give the files that are read for a session's `data`, or refuse it as a run would."""
 
     config: dict[str, Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ReadSignature(Command[Signature]):
     source: str
     data: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class PlanSession(Command[Planned]):
     session: SessionDescription
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class TryInputs(Command[dict[str, int]]):
     """Run the guessed inputs on the reference, and give any sizes that must replace the guesses."""
 
     session: SessionDescription
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class DivideWork(Command[Division]):
     source: str
     shapes: dict[str, tuple[int, ...]]
@@ -118,7 +97,7 @@ class DivideWork(Command[Division]):
     provider: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class TrySent(Command[None]):
     """Refuse if the reference rejects these feeds for values that were guessed."""
 
@@ -126,7 +105,7 @@ class TrySent(Command[None]):
     feeds: tuple[Feed, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Seal(Command[None]):
     """Note in a compiled model what it was compiled for."""
 
@@ -136,20 +115,20 @@ class Seal(Command[None]):
     precision: Precision
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ListCompiledNodes(Command[Assignment]):
     path: str
     provider: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class PlanCompiled(Command[Plan]):
     plugin: PluginRef
     plan: Plan
     path: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class WriteFeeds(Command[Feeds]):
     session: SessionDescription
     seed: int
@@ -157,7 +136,7 @@ class WriteFeeds(Command[Feeds]):
     one_sample: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MakeReferences(Command[list[Reference]]):
     source: str
     feeds: tuple[Feed, ...]
@@ -165,7 +144,7 @@ class MakeReferences(Command[list[Reference]]):
     custom_ops: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ConvertInputs(Command[str | None]):
     """Write a feed in the types that the reference's model takes. Gives its path, if they differ."""
 
@@ -173,7 +152,7 @@ class ConvertInputs(Command[str | None]):
     path: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SaveEvidence(Command[None]):
     source: str
     inputs: str
@@ -182,51 +161,8 @@ class SaveEvidence(Command[None]):
     folder: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class InferInputs(Command[dict[str, Any]]):
     """Give the inferred inputs as tables of a config."""
 
     session: SessionDescription
-
-
-@dataclass(frozen=True, kw_only=True)
-class Locate(Command[SearchStep]):
-    """Start a search, which `LocateNext` continues."""
-
-    session: SessionDescription
-    job: SessionJob
-    settings: VerifySettings
-    scratch: str
-    folder: str
-
-
-@dataclass(frozen=True)
-class ChartLayers(Command[list[Layer]]):
-    settings: VerifySettings
-    feeds: tuple[Feed, ...]
-
-
-@dataclass(frozen=True)
-class LocateNext(Command[SearchStep]):
-    error: str
-    """Why the last probe gave no answer, or nothing."""
-
-
-@dataclass(frozen=True)
-class WriteBlankModel(Command[None]):
-    path: str
-
-
-@dataclass(frozen=True)
-class PrepareTests(Streaming[Prepared]):
-    tests: dict[str, CaseFiles]
-    """By the start of the paths of their tensor files."""
-    config: dict[str, Any]
-    request: OpenRequest
-    opened: Opened
-
-
-@dataclass(frozen=True)
-class CompareTests(Streaming[dict[str, OutputCheck]]):
-    comparisons: tuple[Comparison, ...]
-    tolerance: Tolerance

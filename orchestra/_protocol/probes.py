@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from orchestra._protocol.answers import Feed
-from orchestra._result.outputs import Location
+from orchestra._protocol.answers import Feed, VerifySettings
+from orchestra._protocol.command import Command
+from orchestra._protocol.preparer import SessionDescription
+from orchestra._protocol.sessions import SessionJob
+from orchestra._result.outputs import Layer, Location
 from orchestra.plugin import Plan
 
 
@@ -26,3 +29,26 @@ class SearchStep:
 
     probe: Probe | None = None
     location: Location | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Locate(Command[SearchStep]):
+    """Start a search, which `LocateNext` continues."""
+
+    session: SessionDescription
+    job: SessionJob
+    settings: VerifySettings
+    scratch: str
+    folder: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LocateNext(Command[SearchStep]):
+    error: str
+    """Why the last probe gave no answer, or nothing."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ChartLayers(Command[list[Layer]]):
+    settings: VerifySettings
+    feeds: tuple[Feed, ...]

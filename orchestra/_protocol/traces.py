@@ -29,7 +29,7 @@ class Judged:
     """Whether it chose the reference's token at every step, so that forcing them changed nothing."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class TraceLanes(Command[list[Answer]]):
     """Have a worker's lanes all run one feed at once, fed the tokens of the trace `forced`, if any."""
 
@@ -41,7 +41,7 @@ class TraceLanes(Command[list[Answer]]):
     """How many of them take part, if not all."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RecordTrace(Command[None]):
     """Have a worker run another session's feed, as its reference."""
 
@@ -51,14 +51,14 @@ class RecordTrace(Command[None]):
     path: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MakeTraces(Command[list[Reference]]):
     session: str
     runnable: Runnable
     feeds: tuple[Feed, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class JudgeTrace(Command[Judged]):
     settings: VerifySettings
     own: Runnable
@@ -69,7 +69,7 @@ class JudgeTrace(Command[Judged]):
     reference: Reference
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class JudgeTokens(Command[OutputCheck]):
     """Hold the tokens of a timed generation to the `trace` of the same session's checked one."""
 
@@ -80,7 +80,7 @@ class JudgeTokens(Command[OutputCheck]):
     """The largest that the session's logits were found, and allowed, to have."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReadContinuation(Command[Continuation]):
     trace: str
     reference: str
@@ -88,7 +88,7 @@ class ReadContinuation(Command[Continuation]):
     """The model whose tokenizer is to spell the tokens out."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SaveTraces(Command[None]):
     """Write tensor files as `.npz` files, by name, into `folder`."""
 

@@ -11,7 +11,7 @@ from orchestra._result.outputs import OutputCheck
 from orchestra.plugin import Precision
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class VerifyAnswer(Command[dict[str, OutputCheck]]):
     settings: VerifySettings
     path: str
@@ -21,7 +21,7 @@ class VerifyAnswer(Command[dict[str, OutputCheck]]):
     """Those of other inputs, which show the model's signal."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReferenceFromRuns(Command[Reference]):
     """Make a reference of two answers that a session gave to the same inputs."""
 
@@ -31,7 +31,7 @@ class ReferenceFromRuns(Command[Reference]):
     precision: Precision
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FindUninformative(Command[Uninformative]):
     settings: VerifySettings
     feeds: tuple[Feed, ...]
@@ -40,7 +40,7 @@ class FindUninformative(Command[Uninformative]):
     """Whether there could be other inputs than these, so that one set of them is too few."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class WriteFallbackInputs(Command[list[Feed]]):
     """Draw other inputs of the shapes of `like`, for outputs that the usual ones cannot prove."""
 

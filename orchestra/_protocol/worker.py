@@ -1,4 +1,4 @@
-"""The commands that a worker answers."""
+"""A worker's commands. Those of a feature that most runs do not use are in a module of their own."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from orchestra._protocol.answers import Answer, Feed, Watched
 from orchestra._protocol.command import Command, Streaming
-from orchestra._protocol.conformance import Ran
 from orchestra._protocol.placement import Assignment
 from orchestra._protocol.recipe import Recipe
 from orchestra._protocol.sessions import Bound, Loaded, Opened, OpenRequest, SessionJob
@@ -14,38 +13,38 @@ from orchestra._protocol.windows import Tick, Window, WorkerUsage
 from orchestra.plugin import Explanation, LogLine
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Open(Command[list[Opened]]):
     requests: tuple[OpenRequest, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ListVendors(Command[list[str]]):
     """Say who makes the provider of each listed device."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Load(Command[Loaded]):
     job: SessionJob
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class MarkLog(Command[None]):
     """Print `LOG_MARK`, after whatever has been printed so far."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ReadTrace(Command[Assignment]):
     session: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Explain(Command[Explanation]):
     session: str
     log: tuple[LogLine, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Compile(Command[float]):
     """Write a compiled model, and give the seconds that it took."""
 
@@ -54,12 +53,12 @@ class Compile(Command[float]):
     embed: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Bind(Command[Bound]):
     session: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Collect(Command[list[Answer]]):
     """Write each lane's answers to `folder`: new ones if `fresh`, or else those of its last requests."""
 
@@ -68,7 +67,7 @@ class Collect(Command[list[Answer]]):
     fresh: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class CollectWatched(Command[list[Watched]]):
     """Write to `folder` the answers that stand for all those checked in windows since the last time."""
 
@@ -76,7 +75,7 @@ class CollectWatched(Command[list[Watched]]):
     folder: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Record(Command[None]):
     """Run one request, and write its outputs to `path`."""
 
@@ -85,45 +84,39 @@ class Record(Command[None]):
     path: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Drive(Streaming[Tick]):
     window: Window
     sessions: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class RunTests(Streaming[Ran]):
-    template: SessionJob
-    jobs: tuple[str, ...]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class MeasureLoopCost(Command[float]):
     """Give the seconds that the measuring loop spends on each request."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Profile(Command[tuple[str, int]]):
     """Give the path of the runtime's trace, and how many requests it covers."""
 
     session: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ReadRecipe(Command[Recipe]):
     session: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ReadUsage(Command[WorkerUsage]):
     """Say what the worker holds."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Unload(Command[None]):
     """Destroy the sessions, and keep the providers open."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Close(Command[None]):
     """Destroy the sessions, and close the providers."""

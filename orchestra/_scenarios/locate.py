@@ -10,8 +10,7 @@ from orchestra._engine.case import Case
 from orchestra._engine.session import Session
 from orchestra._engine.verify_settings import verify_settings
 from orchestra._judge.layers import decibels, worst_layers
-from orchestra._protocol.preparer import ChartLayers, Locate, LocateNext
-from orchestra._protocol.probes import Probe
+from orchestra._protocol.probes import ChartLayers, Locate, LocateNext, Probe
 from orchestra._protocol.worker import Load, Open, Record, Unload
 from orchestra._result.outputs import Location
 from orchestra.plugin import Finding

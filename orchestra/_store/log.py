@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from datetime import UTC, datetime
 from typing import Any
-
-import structlog
-from structlog.typing import EventDict
 
 from orchestra._base.secrets import Secrets
 from orchestra._store.folder import RunFolder
@@ -45,15 +43,6 @@ class RunLog:
         self.routine_warnings: tuple[str, ...] = _ROUTINE
         self._warnings = 0
         self._first_warning = ""
-        self.logger = structlog.wrap_logger(
-            structlog.ReturnLogger(),
-            processors=[
-                structlog.processors.add_log_level,
-                structlog.processors.TimeStamper("iso"),
-                self._write,
-            ],
-            wrapper_class=structlog.make_filtering_bound_logger(0),
-        )
 
     def is_notable(self, line: LogLine) -> bool:
         return line.level == "warning" and not line.text.startswith(self.routine_warnings)
@@ -69,7 +58,7 @@ class RunLog:
         if text in self._seen or len(self._seen) < _MOST_DISTINCT_LINES:
             self._seen[text] += 1
         if self._seen[text] <= _REPEATS_WRITTEN:
-            getattr(self.logger, line.level)(text, process=process, source=source)
+            self.write(line.level, text, process=process, source=source)
         return text
 
     def take_findings(self) -> list[Finding]:
@@ -84,14 +73,15 @@ class RunLog:
         unwritten, self._written_bytes = self._unwritten, 0
         for text, count in self._seen.items():
             if count > _REPEATS_WRITTEN:
-                self.logger.info(text, repeated=count)
+                self.write("info", text, repeated=count)
         if unwritten:
-            self.logger.warning("the log reached its size limit", lines_left_out=unwritten)
+            self.write("warning", "the log reached its size limit", lines_left_out=unwritten)
 
-    def _write(self, _logger: Any, _method: str, record: EventDict) -> str:
-        if self._written_bytes < _MOST_BYTES:
-            self._written_bytes += len(str(record))
-            self._folder.append("log.jsonl", dict(record))
-        else:
+    def write(self, level: str, event: str, **fields: object) -> None:
+        if self._written_bytes >= _MOST_BYTES:
             self._unwritten += 1
-        return ""
+            return
+        timestamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        record = {**fields, "event": event, "level": level, "timestamp": timestamp}
+        self._written_bytes += len(str(record))
+        self._folder.append("log.jsonl", record)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import json
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +12,8 @@ from orchestra._base.findings import CrashedError, FindingsError, errors
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Answer, input_changed
 from orchestra._protocol.channel import Channel
-from orchestra._protocol.conformance import CaseJob, Ran
+from orchestra._protocol.command import answers
+from orchestra._protocol.optests import CaseJob, Ran, RunTests
 from orchestra._protocol.sessions import SessionJob
 from orchestra._worker.load.lanes import Lane
 from orchestra._worker.request.slots import Slot
@@ -21,18 +21,24 @@ from orchestra._worker.session.answers import changed_inputs
 from orchestra._worker.session.live import LiveSession, failing_as
 
 
-def run_cases(template: SessionJob, jobs: Iterable[str], channel: Channel) -> None:
-    """A case is reported once its session is gone, so that a crash in teardown is its own."""
-    # Closing a session collects garbage, and walking every imported module takes longer than a case.
-    gc.collect()
-    gc.freeze()
-    for text in jobs:
-        job = decode(CaseJob, json.loads(text))
-        plan = replace(template.plan, model=job.model, translation=job.translation)
-        session = _CaseSession(replace(template, plan=plan, feeds=job.feeds), channel)
-        ran = session.run()
-        session.close()
-        channel.item(ran)
+class OperatorTests:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    @answers(RunTests)
+    def run_tests(self, command: RunTests) -> None:
+        """A case is reported once its session is gone, so that a crash in teardown is its own."""
+        # Closing a session collects garbage, and walking every imported module takes longer than a case.
+        gc.collect()
+        gc.freeze()
+        template = command.template
+        for text in command.jobs:
+            job = decode(CaseJob, json.loads(text))
+            plan = replace(template.plan, model=job.model, translation=job.translation)
+            session = _CaseSession(replace(template, plan=plan, feeds=job.feeds), self._channel)
+            ran = session.run()
+            session.close()
+            self._channel.item(ran)
 
 
 class _CaseSession(LiveSession):
@@ -52,12 +58,12 @@ class _CaseSession(LiveSession):
                 return Ran(loaded=loaded)
             self._channel.phase("running the test case", limit="request")
             bound = self.bind()
-            answers = tuple(self._answer(index, slot) for index, slot in enumerate(self.lanes[0].slots))
+            given = tuple(self._answer(index, slot) for index, slot in enumerate(self.lanes[0].slots))
         except CrashedError:
             raise
         except FindingsError as error:
             return Ran(loaded=loaded, findings=error.findings)
-        return Ran(loaded=loaded, tensors=bound.tensors[0], answers=answers, findings=bound.findings)
+        return Ran(loaded=loaded, tensors=bound.tensors[0], answers=given, findings=bound.findings)
 
     def _first_use(self, lane: Lane, slot: Slot) -> Slot:
         with failing_as("request_failed", "a request with bound buffers failed"):

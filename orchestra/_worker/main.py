@@ -6,10 +6,10 @@ import contextlib
 import gc
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
-from orchestra._protocol import traces
 from orchestra._protocol import worker as asked
 from orchestra._protocol.answers import Answer, Watched
 from orchestra._protocol.channel import Channel
@@ -26,7 +26,6 @@ from orchestra.plugin import Explanation
 
 if TYPE_CHECKING:
     from orchestra._worker.session.live import LiveSession
-    from orchestra._worker.session.stepped import SteppedSession
     from orchestra._worker.watch.watcher import Watcher
 
 AHEAD = ("orchestra._protocol.tensors", "concurrent.futures.thread")
@@ -34,10 +33,10 @@ AHEAD = ("orchestra._protocol.tensors", "concurrent.futures.thread")
 
 
 class Worker:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, sessions: dict[str, LiveSession]) -> None:
         self._channel = channel
         self._providers = contextlib.ExitStack()
-        self._sessions: dict[str, LiveSession] = {}
+        self._sessions = sessions
         self._watchers: dict[str, Watcher] = {}
         self._halt: Halt | None = None
         self._inherited = dict(os.environ)
@@ -57,13 +56,13 @@ class Worker:
     @answers(asked.Load)
     def load(self, command: asked.Load) -> Loaded:
         from orchestra._worker.session.live import LiveSession
-        from orchestra._worker.session.stepped import SteppedSession
 
-        self._sessions[command.job.name] = (
-            SteppedSession(command.job, self._channel, self._sessions)
-            if command.job.program
-            else LiveSession(command.job, self._channel)
-        )
+        if command.job.program:
+            from orchestra._worker.session.stepped import SteppedSession
+
+            self._sessions[command.job.name] = SteppedSession(command.job, self._channel, self._sessions)
+        else:
+            self._sessions[command.job.name] = LiveSession(command.job, self._channel)
         return self._sessions[command.job.name].load()
 
     @answers(asked.MarkLog)
@@ -105,16 +104,6 @@ class Worker:
 
         tensors.save(command.path, self._sessions[command.session].run_once(command.feed))
 
-    @answers(traces.TraceLanes)
-    def trace_lanes(self, command: traces.TraceLanes) -> list[Answer]:
-        session = cast("SteppedSession", self._sessions[command.session])
-        return session.trace_lanes(command)
-
-    @answers(traces.RecordTrace)
-    def record_trace(self, command: traces.RecordTrace) -> None:
-        session = cast("SteppedSession", self._sessions[command.session])
-        session.trace_as_reference(command.feed, command.steps, command.path)
-
     @answers(asked.Drive)
     def drive(self, command: asked.Drive) -> None:
         from orchestra._worker.load.window import drive
@@ -140,12 +129,6 @@ class Worker:
         if name not in self._watchers and not (first.poisoned or first.had_error):  # Or it holds no answer.
             self._watchers[name] = Watcher(session, window.watched[name])
         return self._watchers.get(name)
-
-    @answers(asked.RunTests)
-    def run_tests(self, command: asked.RunTests) -> None:
-        from orchestra._worker.conformance import run_cases
-
-        run_cases(command.template, command.jobs, self._channel)
 
     @answers(asked.MeasureLoopCost)
     def loop_cost(self, command: asked.MeasureLoopCost) -> float:
@@ -203,7 +186,21 @@ class Worker:
                     session.runner.run_options.terminate = True
 
 
+def services(channel: Channel) -> Iterator[object]:
+    """Each after the first is imported only once a command is not found in those before it."""
+    sessions: dict[str, LiveSession] = {}
+    yield Worker(channel, sessions)
+
+    from orchestra._worker.tracing import Tracing
+
+    yield Tracing(sessions)
+
+    from orchestra._worker.conformance import OperatorTests
+
+    yield OperatorTests(channel)
+
+
 def main() -> None:
     system.keep_time()
     channel = Channel()
-    channel.serve(Worker(channel))
+    channel.serve(services(channel))

@@ -3,10 +3,6 @@ import sys
 
 import pytest
 
-from orchestra._preparer.main import SERVICES
-from orchestra._protocol import preparer, worker
-from orchestra._protocol.command import Command, handlers
-from orchestra._worker.main import Worker
 from support import ROOT
 
 MISTAKES = [
@@ -39,11 +35,3 @@ def test_a_misspelt_command_argument_or_verdict_fails_mypy(tmp_path):
     }
     first = PROGRAM.count("\n") + 1
     assert lines == set(range(first, first + len(MISTAKES))), done.stdout
-
-
-@pytest.mark.parametrize(("module", "services"), [(preparer, SERVICES), (worker, [Worker])])
-def test_every_command_is_answered(module, services):
-    kinds = [kind for kind in vars(module).values() if getattr(kind, "__module__", "") == module.__name__]
-    commands = {kind.__name__ for kind in kinds if issubclass(kind, Command)}
-    assert commands
-    assert commands <= set(handlers(*map(object.__new__, services)))

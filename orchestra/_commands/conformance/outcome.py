@@ -17,7 +17,8 @@ from orchestra._engine.session import Session, record_loaded, record_strings
 from orchestra._judge.verification import verification
 from orchestra._link.child import Child
 from orchestra._protocol.answers import input_changed
-from orchestra._protocol.conformance import CaseFiles, CaseJob, Comparison, Prepared, Ran
+from orchestra._protocol.conformance import CaseFiles
+from orchestra._protocol.optests import CaseJob, Comparison, Prepared, Ran
 from orchestra._protocol.sessions import Loaded
 from orchestra._protocol.worker import Bind, Collect, Load, Unload
 from orchestra._result.outputs import OWN_REFERENCE, OutputCheck, VerifyResult

@@ -29,8 +29,8 @@ from orchestra._link.child import Child
 from orchestra._protocol.command import Streaming
 from orchestra._protocol.conformance import OUTCOMES, CaseFiles
 from orchestra._protocol.events import CaseFinished
-from orchestra._protocol.preparer import CompareTests, PrepareTests, WriteBlankModel
-from orchestra._protocol.worker import Close, Open, RunTests
+from orchestra._protocol.optests import CompareTests, PrepareTests, RunTests, WriteBlankModel
+from orchestra._protocol.worker import Close, Open
 from orchestra.plugin import Finding
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestra._preparer.services.base import Service, Sessions, session_config
+from orchestra._preparer.services.base import Service, Sessions
 from orchestra._protocol import preparer as asked
 from orchestra._protocol import verifying
 from orchestra._protocol.answers import Feed, Reference, Uninformative, VerifySettings
@@ -82,26 +82,6 @@ class Checking(Service):
         write_data_set(folder, proto, tensors.load(command.inputs), {})
         write_data_set(folder, proto, {}, tensors.load(command.expected))
         write_data_set(Path(command.folder, "actual"), proto, {}, tensors.load(command.actual))
-
-    @answers(asked.WriteBlankModel)
-    def write_blank_model(self, command: asked.WriteBlankModel) -> None:
-        from orchestra._optests.tests import write_blank_model
-
-        write_blank_model(command.path)
-
-    @answers(asked.PrepareTests)
-    def prepare_tests(self, command: asked.PrepareTests) -> None:
-        from orchestra._optests.tests import prepare_cases
-
-        prepare_cases(
-            command.tests, session_config(command.config), command.request, command.opened, self._channel
-        )
-
-    @answers(asked.CompareTests)
-    def compare_tests(self, command: asked.CompareTests) -> None:
-        from orchestra._optests.tests import compare_cases
-
-        compare_cases(command.comparisons, command.tolerance, self._channel)
 
     def _reference_model(self, settings: VerifySettings) -> ReferenceModel:
         """Keep one for each session's name, so that a matrix does not hold a twin for each of its cases."""

@@ -6,7 +6,7 @@ import functools
 from pathlib import Path
 
 from orchestra._preparer.services.base import Service
-from orchestra._protocol import preparer as asked
+from orchestra._protocol import probes as asked
 from orchestra._protocol.command import answers
 from orchestra._protocol.probes import SearchStep
 from orchestra._result.outputs import Layer

@@ -1,4 +1,4 @@
-"""Running a plugin's own code: what it says of itself, its gauges, and the checks of its contract."""
+"""Running a plugin's own code: what it says of itself, and its gauges."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from orchestra._protocol import gauges
 from orchestra._protocol import preparer as asked
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
-from orchestra._protocol.contract import Examined
 from orchestra._protocol.sessions import (
     Described,
 )
@@ -51,21 +50,3 @@ class Plugins(Service):
     @answers(gauges.CloseGauges)
     def close_gauges(self, command: gauges.CloseGauges) -> None:
         self._panels.pop(command.case).close()
-
-    @answers(asked.Examine)
-    def examine(self, command: asked.Examine) -> Examined:
-        from orchestra._contract.pure import examine
-
-        return examine(command.trial, self._channel)
-
-    @answers(asked.OpenAndLeave)
-    def open_and_leave(self, command: asked.OpenAndLeave) -> Examined:
-        from orchestra._contract.release import open_and_leave
-
-        return open_and_leave(command.trial, self._channel)
-
-    @answers(asked.WriteModels)
-    def write_models(self, command: asked.WriteModels) -> None:
-        from orchestra._contract.models import write_models
-
-        write_models(command.graphs)
