@@ -17,8 +17,6 @@ from orchestra._engine.run import Run
 from orchestra._scenarios.measure import measure
 from orchestra._scenarios.profile import profile
 from orchestra._scenarios.rate_search import search
-from orchestra._scenarios.soak import record
-from orchestra._scenarios.soak.loop import soak
 
 
 @dataclass(frozen=True)
@@ -52,10 +50,16 @@ class Measure(CaseCommand):
 
 async def _run_case(run: Run, job: Job, config: Config, case_id: str, *, alone: bool = False) -> None:
     async with Case(run, config, case_id, matrix_values=job.values, alone=alone) as case:
-        resumed = (job.resumed, record.read_earlier(job.resumed)) if job.resumed else None
+        resumed = None
+        if job.resumed:
+            from orchestra._scenarios.soak.record import read_earlier
+
+            resumed = job.resumed, read_earlier(job.resumed)
         await case.choose(timed=True)
         await loading.make_inputs(case)
         if config.soak:
+            from orchestra._scenarios.soak.loop import soak
+
             await soak(case, resumed)
         elif resumed:
             raise refusal("config_changed", "the config has no [soak] table, so it cannot resume one")

@@ -6,7 +6,7 @@ import functools
 import math
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -24,8 +24,10 @@ from orchestra._config.strict import ConfigTable, conflict
 from orchestra._config.tables import flatten
 from orchestra._config.verification import OutputEntry, ToleranceConfig, entries_for
 from orchestra._protocol.answers import Tolerance
-from orchestra._result.soak import Allowance
 from orchestra.plugin import Precision
+
+if TYPE_CHECKING:
+    from orchestra._result.soak import Allowance
 
 
 class FromEnvironment(ConfigTable):

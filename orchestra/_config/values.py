@@ -9,7 +9,7 @@ import math
 import os
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, WithJsonSchema
 
@@ -17,8 +17,9 @@ from orchestra._base.findings import suggest
 from orchestra._base.units import format_duration, parse_duration, parse_size
 from orchestra._config.problems import shown
 from orchestra._config.tables import provider_name
-from orchestra._judge.thresholds import parse_rate, parse_threshold
-from orchestra._result.soak import Allowance
+
+if TYPE_CHECKING:
+    from orchestra._result.soak import Allowance
 
 MAX_SESSIONS = 64
 MAX_CASES = 256
@@ -171,12 +172,20 @@ def _rate(value: Any) -> Any:
         return "search"
     if type(value) not in (str, int, float):
         raise ValueError(f'must be requests a second, or "search", not {shown(value)}')
+    from orchestra._judge.thresholds import parse_rate
+
     rate = parse_rate(value.strip()) if isinstance(value, str) else value
     if not MIN_RATE_PER_S <= rate <= MAX_RATE_PER_S:
         raise ValueError(
             f"must be above 0: from 1 a day to {MAX_RATE_PER_S:,.0f} a second, not {shown(value)}"
         )
     return float(rate)
+
+
+def _threshold(text: str) -> str:
+    from orchestra._judge.thresholds import parse_threshold
+
+    return parse_threshold(text).text
 
 
 def parse_allowance(text: str) -> Allowance:
@@ -193,6 +202,8 @@ def parse_allowance(text: str) -> Allowance:
         raise ValueError(
             f'{shown(text)} is not a rate of growth\nWrite "64B/request", "10MB/h" or "4KB/cycle".'
         )
+    from orchestra._result.soak import Allowance
+
     return Allowance(bytes=parse_size(match[1]) / (24 if unit == "day" else 1), per=units[unit])
 
 
@@ -223,7 +234,7 @@ Text = Annotated[str, AfterValidator(_filled)]
 PathText = Annotated[Text, AfterValidator(_path)]
 Paths = Annotated[list[PathText], BeforeValidator(as_list), _ONE_OR_MORE]
 ProviderName = Annotated[Text, AfterValidator(provider_name)]
-ThresholdText = Annotated[str, AfterValidator(lambda text: parse_threshold(text).text)]
+ThresholdText = Annotated[str, AfterValidator(_threshold)]
 Thresholds = Annotated[list[ThresholdText], BeforeValidator(as_list), _ONE_OR_MORE]
 Portable = Annotated[Any, AfterValidator(_portable)]
 Count = Annotated[int, Field(ge=1, le=MAX_INTEGER)]

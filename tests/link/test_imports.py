@@ -30,7 +30,7 @@ LIBRARIES = ["dask", "huggingface_hub", "jinja2", "pygments", "tokenizers"]
 UNUSED = {*LIBRARIES, *(f"orchestra.{name}" for name in FEATURES)}
 UNUSED_BY = {
     "orchestra._cli.main": {"numpy", "onnx", "onnxruntime"},
-    "orchestra._preparer.services": {"anyio", "click", "filelock", "rich", "orchestra._protocol.events"},
+    "orchestra._preparer.services": {"anyio", "click", "filelock", "rich", "orchestra._result.soak"},
     "orchestra._worker.host": {"anyio", "onnx", "psutil", "pydantic", "orchestra._protocol.preparer"},
 }
 """By a module that tells the core, the preparer and the worker apart."""
