@@ -1,13 +1,17 @@
-"""The reference's session: the CPU provider, with no graph optimisation."""
+"""The reference's session: the CPU provider, with no graph optimisation and with exact integer products."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import Any
 
+import onnx
 import onnxruntime as ort
 
+from orchestra._graph import files
+from orchestra._graph.index import inlined
 from orchestra._protocol.sessions import CPU_PROVIDER
+from orchestra._reference import saturation
 from orchestra._runtime.sessions import create_session
 
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
@@ -15,6 +19,10 @@ _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 
 def reference_session(path: Any, custom_ops: str | None, weights_folder: Path | None = None) -> Any:
     """`path` may be a model's bytes, whose external weights are in `weights_folder`."""
+    if saturation.cpu_saturates() and (exact := _without_saturation(path)):
+        if not isinstance(path, bytes):
+            weights_folder = Path(path).parent
+        path = exact
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # Its errors are reported as reasons, and its warnings are not the user's.
@@ -24,3 +32,15 @@ def reference_session(path: Any, custom_ops: str | None, weights_folder: Path | 
     if custom_ops:
         options.register_custom_ops_library(custom_ops)
     return create_session(path, options, [(CPU_PROVIDER, {})])
+
+
+def _without_saturation(source: Any) -> bytes | None:
+    """Give the model rewritten, or None if it needs no change or is in ORT's own format."""
+    if not isinstance(source, bytes):
+        if files.is_ort_format(Path(source)):
+            return None
+        source = Path(source).read_bytes()
+    if not saturation.may_have_products(source):
+        return None
+    proto = inlined(onnx.load_model_from_string(source))
+    return bytes(proto.SerializeToString()) if saturation.make_weights_unsigned(proto) else None

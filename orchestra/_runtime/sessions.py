@@ -70,7 +70,7 @@ def build_options(job: SessionJob, late: Mapping[str, Mapping[str, str]]) -> tup
     return options, None
 
 
-def create_session(path: str, options: Any, providers: Chain | None) -> Any:
+def create_session(path: str | bytes, options: Any, providers: Chain | None) -> Any:
     # With the fallback on, a provider's failure moves the session to the CPU and reports success.
     session = ort.InferenceSession(path, options, providers=providers, enable_fallback=0)
     session.disable_fallback()
