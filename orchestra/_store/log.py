@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from datetime import UTC, datetime
 from typing import Any
+
+import structlog
+from structlog.typing import EventDict
 
 from orchestra._base.secrets import Secrets
 from orchestra._store.folder import RunFolder
@@ -43,6 +45,15 @@ class RunLog:
         self.routine_warnings: tuple[str, ...] = _ROUTINE
         self._warnings = 0
         self._first_warning = ""
+        self._logger = structlog.wrap_logger(
+            structlog.ReturnLogger(),
+            processors=[
+                structlog.processors.add_log_level,
+                structlog.processors.TimeStamper("iso"),
+                self._append,
+            ],
+            wrapper_class=structlog.make_filtering_bound_logger(0),
+        )
 
     def is_notable(self, line: LogLine) -> bool:
         return line.level == "warning" and not line.text.startswith(self.routine_warnings)
@@ -78,10 +89,12 @@ class RunLog:
             self.write("warning", "the log reached its size limit", lines_left_out=unwritten)
 
     def write(self, level: str, event: str, **fields: object) -> None:
-        if self._written_bytes >= _MOST_BYTES:
+        getattr(self._logger, level)(event, **fields)
+
+    def _append(self, _logger: Any, _method: str, record: EventDict) -> str:
+        if self._written_bytes < _MOST_BYTES:
+            self._written_bytes += len(str(record))
+            self._folder.append("log.jsonl", dict(record))
+        else:
             self._unwritten += 1
-            return
-        timestamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        record = {**fields, "event": event, "level": level, "timestamp": timestamp}
-        self._written_bytes += len(str(record))
-        self._folder.append("log.jsonl", record)
+        return ""
