@@ -14,6 +14,7 @@ import pluggy
 from orchestra.plugin import (
     Allocation,
     Buffer,
+    Chip,
     Explanation,
     Finding,
     Gauge,
@@ -38,6 +39,11 @@ _hookspec = pluggy.HookspecMarker("orchestra")(firstresult=True)
 @_hookspec
 def orchestra_describe_provider() -> ProviderInfo | None:
     """Name the provider, its devices and its options. This is the one required hook."""
+
+
+@_hookspec
+def orchestra_list_chips() -> Sequence[Chip] | None:
+    """Name the chips that the provider can compile for without having them, for `orchestra targets`."""
 
 
 @_hookspec
@@ -72,7 +78,8 @@ def orchestra_explain_placement(
     """In the worker, once the model has loaded: say why nodes are on the CPU, or that more of them are.
 
     `log` is what was printed during the load. If the first requests log a warning, it is called again with
-    their lines, and only its findings are used. It may read a report that the provider wrote.
+    their lines, and only its findings are used. It may read a report that the provider wrote. It is also
+    called after a compile that is not loaded, with no resources. If that failed, its error ends `log`.
     """
 
 

@@ -89,6 +89,7 @@ def _read_onnx_format(path: Path) -> Model:
     operators = Counter(node.op_type for node in nodes)
     info = ModelInfo(
         path=str(path),
+        weight_files=tuple(map(str, files.weight_files(path, proto))),
         inputs=tuple(_describe(value, "input") for value in inputs),
         outputs=tuple(_describe(value, "output") for value in outputs),
         operators=dict(operators),
@@ -104,7 +105,7 @@ def _read_onnx_format(path: Path) -> Model:
         info=info,
         proto=proto,
         types={value.name: value.type for value in (*outputs, *inputs)},
-        files=(path, *files.weight_files(path, proto)),
+        files=(path, *map(Path, info.weight_files)),
         version=version,
         precision=precision,
         random_ops=_random_ops(proto, nodes),
@@ -131,8 +132,8 @@ def _context(node: onnx.NodeProto, path: Path) -> ContextNode:
     def text(name: str) -> str:
         return str(attribute(node, name, b"").decode(errors="surrogateescape"))
 
-    separate = attribute(node, "embed_mode", 1) == 0 and attribute(node, "main_context", 1) == 1
-    location = text("ep_cache_context") if separate else ""
+    # `main_context` does not tell: some providers give 0 to nodes that each have a file of their own.
+    location = text("ep_cache_context") if attribute(node, "embed_mode", 1) == 0 else ""
     if not location:
         return ContextNode(source=text("source"), binary=None)
     files.check_inside(path, path.parent / location)

@@ -31,7 +31,7 @@ from orchestra._providers.presence import host_findings
 from orchestra._providers.provider import Provider, load_provider
 from orchestra._providers.shapes import resolve
 from orchestra._result.session import TensorResult
-from orchestra.plugin import ABSENT, CompileRoute, Finding, Host, ModelInfo, Plan, Settings, Translation
+from orchestra.plugin import ABSENT, Finding, Host, ModelInfo, Plan, Settings, Translation
 
 
 def plan_session(
@@ -72,7 +72,8 @@ def plan_session(
         timed = inputs_within(translation.input_shapes)
         info = _with_feeds(model.info, timed)
         translation = translate(provider, settings, info, host)
-    if settings.purpose == "compile" and translation.compile == CompileRoute(method="model_compiler"):
+    route = translation.compile
+    if settings.purpose == "compile" and route and route.method == "model_compiler":
         settings = replace(settings, session_config={**settings.session_config, **COMPILER_ENTRIES})
         translation = translate(provider, settings, info, host)
     translation = replace(translation, input_shapes=translation.input_shapes or compiled_shapes)

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 class Recipe:
     environment: dict[str, str]
     """What the plugins set."""
+    imports: tuple[str, ...]
+    """What the libraries need imported first."""
     libraries: dict[str, str]
     """Path by registration name."""
     attributes: dict[str, str]

@@ -13,7 +13,7 @@ from orchestra._protocol.programs import Program
 from orchestra._result.session import TensorResult
 from orchestra._result.steps import GenerationResult, StreamResult
 from orchestra.plugin import CPU_PROVIDER as CPU_PROVIDER
-from orchestra.plugin import Finding, Host, Plan, Precision, ProviderInfo, Settings, Tensor
+from orchestra.plugin import Chip, Finding, Host, Plan, Precision, ProviderInfo, Settings, Tensor
 
 COMPILER_ENTRIES = {"session.compile_only": "1", "session.disable_model_compile": "0"}
 """What the runtime's `ModelCompiler` adds to the context entries."""
@@ -39,6 +39,7 @@ class PluginRef:
 class Described:
     plugin: PluginRef
     info: ProviderInfo
+    chips: tuple[Chip, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,6 +26,7 @@ from orchestra.plugin import (
     Allocation,
     Buffer,
     ChainEntry,
+    Chip,
     Explanation,
     Finding,
     Gauge,
@@ -75,6 +76,12 @@ class Provider:
 
     def implements(self, hook: str) -> bool:
         return bool(getattr(self._manager.hook, hook).get_hookimpls())
+
+    def list_chips(self) -> tuple[Chip, ...]:
+        hook = "orchestra_list_chips"
+        with self._guard(f"in {hook}"):
+            chips = tuple(getattr(self._manager.hook, hook)() or ())
+        return tuple(self._expect(hook, Chip, chip) for chip in chips)
 
     def open_provider(self, stack: Stack, settings: Settings) -> ProviderSetup:
         return (

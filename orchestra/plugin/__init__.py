@@ -12,7 +12,7 @@ from orchestra.plugin._host import Device, Host, ProviderSetup
 from orchestra.plugin._memory import Allocation, Buffer, Placement
 from orchestra.plugin._memory import Memory as Memory
 from orchestra.plugin._model import ContextNode, ModelInfo, Tensor
-from orchestra.plugin._provider import ABSENT, Finding, FindingKind, Option, ProviderInfo, Settings
+from orchestra.plugin._provider import ABSENT, Chip, Finding, FindingKind, Option, ProviderInfo, Settings
 from orchestra.plugin._provider import Effect as Effect
 from orchestra.plugin._session import (
     ChainEntry,
@@ -30,6 +30,7 @@ __all__ = [
     "Allocation",
     "Buffer",
     "ChainEntry",
+    "Chip",
     "CompileRoute",
     "ContextNode",
     "Device",

@@ -50,8 +50,11 @@ class Explanation:
     nodes: tuple[Node, ...] | None = None
     """They replace the runtime's, for a provider that runs some of its own nodes on the CPU.
 
-    Give those `CPU_PROVIDER`. The name of a node's first output may stand for its name.
+    Give those `CPU_PROVIDER`. The name of a node's first output may stand for its name. They are
+    not believed if they take a node away from the runtime's CPU provider.
     """
+    cpu_share: float = 0.0
+    """Give the share of its work that the provider does on the CPU, if it cannot say which nodes."""
     unproved: str = ""
     """It says why the nodes that the provider took may not run on the device. The run is inconclusive."""
     findings: tuple[Finding, ...] = ()

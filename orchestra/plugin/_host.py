@@ -55,6 +55,10 @@ class ProviderSetup:
     environment: Mapping[str, str] = field(default_factory=dict)
     libraries: Mapping[str, str] = field(default_factory=dict)
     """Orchestra registers these plugin provider libraries. Give each path under its registration name."""
+    imports: tuple[str, ...] = ()
+    """These modules are imported after the runtime, and before the libraries are registered."""
+    process_wide: Mapping[str, str] = field(default_factory=dict)
+    """The provider has one value of each for its whole process, so sessions that share one must agree."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """Versions and the like go here. They reach the pure hooks as `Host.facts` and key the compile cache."""
     absent: str = ""

@@ -46,6 +46,7 @@ class ModelInfo:
     """This holds what the model file says of itself, and the shapes that it will be given."""
 
     path: str = ""
+    weight_files: tuple[str, ...] = ()
     inputs: tuple[Tensor, ...] = ()
     outputs: tuple[Tensor, ...] = ()
     operators: Mapping[str, int] = field(default_factory=dict)

@@ -89,6 +89,21 @@ class ProviderInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Chip:
+    """This is a chip to compile for, and the settings that choose it under `Settings.cross_compile`."""
+
+    name: str
+    """It follows the provider's in `--for PROVIDER:CHIP`, in any letter case."""
+    device: str
+    options: Mapping[str, str]
+    title: str = ""
+    """This is the name that it is sold under."""
+    aliases: tuple[str, ...] = ()
+    current: bool = True
+    """A chip that is not current is compiled for only when it is named."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """These are one session's part of the config."""
 

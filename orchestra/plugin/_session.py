@@ -36,6 +36,8 @@ class CompileRoute:
     """The model is written by the runtime's `ModelCompiler`, or as a side effect of creating a session."""
     needs_request: bool = False
     """Set it if, with `session`, the context exists only after one request of each shape."""
+    needs_renaming: bool = False
+    """Set it if its files' names ignore the compiled model's, so that two chips' files would collide."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,11 +15,12 @@ ValueSource = Callable[[str, str], str]
 def as_python(case_id: str, sessions: Sequence[tuple[Session, Recipe]], source: ValueSource) -> str:
     environment = {key: value for _, recipe in sessions for key, value in recipe.environment.items()}
     libraries = {name: path for _, recipe in sessions for name, path in recipe.libraries.items()}
+    imports = dict.fromkeys(module for _, recipe in sessions for module in recipe.imports)
     setting = [f"os.environ[{key!r}] = {source(key, value)}" for key, value in environment.items()]
     blocks = [
         [f"# The sessions of the case {case_id!r}, as they were measured.", "import os"],
         ["os.environ.setdefault('ORT_DISABLE_TELEMETRY', '1')", *setting],
-        ["import onnxruntime as ort"],
+        ["import onnxruntime as ort", *(f"import {module}" for module in imports)],
         ["ort.disable_telemetry_events()  # On Windows the variable has no effect."],
         [f"ort.register_execution_provider_library({name!r}, {path!r})" for name, path in libraries.items()],
         ["sessions = {}", "run_options = {}"],

@@ -28,7 +28,8 @@ class Plugins(Service):
     @answers(asked.Describe)
     def describe(self, command: asked.Describe) -> Described:
         self._channel.phase(f"importing {named(command.plugin)}")
-        return Described(plugin=command.plugin, info=load_provider(command.plugin).info)
+        provider = load_provider(command.plugin)
+        return Described(plugin=command.plugin, info=provider.info, chips=provider.list_chips())
 
     @answers(asked.CheckPresence)
     def presence(self, command: asked.CheckPresence) -> list[Finding]:

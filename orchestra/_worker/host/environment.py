@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import os
 import platform
 import sys
@@ -18,6 +19,8 @@ from orchestra.plugin import ABSENT, Device, Finding, Host, Memory, ProviderSetu
 
 _REGISTRATIONS: dict[int, str] = {}
 """The library that lists each device, by the device's index."""
+IMPORTS: dict[str, None] = {}
+"""The modules that those libraries needed, in order."""
 
 
 def open_providers(stack: contextlib.ExitStack, requests: tuple[OpenRequest, ...]) -> list[Opened]:
@@ -25,6 +28,7 @@ def open_providers(stack: contextlib.ExitStack, requests: tuple[OpenRequest, ...
     setups = [load_provider(request.plugin).open_provider(stack, request.settings) for request in requests]
     names = [request.settings.name for request in requests]
     present = {name: setup for name, setup in zip(names, setups, strict=True) if not setup.absent}
+    _agreed(present, "process_wide")
     os.environ.update(_agreed(present, "environment"))
     try:
         import onnxruntime as ort
@@ -45,8 +49,12 @@ def open_providers(stack: contextlib.ExitStack, requests: tuple[OpenRequest, ...
     from orchestra._runtime.values import error_text
 
     failures = {}
+    imports = {name: setup.imports for setup in present.values() for name in setup.libraries}
     for name, path in _agreed(present, "libraries").items():
         try:
+            for module in imports[name]:
+                importlib.import_module(module)
+                IMPORTS[module] = None
             _register(ort, name, path)
         except Exception as error:
             failures[name] = f"{path} does not load: {error_text(error)}"
@@ -117,7 +125,7 @@ def _agreed(setups: dict[str, ProviderSetup], table: str) -> dict[str, str]:
                     "environment_conflict",
                     f'sessions "{other}" and "{session}" share a process but need different values for '
                     f'{key}: "{other_value}" and "{value}"',
-                    hint="Run them from separate configs.",
+                    hint='Set run.isolation = "process", or run them from separate configs.',
                 )
     return {key: value for key, (_, value) in merged.items()}
 

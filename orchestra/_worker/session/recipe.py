@@ -9,6 +9,7 @@ import onnxruntime as ort
 from orchestra._protocol.recipe import Recipe
 from orchestra._protocol.sessions import SessionJob
 from orchestra._runtime import sessions
+from orchestra._worker.host.environment import IMPORTS
 
 
 def recipe(job: SessionJob, environment: dict[str, str]) -> Recipe:
@@ -23,6 +24,7 @@ def recipe(job: SessionJob, environment: dict[str, str]) -> Recipe:
         libraries |= {d.registration: d.metadata["library_path"] for d in chosen if d.registration}
     return Recipe(
         environment=environment,
+        imports=tuple(IMPORTS),
         libraries=libraries,
         attributes={name: _source(getattr(options, name)) for name in job.session_options},
         by_argument=providers is not None,
