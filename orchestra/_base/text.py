@@ -41,3 +41,9 @@ def decode_file(data: bytes) -> Decoded | None:
         return None
     # Some Windows tools end a file with Ctrl-Z, or give it a second byte-order mark.
     return decoded._replace(text=decoded.text.removesuffix("\x1a").lstrip("\ufeff"))
+
+
+def as_text_cell(text: str) -> str:
+    """Keep a spreadsheet from reading a cell of a CSV file as a formula."""
+    starts = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+    return f"'{text}" if text.lstrip().startswith(starts) else text

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from orchestra._config.loading import Config
 from orchestra._config.strict import ConfigTable
+from orchestra._judge.thresholds import parse_threshold
 from orchestra.plugin import Finding
 
 _OF_TIMING = (
@@ -25,9 +26,19 @@ def given_keys(config: Config, names: Collection[str]) -> Iterator[tuple[str, st
                 yield prefix, name
 
 
+def _only_of_accuracy(config: Config, key: str) -> bool:
+    tables = [case.sessions for case in config.matrix.cases] if config.matrix else [config.sessions]
+    sessions = [each for table in tables for name, each in table.items() if key == f"sessions.{name}.require"]
+    return bool(sessions) and all(
+        parse_threshold(text).of_accuracy for each in sessions for text in each.require
+    )
+
+
 def timing_keys(config: Config, command: str, also: Collection[str] = ()) -> list[Finding]:
     """Warn of the keys that only a timed run would use."""
     keys = list(dict.fromkeys(".".join(key) for key in given_keys(config, (*_OF_TIMING, *also))))
+    if command == "verify":
+        keys = [key for key in keys if not _only_of_accuracy(config, key)]
     if config.soak:
         keys.append("soak")
     if not keys:

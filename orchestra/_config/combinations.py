@@ -11,7 +11,8 @@ from orchestra._config.candidates import candidates
 from orchestra._config.problems import Problem
 from orchestra._config.runtime_keys import PROCESS_WIDE
 from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
-from orchestra._judge.thresholds import parse_threshold
+from orchestra._config.verification import original_model
+from orchestra._judge.thresholds import Threshold, parse_threshold
 from orchestra._result.steps import STEP_TIMINGS
 
 _SHORTEST_INTERVAL_S = 0.05
@@ -83,6 +84,7 @@ def _session_problems(session: SessionConfig, soak: SoakConfig | None) -> Iterat
             yield _conflict((key,), "has no effect without rate", "Set rate, or remove this.")
     if soak is None and any(threshold.metric == "drift" for threshold in thresholds):
         yield _conflict(("require",), "drift is measured only in a soak", "Add a [soak] table.")
+    yield from _accuracy_problems(session, [each for each in thresholds if each.of_accuracy], soak)
     for threshold in thresholds:
         table = "generate" if threshold.metric == "token_rate" else STEP_TIMINGS.get(threshold.timing)
         if table and not getattr(session, table):
@@ -97,6 +99,19 @@ def _session_problems(session: SessionConfig, soak: SoakConfig | None) -> Iterat
         )
     if not any(t.percentile is not None or t.metric in ("mean", "max") for t in thresholds):
         yield _conflict(("rate",), "the search needs a limit on latency", 'Add require = ["p99 < 100ms"].')
+
+
+def _accuracy_problems(
+    session: SessionConfig, thresholds: list[Threshold], soak: SoakConfig | None
+) -> Iterator[Problem]:
+    for threshold in thresholds:
+        if threshold.operator in ("==", "!="):
+            yield _conflict(("require",), f"no samples could prove {threshold.text}", "Use < or >.")
+    if soak and thresholds:
+        yield _conflict(("require",), "a soak does not measure accuracy", "Use `orchestra verify` for that.")
+    if soak and original_model(session.checks.against):
+        message = "a soak does not compare a model with its original"
+        yield _conflict(("verify", "against"), message, "Use `orchestra verify` for that.")
 
 
 def _conflict(path: tuple[str, ...], message: str, hint: str) -> Problem:

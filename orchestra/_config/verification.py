@@ -52,6 +52,16 @@ def _output_entry(value: Any) -> ToleranceConfig | bool:
 OutputEntry = Annotated[ToleranceConfig | bool, BeforeValidator(_output_entry)]
 
 
+def original_model(against: str | None) -> str | None:
+    """Give a loaded `verify.against` if it is a model. No session's name can hold these characters."""
+    return against if against and any(each in against for each in "/\\:") else None
+
+
+def other_session(against: str | None) -> str | None:
+    """Give a loaded `verify.against` if it is a session."""
+    return None if original_model(against) else against
+
+
 def selects(pattern: str, output: str) -> bool:
     return pattern == output or fnmatchcase(output, pattern)
 

@@ -26,7 +26,11 @@ async def computed(run: Run, session: Session, feeds: tuple[Feed, ...]) -> list[
 
 async def from_session(run: Run, other: Session, settings: VerifySettings, feed: Feed) -> Reference:
     """`other` must be loaded."""
-    converted = await run.preparer.call(ConvertInputs(settings, feed.path))
+    own_feeds = other.job.feeds.checked
+    own = next((each for each in own_feeds if each.label == feed.label), own_feeds[0])
+    tables = other.config.inputs | other.config.checks.inputs
+    given = tuple(name for name, table in tables.items() if table.value is not None or table.file)
+    converted = await run.preparer.call(ConvertInputs(settings, feed.path, own_feed=own.path, given=given))
     paths = [f"{feed.path}.reference", f"{feed.path}.again"]
     for path in paths:
         if error := await record(other, Feed(label=feed.label, path=converted or feed.path), path):

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from orchestra._base.findings import under
 from orchestra._base.units import format_duration
 from orchestra._judge import gauges, limits
+from orchestra._judge.accuracy import judge_accuracy
 from orchestra._judge.diagnosis import diagnose
 from orchestra._judge.gil import gil_findings
 from orchestra._judge.simulation import on_a_simulator
@@ -34,6 +35,7 @@ def conclude(case: CaseResult) -> None:
         session.energy_per_request_j = gauges.energy_per_request_j(case, name)
         findings, verdict = verification(session.verify)
         findings += judge_load(session, case.memory.peak_rss_bytes, gauges.of_session(case, name))
+        session.thresholds += judge_accuracy(session)
         findings += _overload(session) + _loop_cost(session) + gauges.gauge_findings(case, name)
         findings += withhold_passes(session) + gil_findings(session, case)
         verdicts = [verdict, *(judged.verdict for judged in session.thresholds)]
@@ -44,7 +46,7 @@ def judge_load(
     session: SessionResult, peak_rss_bytes: int, read: Mapping[str, GaugeResult] | None = None
 ) -> list[Finding]:
     """Fill in the session's thresholds, and give the findings on its failed and dropped requests."""
-    thresholds = [parse_threshold(text) for text in session.require]
+    thresholds = [each for each in map(parse_threshold, session.require) if not each.of_accuracy]
     session.thresholds = [limits.judge(threshold, session, peak_rss_bytes, read) for threshold in thresholds]
     if session.simulated:
         session.thresholds = list(map(on_a_simulator, thresholds, session.thresholds))

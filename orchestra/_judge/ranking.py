@@ -80,11 +80,12 @@ def checked_only_against_themselves(cases: Sequence[CaseResult]) -> list[Finding
         for case in cases
         for name, each in case.sessions.items()
         if each.verify.reference == OWN_REFERENCE
+        and not (each.original or (each.accuracy and each.accuracy.labelled))
     )
     message = (
         "each model was checked only against itself, so a pass does not say that they are equally accurate"
     )
-    hint = "Add a session for the original, and set verify.against to it, with top1 or kl as limits."
+    hint = "Set verify.against to the original model, and give samples as data."
     return [
         Finding(
             code="models_not_compared", severity="warning", key=f"sessions.{name}", message=message, hint=hint

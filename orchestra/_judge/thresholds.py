@@ -44,6 +44,12 @@ def _parse_share(text: str) -> float:
     return float(Decimal(match[1]) / 100)
 
 
+def _parse_number(text: str) -> float:
+    if not re.fullmatch(rf"-?{units.NUMBER}", text):
+        raise ValueError(f'{text!r} is not a number: write one with no unit, as in "0.99"')
+    return float(text)
+
+
 def _parse_temperature(text: str) -> float:
     if not (match := re.fullmatch(rf"({units.NUMBER})\s*[°º]?\s*[cC℃]", text)):
         raise ValueError(f'{text!r} is not a temperature: write degrees Celsius, as in "80C"')
@@ -55,6 +61,7 @@ _PARSERS: dict[Unit, Callable[[str], float]] = {
     "per_s": parse_rate,
     "count": _parse_count,
     "share": _parse_share,
+    "number": _parse_number,
     "bytes": units.parse_size,
     "W": partial(units.parse_metric, unit="W"),
     "J": partial(units.parse_metric, unit="J"),
@@ -98,6 +105,10 @@ class Threshold:
     @property
     def of_device(self) -> bool:
         return _row(self.metric).of_device
+
+    @property
+    def of_accuracy(self) -> bool:
+        return self.metric.startswith("accuracy.")
 
     def holds(self, value: float) -> bool:
         return not math.isnan(value) and _OPERATORS[self.operator](value, self.limit)

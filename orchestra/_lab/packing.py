@@ -19,6 +19,7 @@ from orchestra._config.candidates import candidates
 from orchestra._config.loading import Config
 from orchestra._config.schema import SessionConfig
 from orchestra._config.tables import WRITTEN_FILES, absolute, resolved
+from orchestra._config.verification import original_model
 from orchestra._config.writing import to_toml
 from orchestra._engine.run import Run
 from orchestra._engine.session import dump
@@ -124,11 +125,12 @@ class JobFiles:
                 as_paths.get(keys, _PROBE) == _PROBE
                 or keys[-1] in _MACHINES_OWN
                 or text.startswith("builtin:")
+                or (keys[-1] == "against" and not original_model(text))
             ):
                 continue
             elif tests and keys == ("model",):
                 packed[keys] = self._add(text, await self._of_tests(config, tests))
-            elif keys[-1] == "model" or text.lower().endswith(_MODEL_SUFFIXES):
+            elif keys[-1] in ("model", "against") or text.lower().endswith(_MODEL_SUFFIXES):
                 generate = _generate_table(session) if keys == ("model",) else None
                 files = await self._sources.of_model(text, generate)
                 packed[keys] = self._add(text, files)

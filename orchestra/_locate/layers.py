@@ -17,7 +17,7 @@ from orchestra._graph.model import Model
 from orchestra._graph.wiring import MOVES, is_heavy
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed
-from orchestra._reference.conversion import convert_inputs
+from orchestra._reference.conversion import converted_inputs
 from orchestra._reference.estimates import Arrays, is_numeric
 from orchestra._reference.noise import is_whole, layout, live_sample
 from orchestra._reference.session import reference_session
@@ -53,8 +53,8 @@ def chart_layers(
         other = _exposing(graph.proto, original, pairs, custom_ops)
         for feed in feeds[:_MOST_FEEDS]:
             on_progress()
-            inputs = tensors.load(convert_inputs(feed.path, model, original) or feed.path)
-            actual, expected = own(tensors.load(feed.path)), other(inputs)
+            inputs = tensors.load(feed.path)
+            actual, expected = own(inputs), other(inputs | converted_inputs(inputs, model, original))
             for name, partner in pairs.items():
                 got, want = actual[partner], expected[name]
                 if _are_floats(got, want) and got.shape == want.shape and want.size > 1:

@@ -150,6 +150,12 @@ class ConvertInputs(Command[str | None]):
 
     settings: VerifySettings
     path: str
+    always: bool = False
+    """Whether to write a copy even if they do not."""
+    own_feed: str | None = None
+    """A feed of the reference's model, for the inputs that only it has."""
+    given: tuple[str, ...] = ()
+    """Those of its inputs whose values the user chose."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

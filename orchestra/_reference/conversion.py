@@ -2,38 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from orchestra._data.convert import from_numpy, numpy_type
+from orchestra._data.convert import from_numpy, numpy_type, to_numpy
 from orchestra._graph.model import Model
-from orchestra._protocol import tensors
-from orchestra._reference.estimates import Arrays, is_numeric, load_arrays
+from orchestra._protocol.tensors import Value
+from orchestra._reference.estimates import Arrays, is_numeric
 from orchestra._reference.noise import is_whole
 
 
-def convert_inputs(path: str, own: Model, other: Model) -> str | None:
-    """Write a feed of `own` in the types that `other` takes, and give its path, unless they are the same."""
+def converted_inputs(feed: Mapping[str, Value], own: Model, other: Model) -> dict[str, Value]:
+    """Give those inputs of a feed of `own` that `other` takes in another type, in that type."""
     types = {tensor.name: tensor.dtype for tensor in own.info.inputs}
-    changed = {t.name: t.dtype for t in other.info.inputs if types.get(t.name, t.dtype) != t.dtype}
-    if not changed:
-        return None
-    feed = load_arrays(path)
-    for name, dtype in changed.items():
-        if is_numeric(value := feed[name]) and dtype != "string":
-            wanted = numpy_type(dtype)
+    converted = {}
+    for tensor in other.info.inputs:
+        name = tensor.name
+        if name not in feed or types.get(name) == tensor.dtype or tensor.dtype == "string":
+            continue
+        value: Any = to_numpy(feed[name])
+        if is_numeric(value):
+            wanted = numpy_type(tensor.dtype)
             if is_whole(value.dtype) and not is_whole(wanted):
                 value = _dequantised(own, value, _dequantisers(own, name))
             elif is_whole(wanted) and not is_whole(value.dtype):
                 scale, zero = _step(other, _dequantisers(other, name))
                 value = np.clip(np.rint(value / scale) + zero, *_range(wanted))
-            feed[name] = np.asarray(value).astype(wanted)
-    tensors.save(converted := f"{path}.converted", {name: from_numpy(value) for name, value in feed.items()})
+            converted[name] = from_numpy(np.asarray(value).astype(wanted))
     return converted
+
+
+def folded_inputs(
+    feed: Mapping[str, Value], original: Mapping[str, Value], given: Collection[str]
+) -> dict[str, Value]:
+    """Give the original's own values for the inputs that its conversion has made constants of.
+
+    One that was drawn at random is left out: it would not be that constant, and the answers would differ.
+    """
+    return {
+        name: value
+        for name, value in original.items()
+        if name not in feed
+        and (name in given or (isinstance(value, np.ndarray) and len(np.unique(value)) < 2))
+    }
 
 
 def dequantised_outputs(model: Model, actual: Arrays, expected: Arrays) -> Arrays:

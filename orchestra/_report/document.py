@@ -118,7 +118,22 @@ class Strip:
     parts: Sequence[StripPart]
 
 
-Block = Table | Remarks | Notes | Charts | Strip
+@dataclass(frozen=True)
+class Picture:
+    jpeg: str
+    """In base 64."""
+    caption: str
+
+
+@dataclass(frozen=True)
+class Gallery:
+    items: Sequence[Picture]
+
+    def __bool__(self) -> bool:
+        return bool(self.items)
+
+
+Block = Table | Remarks | Notes | Charts | Strip | Gallery
 
 
 @dataclass(frozen=True)

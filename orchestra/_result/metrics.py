@@ -8,11 +8,12 @@ from functools import partial
 from typing import Literal
 
 from orchestra._base.units import format_duration, format_metric, format_size
+from orchestra._result.accuracy import ACCURACY_METRICS
 from orchestra._result.gauges import GaugeResult
 from orchestra._result.session import SessionResult
 from orchestra._result.soak import Usage
 
-Unit = Literal["s", "per_s", "count", "share", "bytes", "W", "J", "°C", "Hz"]
+Unit = Literal["s", "per_s", "count", "share", "number", "bytes", "W", "J", "°C", "Hz"]
 
 _KB, _MB = 2**10, 2**20
 FORMATS: dict[str, Callable[[float], str]] = {
@@ -20,6 +21,7 @@ FORMATS: dict[str, Callable[[float], str]] = {
     "per_s": lambda value: f"{value:.0f}/s" if value >= 100 else f"{value:.3g}/s",
     "count": lambda value: f"{value:.0f}",
     "share": lambda value: f"{value * 100:.3g}%",
+    "number": lambda value: f"{value:.4g}",
     "bytes": format_size,
     "W": partial(format_metric, unit="W"),
     "J": partial(format_metric, unit="J"),
@@ -132,6 +134,21 @@ def _energy(figures: Figures) -> float | None:
     return figures.session.energy_per_request_j
 
 
+def _accuracy(name: str) -> Metric:
+    def read(figures: Figures) -> float | None:
+        metrics = figures.session.accuracy.metrics if figures.session.accuracy else {}
+        if name == "drop":
+            return next((each.drop for each in metrics.values()), None)
+        return metrics[name].value if name in metrics else None
+
+    if name == "drop":
+        return Metric("accuracy.drop", "gauge", "share", "drop in accuracy", read)
+    row = ACCURACY_METRICS[name]
+    return Metric(
+        f"accuracy.{name}", "gauge", "number" if row.kind in ("mean", "log") else "share", row.title, read
+    )
+
+
 def _usage(name: str, unit: Unit, title: str, leak: Leak) -> Metric:
     return Metric(name, "gauge", unit, title, sampled=True, leak=leak, series=f"orchestra_worker_{name}")
 
@@ -169,6 +186,7 @@ METRICS = (
     Metric("drift", "gauge", "share", "drift of the median", lambda figures: figures.session.drift),
     _counter("requests", "requests that succeeded", _sent),
     Metric("peak_memory", "gauge", "bytes", "peak memory", lambda figures: figures.peak_rss_bytes or None),
+    *map(_accuracy, ("drop", *ACCURACY_METRICS)),
     *DEVICE_GAUGES.values(),
     *(_statistic(gauge, *each) for gauge in DEVICE_GAUGES.values() for each in _STATISTICS.items()),
     Metric("energy", "gauge", "J", "energy for each request", _energy, of_device=True),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestra._result.accuracy import AccuracyResult, OriginalModel
 from orchestra._result.outputs import VerifyResult
 from orchestra._result.placement import LeftNode, Stretch
 from orchestra._result.steps import GenerationResult, StepErrors, StreamResult
@@ -142,6 +143,9 @@ class SessionResult:
     """The commit that an `hf:` model came from."""
     model_sha256: str | None = None
     """Of the model's file or, if it has several, of their hashes joined."""
+    model_bytes: int | None = None
+    original: OriginalModel | None = None
+    """The model that this one was compared with."""
     provider: str = ""
     device: str = ""
     stand_in: bool = False
@@ -198,6 +202,7 @@ class SessionResult:
     """For a generation or a stream, the times of each few neighbouring steps."""
     step_errors: dict[str, StepErrors] = field(default_factory=dict)
     verify: VerifyResult = field(default_factory=VerifyResult)
+    accuracy: AccuracyResult | None = None
     require: list[str] = field(default_factory=list)
     thresholds: list[ThresholdResult] = field(default_factory=list)
     compile: CompileResult | None = None

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from orchestra._graph.index import words
 from orchestra._protocol.answers import Tolerance, VerifySettings
 from orchestra._reference.estimates import Arrays, is_numeric
 from orchestra._reference.noise import is_whole, live_sample
 from orchestra._result.outputs import OutputCheck
 from orchestra._verify.expected import Expected
 from orchestra._verify.logits import agreement
-from orchestra._verify.meanings import Choice
+from orchestra._verify.meanings import OTHER_WORDS, Choice
 
 
 def limits_classes(tolerance: Tolerance) -> bool:
@@ -52,9 +53,19 @@ def add_agreement(
         if not expected.stepped:  # The error of a trace is that of its worst steps, which is no mean.
             values = live_sample(want, shown)
             check.variance = float(values.var()) if values.size else None
-        axis = _class_axis(name, want.shape, expected, asked=asked)
+        axis = _class_axis(
+            name, want.shape, expected, asked=asked and (scored or _could_be_scores(name, want))
+        )
         if axis is not None and (found := agreement(got, want, axis, shown)):
             check.rows, check.top1, check.kl = found.rows, found.top1, min(found.kl, 1e300)
+
+
+def _could_be_scores(name: str, want: NDArray[Any]) -> bool:
+    """An embedding often has one dimension that is always the largest, so its top-1 would always agree."""
+    if words(name) & OTHER_WORDS:
+        return False
+    best = np.argmax(want, 1 if want.ndim > 3 else -1) if want.ndim else want
+    return best.size < 2 or bool((best != best.flat[0]).any())
 
 
 def _could_be_labels(want: NDArray[Any]) -> bool:

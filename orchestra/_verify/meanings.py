@@ -37,8 +37,8 @@ _COMPARISONS = {
     "Less": np.less,
     "LessOrEqual": np.less_equal,
 }
-_CLASS_WORDS = {"logits", "logit", "probs", "prob", "probabilities", "scores", "classes", "softmax"}
-_OTHER_WORDS = {
+CLASS_WORDS = {"logits", "logit", "probs", "prob", "probabilities", "scores", "classes", "softmax"}
+OTHER_WORDS = {
     "hidden",
     "embedding",
     "embeddings",
@@ -164,7 +164,7 @@ class Meanings:
                     axis = attribute(node, "axis", 0)
         if axis is None and output not in self.of:
             named = words(output)
-            if asked or named & _CLASS_WORDS or (len(shape) == 2 and not named & _OTHER_WORDS):
+            if asked or named & CLASS_WORDS or (len(shape) == 2 and not named & OTHER_WORDS):
                 axis = 1 if len(shape) > 3 else -1
         return axis if axis is not None and shape and shape[axis] > 1 else None
 

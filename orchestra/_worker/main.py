@@ -195,6 +195,10 @@ def services(channel: Channel) -> Iterator[object]:
 
     yield Tracing(sessions)
 
+    from orchestra._worker.samples import Samples
+
+    yield Samples(sessions)
+
     from orchestra._worker.conformance import OperatorTests
 
     yield OperatorTests(channel)

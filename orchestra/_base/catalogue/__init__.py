@@ -8,14 +8,25 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from orchestra._base.catalogue import checks, config, inputs, kit, lab, measuring, models, providers, runs
+from orchestra._base.catalogue import (
+    accuracy,
+    checks,
+    config,
+    inputs,
+    kit,
+    lab,
+    measuring,
+    models,
+    providers,
+    runs,
+)
 from orchestra._base.catalogue.row import Row
 from orchestra._base.verdicts import Verdict, worst
 from orchestra.plugin import Effect, Finding, FindingKind
 
 SUBJECTS: dict[str, tuple[Row, ...]] = {
     subject.TITLE: subject.ROWS
-    for subject in (config, models, inputs, providers, checks, measuring, runs, lab, kit)
+    for subject in (config, models, inputs, providers, checks, accuracy, measuring, runs, lab, kit)
 }
 _BY_CODE = {row.code: row for rows in SUBJECTS.values() for row in rows}
 _UNLISTED = Row("", "none", "")

@@ -48,11 +48,19 @@ class Checking(Service):
 
     @answers(asked.ConvertInputs)
     def convert_inputs(self, command: asked.ConvertInputs) -> str | None:
-        from orchestra._reference.conversion import convert_inputs
+        from orchestra._protocol import tensors
+        from orchestra._reference.conversion import converted_inputs, folded_inputs
 
         settings = command.settings
         own, other = self._models.get(settings.model), self._models.get(settings.reference_model)
-        return convert_inputs(command.path, own, other)
+        feed = tensors.load(command.path)
+        changed = converted_inputs(feed, own, other)
+        if command.own_feed:
+            changed |= folded_inputs(feed, tensors.load(command.own_feed), command.given)
+        if not (changed or command.always):
+            return None
+        tensors.save(path := f"{command.path}.converted", feed | changed)
+        return path
 
     @answers(verifying.FindUninformative)
     def find_uninformative(self, command: verifying.FindUninformative) -> Uninformative:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import PureWindowsPath
+
 from orchestra._judge.layers import decibels, worst_layers
 from orchestra._report.content import phrases
 from orchestra._report.content.labels import prefixed, sessions
@@ -33,15 +35,23 @@ def agreement_cells(checks: list[OutputCheck]) -> list[str]:
 def agreement(result: Result, *, brief: bool = False) -> Section:
     rows = []
     for label, _, session in sessions(result):
-        outputs = session.verify.outputs.items()
+        outputs, against = session.verify.outputs.items(), session.verify.reference
+        if session.original and session.original.outputs:
+            outputs, against = session.original.outputs.items(), PureWindowsPath(session.original.model).name
         found = [(name, check) for name, check in outputs if check.rows or check.snr_db is not None]
         found.sort(key=lambda item: (not item[1].rows, item[1].snr_db or 0.0))
         for name, check in found[:_MOST_OUTPUTS] if brief else found:
             count = f"{check.rows:,}" if check.rows else phrases.NONE
-            rows.append([label, name, session.verify.reference, *agreement_cells([check]), count])
+            rows.append([label, name, against, *agreement_cells([check]), count, _cosine(check)])
         if brief and len(found) > _MOST_OUTPUTS:
-            rows.append(["", f"and {len(found) - _MOST_OUTPUTS:,} more", *[""] * 5])
-    return section("Agreement", Table(["session", "output", "against", *AGREEMENT, "rows"], rows))
+            rows.append(["", f"and {len(found) - _MOST_OUTPUTS:,} more", *[""] * 6])
+    return section("Agreement", Table(["session", "output", "against", *AGREEMENT, "rows", "cosine"], rows))
+
+
+def _cosine(check: OutputCheck) -> str:
+    if check.cosine is None:
+        return phrases.NONE
+    return f"{check.cosine:.5f}" + ("" if check.min_cosine is None else f" (limit {check.min_cosine:g})")
 
 
 def layers(result: Result, *, brief: bool = False) -> Section:

@@ -13,6 +13,7 @@ from orchestra._report.content import (
     judgements,
     machines,
     phrases,
+    samples,
     sections,
     shipping,
     steps,
@@ -61,6 +62,7 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
         summary, parts = _brief(result, leading)
     else:
         summary, parts = [*overview(leading), *steps.summary(leading)], _details(result, leading)
+        summary += samples.summary(replace(result, cases=leading))
     parts.append(section("Notes", notes))
     if not brief:
         parts.append(hosts := machines.hosts(result))
@@ -105,7 +107,7 @@ def _of_a_lab(result: Result, *, brief: bool) -> tuple[list[Block], list[Section
     summary = [*machines.side_by_side(result), Notes(conditions(leading))]
     if brief:
         focused = replace(result, cases=leading)
-        summary += studies.interference(focused).blocks
+        summary += [*studies.interference(focused).blocks, *samples.summary(focused)]
         return summary, [studies.profile(focused, brief=True), studies.compared(result)]
     matrix = studies.matrix(result)  # The summary has it already, by machine.
     return summary, [part for part in _details(result, leading) if part != matrix]
@@ -117,6 +119,7 @@ def _brief(result: Result, leading: list[CaseResult]) -> tuple[list[Block], list
     summary += [*steps.summary(leading), *studies.interference(focused).blocks]
     if not shipping.matrix_cases(result):  # Its own table has these figures.
         summary += accuracy.agreement(focused, brief=True).blocks
+    summary += samples.summary(result)
     return summary, [
         accuracy.layers(result, brief=True),
         studies.profile(focused, brief=True),
@@ -130,6 +133,7 @@ def _details(result: Result, leading: list[CaseResult]) -> list[Section]:
     return [
         studies.compared(result),
         placement(result),
+        samples.details(result),
         sections.accuracy(result),
         accuracy.agreement(result),
         accuracy.layers(result),

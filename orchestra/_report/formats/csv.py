@@ -7,9 +7,11 @@ import io
 from collections.abc import Iterator
 
 from orchestra._base.findings import errors
+from orchestra._base.text import as_text_cell
 from orchestra._config.matrix import spelt
 from orchestra._report.content import judgements, labels, phrases
 from orchestra._report.document import printable
+from orchestra._result.accuracy import SOURCES
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
 from orchestra._stats.histogram import PERCENTILES
@@ -24,8 +26,8 @@ _COLUMNS = (
     *("load_s", "first_request_s", "peak_rss_bytes", "slowdown_in_company"),
     *("b_over_a", "b_over_a_low", "b_over_a_high", "problems"),
     *("simulated", "partitions", "work_share"),
+    *("model_sha256", "model_bytes", "cosine", "top1_agreement", "kl", "snr_db"),
 )
-_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 Cells = dict[str, object]
 
@@ -34,10 +36,9 @@ def render(result: Result) -> str:
     rows = [row for case in result.cases or [CaseResult()] for row in _rows(result, case)]
     settings = dict.fromkeys(f"matrix.{key}" for case in result.cases for key in case.settings)
     in_lab = ["machine"] if any(case.machine for case in result.cases) else []
-    of_steps = dict.fromkeys(
-        key for case in result.cases for s in case.sessions.values() for key in _steps(s)
-    )
-    columns = [*_COLUMNS, *in_lab, *of_steps, *settings]
+    sessions = [session for case in result.cases for session in case.sessions.values()]
+    optional = dict.fromkeys(key for each in sessions for key in _steps(each) | _accuracy(each))
+    columns = [*_COLUMNS, *in_lab, *optional, *settings]
     text = io.StringIO()
     # Unquoted, a name could start a cell of its own where the spreadsheet also splits at semicolons.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
@@ -65,7 +66,8 @@ def _rows(result: Result, case: CaseResult) -> Iterator[Cells]:
     for name, session in case.sessions.items():
         identity = common | {"session": name} | _identity(session)
         memory = {"peak_rss_bytes": case.memory.peak_rss_bytes or None}
-        yield identity | _figures(session) | _steps(session) | memory | _compared(result, case, name)
+        figures = _figures(session) | _steps(session) | _agreement(session) | _accuracy(session)
+        yield identity | figures | memory | _compared(result, case, name)
         for shape in session.by_shape:
             yield identity | {"shape": shape.label} | _latency(shape.latency_s, shape.requests)
 
@@ -88,6 +90,8 @@ def _identity(session: SessionResult) -> Cells:
     nodes = session.nodes
     return {
         "model": session.model,
+        "model_sha256": session.model_sha256,
+        "model_bytes": session.model_bytes,
         "provider": session.provider,
         "device": session.device,
         "stand_in": session.stand_in,
@@ -122,6 +126,37 @@ def _figures(session: SessionResult) -> Cells:
     }
 
 
+def _agreement(session: SessionResult) -> Cells:
+    """Give the worst of each figure among the outputs, against the original if there is one."""
+    checks = ((session.original and session.original.outputs) or session.verify.outputs).values()
+
+    def known(field: str) -> list[float]:
+        return [value for check in checks if (value := getattr(check, field)) is not None]
+
+    return {
+        "cosine": min(known("cosine"), default=None),
+        "top1_agreement": min(known("top1"), default=None),
+        "kl": max(known("kl"), default=None),
+        "snr_db": min(known("snr_db"), default=None),
+    }
+
+
+def _accuracy(session: SessionResult) -> Cells:
+    """Give the columns that only a session with an original or with samples has."""
+    cells: Cells = {}
+    if original := session.original:
+        cells |= {"original": original.model, "original_sha256": original.sha256}
+        cells["original_bytes"] = original.size_bytes
+    if accuracy := session.accuracy:
+        cells |= {"data": "; ".join(accuracy.data), "samples": accuracy.samples, "changed": accuracy.changed}
+        for name, metric in accuracy.metrics.items():
+            for field in (*SOURCES, "drop"):
+                column = f"accuracy.{name}" if field == "value" else f"accuracy.{name}.{field}"
+                low, high = getattr(metric, f"{field}_interval") or (None, None)
+                cells |= {column: getattr(metric, field), f"{column}_low": low, f"{column}_high": high}
+    return cells
+
+
 def _steps(session: SessionResult) -> Cells:
     """Give the columns that only a generation or a stream has."""
     if generation := session.generation:
@@ -148,4 +183,4 @@ def _cell(value: object) -> object:
     if value is None or isinstance(value, int | float):
         return value
     text = printable(str(value)).replace("\n", " ")
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return as_text_cell(text)

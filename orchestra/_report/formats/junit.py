@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from xml.etree import ElementTree
 
 from orchestra._base.findings import describe, errors
-from orchestra._report.content import conformance, judgements, labels, phrases, shipping, studies
+from orchestra._report.content import conformance, judgements, labels, phrases, samples, shipping, studies
 from orchestra._report.document import Mark
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
@@ -108,6 +108,7 @@ def _session(case: CaseResult, name: str, session: SessionResult) -> Iterator[_T
     elif case.verdict in ("crashed", "interrupted"):
         verdict, message = "skipped", f"the case ended early: {case.verdict}"
     notes = [*phrases.session_notes(session), *phrases.coverage_notes(session), *phrases.load_notes(session)]
+    notes += samples.in_sentences(session)
     if session.profile:
         notes += shipping.profile_sentences(name, session.profile)
     yield _Test(

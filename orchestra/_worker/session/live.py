@@ -158,16 +158,21 @@ class LiveSession:
     def run_once(self, feed: Feed) -> dict[str, Value]:
         return self._probe(tensor_files.load(feed.path), feed.label)[0]
 
+    def unbound_session(self) -> Any:
+        """Give a session for unbound requests. A captured graph must meet only the lanes' buffers."""
+        if not self.job.plan.translation.replays_buffers:
+            return self.runner.session
+        self.phase("loading the model")
+        options = sessions.build_options(self.job, self.resources.options)
+        return sessions.create_session(self.job.plan.model.path, *options)
+
     def _probe(self, values: Mapping[str, Value], label: str) -> tuple[dict[str, Value], float]:
         """The outputs of one unbound request, and its seconds."""
         runner = self.runner
         run_options = runner.run_options if runner.has_run_entries else None
         session = runner.session
         with failing_as("request_failed", "the first request failed" + (f" with {label}" if label else "")):
-            if self.job.plan.translation.replays_buffers:  # The lanes' session must meet only their buffers.
-                self.phase("loading the model")
-                options = sessions.build_options(self.job, self.resources.options)
-                session = sessions.create_session(self.job.plan.model.path, *options)
+            session = self.unbound_session()
             self.phase("running the first request", limit="request")
             started = time.perf_counter()
             return run_unbound(session, values, run_options), time.perf_counter() - started

@@ -1,0 +1,83 @@
+"""The commands that measure accuracy. Samples go through them a batch at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from orchestra._protocol.command import Command
+from orchestra._protocol.preparer import SessionDescription
+from orchestra._result.accuracy import AccuracyResult, OriginalModel
+from orchestra.plugin import Finding
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleFile:
+    """A sample's inputs, as a tensor file. The worker's answer goes beside it."""
+
+    name: str
+    path: str
+
+    @property
+    def answer(self) -> str:
+        return f"{self.path}.answer"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccuracyPlan:
+    result: AccuracyResult | None
+    """None if there is nothing to measure."""
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IdentifyOriginal(Command[OriginalModel]):
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PlanAccuracy(Command[AccuracyPlan]):
+    """Find the task, and refuse a metric that does not fit it."""
+
+    session: SessionDescription
+    original: str | None
+    metrics: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class BeginScoring(Command[None]):
+    """The commands that follow are of this pass."""
+
+    plan: PlanAccuracy
+    seed: int
+    folder: str
+    changed_file: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WriteSamples(Command[list[SampleFile]]):
+    """Write the next samples: this many, or fewer if they are large or none is left."""
+
+    count: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RunReferences(Command[None]):
+    """Answer the samples that were written last, with the original and with the model on the reference."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RunSamples(Command[None]):
+    """The worker's."""
+
+    session: str
+    samples: tuple[SampleFile, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScoreSamples(Command[AccuracyResult]):
+    """Score the samples that were written last, and give the figures so far."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EndScoring(Command[AccuracyResult]):
+    """Give the final figures, and put the changed samples in order."""
