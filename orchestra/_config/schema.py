@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from orchestra._config import values
+from orchestra._config.preprocess import Classes, Preprocess
 from orchestra._config.problems import Problem, ProblemsError, shown
 from orchestra._config.programs import Generate, Stream, program_conflicts
 from orchestra._config.runtime_keys import SESSION_OPTIONS, parse_session_options
@@ -213,7 +214,7 @@ class VerifyConfig(ToleranceConfig):
     inputs: dict[str, InputConfig] = {}
     """Inputs for the check."""
     samples: Annotated[int, Field(ge=1)] | None = None
-    """How many different sets of inputs are generated for each shape. By default, up to 4."""
+    """How many sets of inputs are generated for each shape, or made from samples. By default, up to 4."""
     precision: Precision | None = None
     """A precision that the provider computes in, if it is lower than its plugin says."""
     outputs: dict[str, OutputEntry] = {}
@@ -272,7 +273,11 @@ class SessionConfig(ConfigTable):
     inputs: dict[str, InputConfig] = {}
     """What single inputs are given, by name."""
     data: values.Paths = []
-    """Real inputs: .npz, .npy, .bin or Polygraphy's .json files, or test_data_set_* folders."""
+    """Real inputs: pictures, sound, text, tables, arrays, or test_data_set_* folders."""
+    preprocess: Preprocess | None = None
+    """A table, "file.py:function", or an exporter's folder. By default, the files beside the model."""
+    classes: Classes | None = None
+    """The model's classes: a list of names, or a file of them. By default id2label in config.json."""
     generate: Generate = False
     """True, or a table, makes each request a generation by a language model."""
     stream: Stream = False

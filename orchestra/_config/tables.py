@@ -97,7 +97,9 @@ def resolved(session: dict[str, Any], base_dir: Path) -> dict[str, Any]:
             table[key] = f"{scheme.lower()}:{rest}"
         elif key == "data" and isinstance(value, list):
             table[key] = [absolute(item, base_dir) for item in value]
-        elif key in ("model", "data", "library", "custom_ops"):
+        elif key == "preprocess" and isinstance(value, dict):
+            table[key] = _with_absolute(value, ("tokenizer",), base_dir)
+        elif key in ("model", "data", "preprocess", "classes", "library", "custom_ops"):
             table[key] = absolute(value, base_dir)
         elif key == "python" and isinstance(value, str) and value.strip():
             table[key] = _interpreter(value, base_dir)

@@ -32,6 +32,8 @@ class DataSet:
     """Why its recorded outputs were dropped, if they were."""
     unnamed: Path | None = None
     """Its file, if that holds one array and does not say what for."""
+    sample: str = ""
+    """The name of the picture, clip, text or row that it was made from."""
 
 
 def find_sets(model: Model, entry: Path) -> list[Path]:
@@ -52,7 +54,10 @@ def find_sets(model: Model, entry: Path) -> list[Path]:
     )
     if not found:
         names = ", ".join(child.name for child in entries[:8]) or "nothing"
-        hint = f"Found {names}. Expected input_0.pb, test_data_set_N folders, or .npz, .npy, .bin or .json."
+        hint = (
+            f"Found {names}. Expected pictures, sound, text, input_0.pb, test_data_set_N folders, "
+            "or .npz, .npy, .bin or .json."
+        )
         raise refusal("data_empty", f"{entry} holds no test data", key="data", hint=hint)
     return found
 
@@ -79,6 +84,7 @@ def open_sets(model: Model, path: Path, overridden: set[str], dims: Mapping[str,
     elif path.suffix.lower() == ".json":
         listed = [_by_name(model, path, feed, findings) for feed in _list_json(path)]
     else:
+        stored.check_format(path, "data")
         listed = [
             DataSet({_only_input(model, path, overridden): StoredValue(path=path, key="data")}, unnamed=path)
         ]
@@ -221,6 +227,13 @@ def _list_folder(model: Model, path: Path, findings: list[Finding], parsed: dict
         hint = f"Expected {', '.join(f'{role}_{k}.pb ({name})' for k, name in enumerate(names)) or 'none'}."
         findings.append(Finding(code="data_names", message=message, key="data", hint=hint))
     return DataSet(found["input"], found["output"], tuple(warnings))
+
+
+def shown(entries: Sequence[str]) -> str:
+    """Name the entries of `data`, from the current folder if they are below it."""
+    paths = [Path(entry) for entry in entries[:3]]
+    names = [str(p.relative_to(Path.cwd()) if Path.cwd() in p.parents else p) for p in paths]
+    return ", ".join(names) + (f" and {len(entries) - 3:,} more" if len(entries) > 3 else "")
 
 
 def children(folder: Path) -> list[Path]:

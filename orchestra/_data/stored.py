@@ -43,7 +43,7 @@ class StoredValue:
     item: int | None = None
     """Its place along the entry's first axis, when the entry is a list."""
     content: bytes | None = field(default=None, repr=False)
-    """The `.npy` file, when that was inside the JSON at `path`."""
+    """The `.npy` file, when that was inside the JSON at `path`, or was made from a sample."""
     shape: tuple[int, ...] | None = None
     """None for anything but a tensor."""
     size_bytes: int = 0
@@ -88,8 +88,8 @@ def _pick(model: Model, held: Mapping[str, T], tensor: Tensor, stored: StoredVal
 
 
 def load(model: Model, tensor: Tensor, stored: StoredValue) -> Value:
-    suffix = stored.path.suffix.lower()
-    with reading(stored.path, stored.key):
+    suffix = stored.path.suffix.lower() if stored.content is None else ".npy"
+    with (reading if stored.content is None else explained)(stored.path, stored.key):
         if suffix in raw.SUFFIXES:
             return from_bytes(tensor.dtype, stored.shape or (), stored.path.read_bytes())
         if suffix == ".pb":
@@ -97,7 +97,7 @@ def load(model: Model, tensor: Tensor, stored: StoredValue) -> Value:
             if stored.repeated and isinstance(value, np.ndarray):
                 value = np.resize(value, stored.shape or ())
             return from_numpy(value)
-        with _open_array(stored) as file:
+        with open_array(stored) as file:
             array = np.lib.format.read_array(file, allow_pickle=False)
         return from_numpy(_retype(array if stored.item is None else array[stored.item, ...], tensor))
 
@@ -107,11 +107,7 @@ def inspect(
 ) -> StoredValue:
     """Check the type, and note the shape and size. `message` is a `.pb` file's, if it is read already."""
     suffix = stored.path.suffix.lower()
-    if suffix not in _SUFFIXES:
-        problem = f"cannot read {stored.path}: expected a .npy, .npz, .pb, .json or raw .bin file"
-        raise refusal(
-            "data_format", problem, key=stored.key, hint="Save arrays with numpy.save or numpy.savez."
-        )
+    check_format(stored.path, stored.key)
     shape: tuple[int, ...] | None
     with reading(stored.path, stored.key):
         size_bytes = stored.path.stat().st_size
@@ -145,6 +141,15 @@ def inspect(
     return replace(stored, shape=shape, size_bytes=size_bytes)
 
 
+def check_format(path: Path, key: str) -> None:
+    if path.suffix.lower() not in _SUFFIXES:
+        problem = f"cannot read {path}: expected a .npy, .npz, .pb, .json or raw .bin file"
+        if key == "data":
+            problem += ", or pictures, sound, or text in a .txt, .csv, .tsv or .jsonl"
+        hint = "Save arrays with numpy.save or numpy.savez, and a spreadsheet as CSV."
+        raise refusal("data_format", problem, key=key, hint=hint)
+
+
 def _gives_only_a_type(model: Model, tensor: Tensor) -> bool:
     """Test cases record a single element for such an input, whatever shape the model declares."""
     if model.proto is None or tensor.role != "input" or not tensor.static:
@@ -159,7 +164,7 @@ def read_header(tensor: Tensor, stored: StoredValue) -> tuple[tuple[int, ...], n
     if tensor.kind != "tensor":
         message = f'{stored.path} holds an array for "{tensor.name}", but the model has a {tensor.kind}'
         raise refusal("data_type", message, key=stored.key, hint="Give it as a .pb file.")
-    with _open_array(stored) as file:
+    with open_array(stored) as file:
         first_version = np.lib.format.read_magic(file) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
         shape, _, dtype = read(file)
@@ -221,7 +226,7 @@ def members(path: Path, key: str) -> dict[str, str]:
 
 
 @contextmanager
-def _open_array(stored: StoredValue) -> Iterator[IO[bytes]]:
+def open_array(stored: StoredValue) -> Iterator[IO[bytes]]:
     if stored.content is not None:
         yield io.BytesIO(stored.content)
     elif stored.member:

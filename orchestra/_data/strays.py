@@ -12,13 +12,13 @@ from orchestra._graph.index import words
 from orchestra._graph.model import Model
 from orchestra.plugin import Finding
 
-_TENSOR_FILES = {".npy", ".npz", ".pb", *raw.SUFFIXES}
+TENSOR_FILES = {".npy", ".npz", ".pb", *raw.SUFFIXES}
 _OTHER_DATA = {
     *(".csv", ".tsv", ".jsonl", ".parquet", ".pkl", ".pickle", ".pt", ".pth", ".h5", ".hdf5", ".mat"),
     *(".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".wav", ".flac", ".mp3", ".ogg"),
 }
 _MODELS = {".onnx", ".ort"}
-_LITTER = {"thumbs.db", "desktop.ini", "__macosx"}
+LITTER = {"thumbs.db", "desktop.ini", "__macosx"}
 _OUTPUT_WORDS = {"output", "outputs", "expected"}
 _LIKE_OUTPUT_WORDS = _OUTPUT_WORDS | {
     *("out", "y", "golden", "ref", "reference", "target", "targets", "label", "labels", "truth", "gt"),
@@ -42,7 +42,7 @@ def check_unnamed(model: Model, files: Sequence[Path]) -> Iterator[Finding]:
         if len(suspects) == len(files):
             return
     if suspects:
-        message = f"{_listed(suspects)} would be fed as input, but may be expected output, to judge by name"
+        message = f"{listed(suspects)} would be fed as input, but may be expected output, to judge by name"
         hint = (
             "Put each set's inputs and outputs in one .npz file, under the model's names for them. "
             "If all the files are inputs, name them alike."
@@ -56,17 +56,17 @@ def check_unread(model: Model, folders: Sequence[Path], read: Collection[Path]) 
         child
         for folder in folders
         for child in children(folder)
-        if child not in read and child.suffix.lower() not in _MODELS and child.name.lower() not in _LITTER
+        if child not in read and child.suffix.lower() not in _MODELS and child.name.lower() not in LITTER
     ]
     # The array that was made from a picture, and the provider's outputs in our own evidence, lie beside.
-    sources = {path.with_suffix("") for path in read if path.suffix.lower() in _TENSOR_FILES}
+    sources = {path.with_suffix("") for path in read if path.suffix.lower() in TENSOR_FILES}
     evidence = {path.with_name("actual") for path in read if path.name == "test_data_set_0"}
     names = {_unnumbered(name) for name in model.types} | _OUTPUT_WORDS | _INPUT_WORDS
 
     def is_data(path: Path) -> bool:
         if path.is_dir():
             return path not in evidence and any(is_data(file) for file in children(path) if file.is_file())
-        if path.suffix.lower() in _TENSOR_FILES:
+        if path.suffix.lower() in TENSOR_FILES:
             return True
         if path.with_suffix("") in sources:
             return False
@@ -77,9 +77,9 @@ def check_unread(model: Model, folders: Sequence[Path], read: Collection[Path]) 
             "A folder gives its .pb files, or else its test_data_set_N folders, or else its arrays of one "
             "format. List what you want in data, or move the rest away."
         )
-        yield Finding(code="data_unused", message=f"{_listed(data)} would not be used", key="data", hint=hint)
+        yield Finding(code="data_unused", message=f"{listed(data)} would not be used", key="data", hint=hint)
     elif unread:
-        message = f"not read as data: {_listed(unread)}"
+        message = f"not read as data: {listed(unread)}"
         yield Finding(code="not_used", severity="info", message=message, key="data")
 
 
@@ -87,6 +87,6 @@ def _unnumbered(name: str) -> str:
     return re.sub(r"^[\W\d_]+|[\W\d_]+$", "", name.lower())
 
 
-def _listed(paths: Sequence[Path]) -> str:
+def listed(paths: Sequence[object]) -> str:
     named = ", ".join(map(str, paths[:_MOST_NAMED]))
     return named if len(paths) <= _MOST_NAMED else f"{named} and {len(paths) - _MOST_NAMED:,} more"

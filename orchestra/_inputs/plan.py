@@ -5,17 +5,15 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from orchestra._base.findings import RefusedError, errors, refusal, suggest
+from orchestra._base.findings import RefusedError, refusal, suggest
 from orchestra._base.machine import memory_limit_bytes
 from orchestra._config.fitted import FittedConfig
 from orchestra._config.schema import SessionConfig
-from orchestra._data import sets, strays
+from orchestra._data import sets
 from orchestra._data.sets import DataSet
 from orchestra._data.stored import StoredValue
 from orchestra._graph.model import Model
@@ -23,6 +21,9 @@ from orchestra._graph.walk import weight_names
 from orchestra._inputs import assumptions, explicit
 from orchestra._inputs.axes.terms import Dimension
 from orchestra._inputs.branches import branch_notes
+from orchestra._inputs.data import MOST_FINDINGS, check_count, collecting, single_sizes
+from orchestra._inputs.data import checks_recorded_outputs as checks_recorded_outputs
+from orchestra._inputs.data import read_data as read_data
 from orchestra._inputs.fill import Fill
 from orchestra._inputs.guesses import Implied
 from orchestra._inputs.reading import read, single_value
@@ -31,7 +32,6 @@ from orchestra._protocol import tensors
 from orchestra.plugin import Finding, Tensor
 
 SEQUENCE_ITEMS = 3
-_MOST_FINDINGS = 20
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,8 @@ class InputPlan:
     assumptions: tuple[Finding, ...]
     synthetic: bool
     """Whether any input is made up, as against read from a file or written out in the config."""
+    from_samples: bool = False
+    """Whether the feeds are a few of the user's pictures, clips, texts or rows."""
     tables: Mapping[str, Any] = field(default_factory=dict)
     guessed_sizes: Mapping[Dimension, int] = field(default_factory=dict)
     """In the first feed, the sizes that rest on no setting."""
@@ -81,11 +83,14 @@ def plan_inputs(model: Model, config: SessionConfig, implied: Implied = MappingP
 class Planner:
     """It reads the config and the graph once, and can then plan for any guess at the sizes."""
 
-    def __init__(self, model: Model, config: SessionConfig, implied: Implied) -> None:
+    def __init__(
+        self, model: Model, config: SessionConfig, implied: Implied, only: DataSet | None = None
+    ) -> None:
+        """`only` is a set to plan for, in place of those in `data`."""
         self._model, self._config = model, config
         inputs, findings = model.info.inputs, list[Finding]()
         self._given, self._chosen = _read_tables(model, config, findings)
-        self._sets, self._data_notes = read_data(model, config, findings)
+        self._sets, self._data_notes = ([only], []) if only else read_data(model, config, findings)
         generated = [t for t in inputs if not isinstance(self._chosen.get(t.name), StoredValue)]
         self._generated = [t for t in generated if t.name in config.inputs or not self._in_data(t)]
         _check_can_generate(self._generated, findings)
@@ -108,7 +113,7 @@ class Planner:
         if not findings and not only_first:
             self._solver.check_every_size_ran()
         if findings:
-            raise RefusedError(*list(dict.fromkeys(findings))[:_MOST_FINDINGS])
+            raise RefusedError(*list(dict.fromkeys(findings))[:MOST_FINDINGS])
         feeds, solutions = [feed for feed, _ in solved], [solution for _, solution in solved]
 
         size_bytes = sum(
@@ -136,6 +141,7 @@ class Planner:
             ),
             assumptions=tuple(notes),
             synthetic=bool(guessed) or ranged,
+            from_samples=any(data.sample for data in self._sets),
             tables=tables,
             guessed_sizes={
                 dimension: choice.size
@@ -160,10 +166,10 @@ class Planner:
             sources: dict[str, Fill | StoredValue] = {**self._reading.fills, **kept, **self._chosen}
             outputs = {} if self._config.inputs else data.outputs
             for solution in self._solver.solve(shaped, fitted):
-                with _collecting(findings):
+                with collecting(findings):
                     yield _feed(self._model.info.inputs, sources, solution.shapes, outputs), solution
                     count += 1
-            _check_count(count, findings)
+            check_count(count, findings)
 
     def _branch_notes(self, feeds: Sequence[FeedPlan]) -> Iterator[Finding]:
         for tensor in self._model.info.inputs:
@@ -174,14 +180,6 @@ class Planner:
                     for each in sources
                 ]
                 yield from branch_notes(tensor.name, switches, [each for each in values if each is not None])
-
-
-@contextmanager
-def _collecting(findings: list[Finding]) -> Iterator[None]:
-    try:
-        yield
-    except RefusedError as error:
-        findings += error.findings
 
 
 def _read_tables(
@@ -202,71 +200,13 @@ def _read_tables(
                 )
             )
         elif inputs[name].dtype in tensors.ELEMENT_TYPES:
-            with _collecting(findings):
-                shapes, source = explicit.read_table(model, inputs[name], table, _single_sizes(config))
+            with collecting(findings):
+                shapes, source = explicit.read_table(model, inputs[name], table, single_sizes(config))
                 if shapes:
                     given[name] = shapes
                 if source is not None:
                     chosen[name] = source
     return given, chosen
-
-
-def read_data(
-    model: Model, config: SessionConfig, findings: list[Finding]
-) -> tuple[list[DataSet], list[Finding]]:
-    """Give the sets in `data`, and notes on them. Whatever refuses them is added to `findings`."""
-    entries, before = [Path(entry) for entry in config.data], len(findings)
-    paths: list[Path] = []
-    for entry in entries:
-        with _collecting(findings):
-            paths += sets.find_sets(model, entry)
-    _check_count(len(paths), findings, "data")
-    found: list[DataSet] = []
-    for path in paths:
-        with _collecting(findings):
-            found += sets.open_sets(model, path, set(config.inputs), _single_sizes(config))
-        _check_count(len(found), findings, "data")
-    if len(findings) > before or not entries:
-        return found, []
-    files = [*paths, *(Path(table.file) for table in config.inputs.values() if table.file)]
-    used = {*files, *(file.parent for file in files), *model.files}
-    used |= {file.path for data in found for file in (*data.inputs.values(), *data.outputs.values())}
-    folders = [path for path in dict.fromkeys([*entries, *paths]) if path.is_dir()]
-    notes = [
-        *strays.check_unnamed(model, [data.unnamed for data in found if data.unnamed]),
-        *strays.check_unread(model, folders, used),
-        *_check_replaced(config, found),
-    ]
-    findings += errors(notes)
-    if not checks_recorded_outputs(config):
-        found = [replace(data, incomplete=None) for data in found]
-    return found, [note for note in notes if note.severity != "error"]
-
-
-def checks_recorded_outputs(config: SessionConfig) -> bool:
-    """Say whether the config leaves it to the data to say what is expected."""
-    return config.verify is not False and not (config.checks.against or config.checks.inputs)
-
-
-def _check_replaced(config: SessionConfig, found: Sequence[DataSet]) -> Iterator[Finding]:
-    """Refuse `inputs` tables that leave the data's values, or its recorded outputs, without a use."""
-    if not config.inputs:
-        return
-    replaced = ", ".join(config.inputs)
-    # With verify.inputs, these tables may be the ones that are checked in place of the data.
-    if not config.checks.inputs and all(name in config.inputs for data in found for name in data.inputs):
-        message = f"none of its values would be used, since inputs replaces {replaced}"
-        hint = "Data sets its own shapes. To run on it, remove those tables from inputs."
-        yield Finding(code="data_unused", key="data", message=message, hint=hint)
-    elif checks_recorded_outputs(config) and any(data.outputs for data in found):
-        message = f"its recorded outputs could not be used, since inputs sets {replaced}"
-        hint = "Put those inputs in the data, or take the outputs out of it."
-        yield Finding(code="data_unused", key="data", message=message, hint=hint)
-
-
-def _single_sizes(config: SessionConfig) -> dict[str, int]:
-    lists = {name: [size] if isinstance(size, int) else size for name, size in config.dims.items()}
-    return {name: sizes[0] for name, sizes in lists.items() if len(sizes) == 1}
 
 
 def _check_can_generate(inputs: Sequence[Tensor], findings: list[Finding]) -> None:
@@ -284,7 +224,7 @@ def _count_steps(
     findings: list[Finding],
 ) -> int:
     """The length of the lists that go in step."""
-    _check_count(math.prod(len(values) for values in dims.values()), findings)
+    check_count(math.prod(len(values) for values in dims.values()), findings)
     counts = {"data": len(data)} | {shapes[0].key: len(shapes) for shapes in given.values()}
     counts = {key: count for key, count in counts.items() if count > 1}
     if len(set(counts.values())) > 1:
@@ -294,13 +234,6 @@ def _count_steps(
         findings.append(Finding(code="shapes_out_of_step", message=message, key=list(counts)[-1]))
         return 0
     return max(counts.values(), default=1)
-
-
-def _check_count(count: int, findings: Sequence[Finding], key: str = "dims") -> None:
-    if count > sets.MOST_SETS:
-        message = f"this makes {count:,} sets of inputs or more, and the limit is {sets.MOST_SETS:,}"
-        too_many = Finding(code="too_many_feeds", message=message, key=key, hint="Use fewer sizes or files.")
-        raise RefusedError(*list(dict.fromkeys(findings))[:_MOST_FINDINGS], too_many)
 
 
 def _sizing_key(config: SessionConfig) -> str:

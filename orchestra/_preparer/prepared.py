@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ from orchestra._protocol.preparer import SessionDescription
 from orchestra._protocol.sessions import Planned
 
 if TYPE_CHECKING:
+    from orchestra._data.samples import Samples
+    from orchestra._inputs.sample_feeds import SampleFeeds
     from orchestra._programs.drafts import Draft
 
 
@@ -30,6 +33,24 @@ class PreparedSession:
     inputs: SessionInputs
     draft: Draft | None = None
     """That of a generation or a stream. It makes their feeds, and `inputs` then holds only shapes."""
+
+    @cached_property
+    def samples(self) -> Samples | None:
+        """All of the session's data, if it has any. That of a generation is for its encoder, if any."""
+        from orchestra._data.samples import open_samples
+
+        return open_samples(self._data_model, self.config)
+
+    @cached_property
+    def sample_feeds(self) -> SampleFeeds | None:
+        """It gives every input of the model for a sample, including those that are derived or set."""
+        from orchestra._inputs.sample_feeds import SampleFeeds
+
+        return SampleFeeds(self._data_model, self.config, self.samples) if self.samples else None
+
+    @property
+    def _data_model(self) -> Model:
+        return self.draft.models.get("encoder", self.model) if self.draft else self.model
 
     def write_feeds(self, seed: int, folder: Path, *, one_sample: bool) -> Feeds:
         config = self.config

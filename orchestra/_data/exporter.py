@@ -1,0 +1,65 @@
+"""The files in which an exporter says how a model's inputs are made."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from orchestra._base.findings import refusal
+from orchestra._config.preprocess import names_function
+from orchestra._config.schema import SessionConfig
+from orchestra._config.tables import names_model
+from orchestra._data.tables import read_text
+from orchestra._graph.model import Model
+from orchestra._models import hub
+from orchestra._models.export_files import ExportFiles
+
+PROCESSOR = "preprocessor_config.json"
+CONFIG = "config.json"
+
+
+class Exporter:
+    """It looks in the folder that `preprocess` names. Or else beside the model, and then its original."""
+
+    def __init__(self, model: Model, config: SessionConfig) -> None:
+        self._own = ExportFiles(config.model, model)
+        self._original = config.checks.against or ""
+        self._folder = None
+        if isinstance(config.preprocess, str) and not names_function(config.preprocess):
+            self._folder = Path(config.preprocess)
+            if not self._folder.is_dir():
+                hint = 'Give a table, "file.py:function", or the folder that holds the exporter\'s files.'
+                raise refusal("bad_preprocess", f"{self._folder} is no folder", key="preprocess", hint=hint)
+        self.read: dict[str, Path] = {}
+        """The files that were found, by name."""
+
+    def find(self, name: str) -> Path | None:
+        if self._folder:
+            found = self._folder / name if (self._folder / name).is_file() else None
+        else:
+            found = self._own.find(name) or self._beside_original(name)
+        if found:
+            self.read[name] = found
+        return found
+
+    def _beside_original(self, name: str) -> Path | None:
+        source = self._original
+        if source.startswith("builtin:") or not names_model(source):
+            return None
+        if source.startswith("hf:"):
+            return hub.fetch_beside(source, hub.fetch(source), name, or_at_top=True)
+        folder = Path(source) if Path(source).is_dir() else Path(source).parent
+        folders = [folder, folder.parent] if folder.name == "onnx" else [folder]
+        return next((each / name for each in folders if (each / name).is_file()), None)
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """Give a JSON file's table, which is empty if there is no such file."""
+        if (path := self.find(name)) is None:
+            return {}
+        try:
+            table = json.loads(read_text(path, [], "model"))
+        except (ValueError, RecursionError) as error:
+            message = f"cannot read {path}: {error}"
+            raise refusal("model_config", message, key="model", hint="Export it again.") from error
+        return table if isinstance(table, dict) else {}
