@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from orchestra.plugin import Gauge
 
 _SENSORS = ("coretemp", "k10temp", "zenpower", "cpu_thermal")
 _WORKING = ("user", "nice", "system", "irq", "softirq")
+_RESTING = ("idle", "iowait", "steal")
 
 
 def find(sysfs: Path = Path("/sys")) -> list[Gauge]:
     import psutil
-
-    def busy_s() -> float:
-        times = psutil.cpu_times()
-        return float(sum(getattr(times, state, 0.0) for state in _WORKING)) / (psutil.cpu_count() or 1)
 
     def used_bytes() -> float:
         memory = psutil.virtual_memory()
@@ -29,11 +28,10 @@ def find(sysfs: Path = Path("/sys")) -> list[Gauge]:
     # A package's zone covers those of its cores, and the platform's zone covers more than the CPU.
     zones = [z for z in sysfs.glob("class/powercap/intel-rapl:*") if _text(z / "name").startswith("package")]
     return [
-        gauge(name="utilisation", read=busy_s, cumulative=True),
+        gauge(name="utilisation", read=_Utilisation().busy_s, cumulative=True),
         gauge(name="power", read=_Energy(zones).joules, cumulative=True),
-        gauge(name="temperature", read=_highest((f for s in sensors for f in s.glob("temp*_input")), 1e-3)),
-        # Idle cores rest at a low clock, so the highest is that of the cores at work.
-        gauge(name="clock", read=_highest(sysfs.glob("devices/system/cpu/cpufreq/*/scaling_cur_freq"), 1e3)),
+        gauge(name="temperature", read=partial(_hottest, [f for s in sensors for f in _thermometers(s)])),
+        gauge(name="clock", read=_Clock(sysfs.glob("devices/system/cpu/cpufreq/policy*")).hertz),
         gauge(name="memory", read=used_bytes),
     ]
 
@@ -51,9 +49,61 @@ def _text(file: Path) -> str:
     return ""
 
 
-def _highest(files: Iterable[Path], scale: float) -> Callable[[], float | None]:
-    listed = list(files)
-    return lambda: max((value * scale for value in map(number, listed) if value), default=None)
+def _thermometers(sensor: Path) -> list[Path]:
+    """Tctl steers the fan, and may be 27 °C above the die. Where it is, the driver gives Tdie too."""
+    labels = {
+        file: _text(file.with_name(file.name.replace("input", "label")))
+        for file in sensor.glob("temp*_input")
+    }
+    return [file for file, label in labels.items() if label != "Tctl" or "Tdie" not in labels.values()]
+
+
+def _hottest(files: list[Path]) -> float | None:
+    return max((value / 1e3 for value in map(number, files) if value), default=None)
+
+
+def _seconds(times: Any, states: tuple[str, ...]) -> float:
+    return float(sum(getattr(times, state, 0.0) for state in states))
+
+
+class _Utilisation:
+    """The busy share of the cores that the system's times cover. On Windows that is one group of up to 64."""
+
+    def __init__(self) -> None:
+        self._last: tuple[float, float, float] | None = None
+        self._total_s = 0.0
+
+    def busy_s(self) -> float:
+        import psutil
+
+        times, now = psutil.cpu_times(), time.perf_counter()
+        busy_s, all_s = _seconds(times, _WORKING), _seconds(times, _WORKING + _RESTING)
+        busy_before_s, all_before_s, before = self._last or (busy_s, all_s, now)
+        if all_s > all_before_s:
+            self._total_s += (now - before) * (busy_s - busy_before_s) / (all_s - all_before_s)
+        self._last = busy_s, all_s, now
+        return self._total_s
+
+
+class _Clock:
+    """The clock of the core that has worked most since the last reading. An idle one's is only nominal."""
+
+    def __init__(self, policies: Iterable[Path]) -> None:
+        cores = {int(core): policy for policy in policies for core in _text(policy / "affected_cpus").split()}
+        self._policies = [cores[core] for core in sorted(cores)]  # Like psutil, it lists the cores online.
+        self._busy_s = [0.0] * len(cores)
+
+    def hertz(self) -> float | None:
+        import psutil
+
+        if not self._policies:
+            return None
+        busy_s = [_seconds(times, _WORKING) for times in psutil.cpu_times(percpu=True)]
+        worked_s = [now - before for now, before in zip(busy_s, self._busy_s, strict=False)]
+        self._busy_s = busy_s
+        _, busiest = max(zip(worked_s, self._policies, strict=False))
+        kilohertz = number(busiest / "scaling_cur_freq")
+        return kilohertz * 1e3 if kilohertz else None
 
 
 class _Energy:

@@ -52,10 +52,13 @@ def _gauges(nvml: Any, gpu: Any, source: str) -> list[Gauge]:
     older = reader(lambda: nvml.nvmlDeviceGetTemperature(gpu, nvml.NVML_TEMPERATURE_GPU))
     newer = reader(lambda: nvml.nvmlDeviceGetTemperatureV(gpu, nvml.NVML_TEMPERATURE_GPU))
     has_older = hasattr(nvml, "nvmlDeviceGetTemperature") and older() is not None
+    # The first version of this call counts the driver's own reserve as used. Older drivers have no other.
+    allocated = reader(lambda: nvml.nvmlDeviceGetMemoryInfo(gpu, nvml.nvmlMemory_v2).used)
+    with_reserve = reader(lambda: nvml.nvmlDeviceGetMemoryInfo(gpu).used)
     return [
         gauge(name="utilisation", read=reader(lambda: nvml.nvmlDeviceGetUtilizationRates(gpu).gpu / 100)),
         gauge(name="power", read=joules if counts_energy else watts, cumulative=counts_energy),
         gauge(name="temperature", read=older if has_older else newer),
         gauge(name="clock", read=reader(lambda: nvml.nvmlDeviceGetClockInfo(gpu, nvml.NVML_CLOCK_SM) * 1e6)),
-        gauge(name="memory", read=reader(lambda: nvml.nvmlDeviceGetMemoryInfo(gpu).used)),
+        gauge(name="memory", read=with_reserve if allocated() is None else allocated),
     ]

@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from orchestra_cpu import gauges as cpu
@@ -48,10 +50,39 @@ def test_the_cpu_reads_its_own_sensors_in_their_units(tmp_path):
     sensors = {"0/name": "nvme", "0/temp1_input": 99_000, "1/name": "coretemp"}
     sensors |= {"1/temp1_input": 64_000, "1/temp2_input": 61_000}
     write(tmp_path, {f"class/hwmon/hwmon{name}": value for name, value in sensors.items()})
-    policy = "devices/system/cpu/cpufreq/policy{}/scaling_cur_freq"
-    write(tmp_path, {policy.format(0): 400_000, policy.format(1): 3_600_000, policy.format(2): "<unknown>"})
-    found = readings(cpu.find(tmp_path))
-    assert (found["temperature"], found["clock"]) == (64, 3.6e9)
+    assert readings(cpu.find(tmp_path))["temperature"] == 64
+
+
+def test_the_fans_offset_temperature_counts_only_where_there_is_no_other(tmp_path):
+    sensor = tmp_path / "class/hwmon/hwmon0"
+    write(sensor, {"name": "k10temp", "temp1_label": "Tctl", "temp1_input": 87_000})
+    assert readings(cpu.find(tmp_path))["temperature"] == 87
+    write(sensor, {"temp2_label": "Tdie", "temp2_input": 60_000})
+    assert readings(cpu.find(tmp_path))["temperature"] == 60
+
+
+def test_the_clock_is_that_of_the_core_at_work_though_an_idle_one_shows_more(tmp_path, monkeypatch):
+    for name, cores, kilohertz in (
+        ("policy0", "0 1", 3_600_000),
+        ("policy2", "", 0),
+        ("policy3", "3", 800_000),
+    ):
+        policy = tmp_path / "devices/system/cpu/cpufreq" / name
+        write(policy, {"affected_cpus": cores, "scaling_cur_freq": kilohertz})
+    times = iter([(900, 5, 0), (900, 5, 1), (900, 6, 1)])
+    monkeypatch.setattr(psutil, "cpu_times", lambda percpu: [SimpleNamespace(user=s) for s in next(times)])
+    clock = next(gauge for gauge in cpu.find(tmp_path) if gauge.name == "clock")
+    assert [clock.read() for _ in range(3)][1:] == [8e8, 3.6e9]
+
+
+def test_utilisation_is_of_the_cores_that_the_times_cover(tmp_path, monkeypatch):
+    """Windows gives those of one group, here 64 of 128."""
+    times = iter([SimpleNamespace(user=0, idle=0), SimpleNamespace(user=48, idle=16)])
+    monkeypatch.setattr(psutil, "cpu_times", times.__next__)
+    monkeypatch.setattr(psutil, "cpu_count", lambda: 128)
+    monkeypatch.setattr(cpu, "time", SimpleNamespace(perf_counter=iter([10, 11]).__next__))
+    utilisation = cpu.find(tmp_path)[0]
+    assert (utilisation.read(), utilisation.read()) == (0, 0.75)
 
 
 @linux
@@ -94,6 +125,7 @@ def test_each_gpu_is_found_by_its_bus_and_read_in_nvidias_units(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", READ_GPUS], env=environment)
     old, new = map(json.loads, printed.splitlines())
     assert (old["power"], old["utilisation"]) == ([31.5, False], [0, False])
+    assert old["memory"] == [301 * 2**20, False]
     assert new == {
         "utilisation": [0.87, False],
         "power": [9000, True],

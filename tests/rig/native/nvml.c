@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SUCCESS = 0, UNINITIALIZED = 1, NOT_SUPPORTED = 3, NOT_FOUND = 6, CLOCK_SM = 1 };
+enum { SUCCESS = 0, UNINITIALIZED = 1, NOT_SUPPORTED = 3, NOT_FOUND = 6, CLOCK_SM = 1, RESERVE = 300 << 20 };
 
 typedef struct {
   const char *bus;
@@ -34,7 +34,12 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char *bus, Gpu **gpu) {
 int nvmlDeviceGetUtilizationRates(Gpu *gpu, unsigned rates[2]) { GIVE(rates[0], gpu->percent); }
 int nvmlDeviceGetPowerUsage(Gpu *gpu, unsigned *milliwatts) { GIVE(*milliwatts, gpu->milliwatts); }
 int nvmlDeviceGetTemperature(Gpu *gpu, int sensor, unsigned *celsius) { GIVE(*celsius, gpu->celsius); }
-int nvmlDeviceGetMemoryInfo(Gpu *gpu, uint64_t total_free_used[3]) { GIVE(total_free_used[2], gpu->used_bytes); }
+int nvmlDeviceGetMemoryInfo(Gpu *gpu, uint64_t total_free_used[3]) { GIVE(total_free_used[2], gpu->used_bytes + RESERVE); }
+
+int nvmlDeviceGetMemoryInfo_v2(Gpu *gpu, uint64_t version_total_reserved_free_used[5]) {
+  if (!gpu->millijoules) return NOT_SUPPORTED;
+  GIVE(version_total_reserved_free_used[4], gpu->used_bytes);
+}
 
 int nvmlDeviceGetClockInfo(Gpu *gpu, int kind, unsigned *megahertz) {
   GIVE(*megahertz, kind == CLOCK_SM ? gpu->megahertz : 1);
