@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from orchestra._base.units import format_duration
+from orchestra._judge.device_memory import with_device_gauges
 from orchestra._judge.leaks import judge_leaks
 from orchestra._result.metrics import BY_NAME
 from orchestra._result.run import CaseResult
@@ -22,6 +23,7 @@ _NOTABLE_DRIFT = 0.2  # A shared host moves by less than this all the time.
 
 def diagnose(case: CaseResult, soak: SoakResult) -> None:
     soak.diagnoses = judge_leaks(soak)
+    soak.diagnoses["memory"] = with_device_gauges(soak.diagnoses["memory"], soak, case.gauges)
     for name, diagnosis in soak.diagnoses.items():
         if diagnosis.grew and len(case.sessions) == 1:
             diagnosis.sessions = list(case.sessions)

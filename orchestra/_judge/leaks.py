@@ -69,10 +69,17 @@ def judge_memory(
     limit_bytes: int | None = None,
     *,
     by_cycle: bool = False,
+    only: str = "",
 ) -> Diagnosis:
+    """Judge every measure of memory that the series has, or `only` one."""
     given = (allowance,) if allowance else _DEFAULT_ALLOWANCES
     allowances = [each for each in given if (each.per == "cycle") == by_cycle]
-    return _worst_life(series, by_cycle, lambda life: _memory(life, allowances, limit_bytes, by_cycle))
+
+    def judge(life: Sequence[Point]) -> Diagnosis:
+        metrics = [BY_NAME[only]] if only else _size_gauges(life)
+        return _memory([_gauge(m, life, allowances, by_cycle) for m in metrics], life, limit_bytes, by_cycle)
+
+    return _worst_life(series, by_cycle, judge)
 
 
 def judge_count(series: Sequence[Point], measure: str, *, by_cycle: bool = False) -> Diagnosis:
@@ -125,9 +132,8 @@ def _size_gauges(life: Sequence[Point]) -> list[Metric]:
 
 
 def _memory(
-    life: Sequence[Point], allowances: Sequence[Allowance], limit_bytes: int | None, by_cycle: bool
+    judged: Sequence[Diagnosis], life: Sequence[Point], limit_bytes: int | None, by_cycle: bool
 ) -> Diagnosis:
-    judged = [_gauge(metric, life, allowances, by_cycle) for metric in _size_gauges(life)]
     if leaking := [each for each in judged if each.verdict == "fail"]:
         return _leak(leaking[0], life, limit_bytes)
     doubts = [each for each in judged if each.verdict != "pass"]

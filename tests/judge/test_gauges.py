@@ -92,3 +92,35 @@ def test_drift_while_the_clock_falls_is_throttling(slower, hertz, warned):
     soak = SoakResult(duration_s=20, interval_s=1, elapsed_s=20, series=list(map(point, range(20))))
     case = CaseResult(sessions={"s": session(1)}, soak=soak, gauges={"clock": gauge("clock", 2e9)})
     assert ("throttling: its clock fell from 2 GHz to 1.5 GHz" in said(case, "throttling")) == warned
+
+
+@pytest.mark.parametrize(
+    ("source", "climb", "every", "recreates", "verdict"),
+    [
+        ("NPU", 0, 1, False, "pass"),
+        ("NPU", 2**23, 1, False, "fail"),
+        ("NPU", 2**23, 2, False, "fail"),
+        ("NPU", 2**23, 1, True, "fail"),
+        ("NPU", 0, 10, False, "inconclusive"),
+        ("CPU", 2**23, 1, False, "pass"),
+    ],
+)
+def test_a_devices_memory_gauge_gets_the_leak_verdict(source, climb, every, recreates, verdict):
+    usage = Usage(rss_bytes=10**8, heap_bytes=10**7)
+    points = [
+        Point(
+            t_s=60 * i,
+            requests=10**4 * i,
+            cycles=i,
+            usage=usage,
+            gauges={} if i % every else {"memory": 1e9 + climb * i},
+        )
+        for i in range(60)
+    ]
+    soak = SoakResult(duration_s=3600, interval_s=60, recreates=recreates, series=points, cycle_series=points)
+    case = CaseResult(
+        sessions={"s": session(1)}, soak=soak, gauges={"memory": gauge("memory", 1e9, source=source)}
+    )
+    leak = said(case, "memory_leak")
+    assert soak.diagnoses["memory"].verdict == verdict
+    assert leak.startswith("NPU: device memory grows by") == (verdict == "fail")

@@ -60,6 +60,7 @@ def test_a_short_soak_is_inconclusive_and_says_how_much_more_it_needs(project):
     assert (project.folder / "out" / "log.jsonl").read_bytes().count(b'"soaking"') == 1
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_restarted_and_the_verdict_stays_crashed(project):
     core = started(project, duration=6)
     worker_of(core).kill()
@@ -69,6 +70,7 @@ def test_a_killed_worker_is_restarted_and_the_verdict_stays_crashed(project):
     assert case["soak"]["elapsed_s"] >= 6
 
 
+@pytest.mark.slow
 def test_a_killed_core_is_reported_whole_and_resumed_only_unchanged(project):
     core = started(project, duration=12)
     assert "in_progress" in project.orchestra("report", "out", "--json").stdout
@@ -80,6 +82,9 @@ def test_a_killed_core_is_reported_whole_and_resumed_only_unchanged(project):
     written = sum(sum(e["tick"]["sessions"]["s"]["latencies"][""]["counts"]) for e in intervals(project))
     stored = orchestra.read_result(project.folder / "out")
     assert (stored.verdict, stored.cases[0].sessions["s"].requests) == ("interrupted", written)
+
+    for again in (["out"], ["config.toml", "--out", "out"]):
+        assert "--resume" in project.orchestra("run", *again).expect(2).stderr
 
     resume = ["run", "config.toml", "--out", "out", "--resume", "--json"]
     assert "threads" in project.orchestra(*resume, "--set", "threads=2").expect(2).said("config_changed")
@@ -153,6 +158,7 @@ def test_a_worker_is_stopped_at_its_memory_limit(project):
 
 
 @posix
+@pytest.mark.slow
 def test_a_suspend_is_not_a_latency_or_a_hang(project):
     core = started(project, duration=4, soak={"interval": 0.5}, run={"request_timeout": 3})
     frozen = [worker_of(core), psutil.Process(core.pid)]
@@ -197,7 +203,10 @@ def test_a_full_disk_ends_the_run_and_leaves_it_readable(project):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
-    core = project.start("run", config(project, duration=600), "--out", "out", preexec_fn=limit)
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # The limit would cut .pyc files short.
+    core = project.start(
+        "run", config(project, duration=600), "--out", "out", preexec_fn=limit, env=environment
+    )
     screen = "".join(core.communicate())
     assert (core.returncode, "cannot write" in screen, "Traceback" in screen) == (2, True, False)
     assert orchestra.read_result(project.folder / "out").cases[0].sessions["s"].requests > 0

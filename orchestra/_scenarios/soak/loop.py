@@ -24,6 +24,7 @@ from orchestra._result.run import Result
 from orchestra._result.soak import Incident, Point, SessionPoint
 from orchestra._scenarios.soak import record
 from orchestra._scenarios.soak.alone import trace_growth
+from orchestra._scenarios.soak.budget import CheckBudget
 from orchestra._stats.ticks import TickSum
 from orchestra._system import system
 from orchestra.plugin import Finding
@@ -33,6 +34,7 @@ _LONGEST_UNRECORDED_S = 15.0
 _FIRST_BACK_OFF_S = 0.5
 _LONGEST_BACK_OFF_S = 60.0
 _MOST_CRASH_FINDINGS = 10
+_ANSWER_S = 0.001  # What a check is taken to spend on each answer, until one has been timed.
 
 
 async def soak(case: Case, resumed: tuple[Path, Result] | None = None) -> None:
@@ -77,6 +79,10 @@ class _Soak:
         self._checkpointed_s = self._checked_s = self._recreated_s = self._state.elapsed_s
         self._sent_since_recreate = self._sent_at_check = 0
         self._known_faults = set(self._faults())
+        self._judged_s = self._checked_s
+        self._gauges_in_cycle: dict[str, float] = {}
+        answers = sum(len(each.job.feeds.checked) * each.config.concurrency for each in case.sessions)
+        self._judging, self._checking = CheckBudget(), CheckBudget(answers * _ANSWER_S)
 
     @property
     def _now_s(self) -> float:
@@ -126,7 +132,7 @@ class _Soak:
                 raise StoppedError
             recreating, ended = self._recreate_due(), self._now_s >= ends_s
             self._flush(await self._point(with_sessions=True) if ended else None)
-            await self._check()
+            await self._check(last=recreating or not state.unfinished)
             if recreating:
                 await self._recreate()
             if ended:
@@ -164,6 +170,7 @@ class _Soak:
         before = self._in_interval.most_sent
         self._in_interval.add(tick)
         self._unrecorded.add(tick)
+        self._gauges_in_cycle |= {key: gauge.mean for key, gauge in tick.gauges.items()}
         self._sent_since_recreate += self._in_interval.most_sent - before
         self._behind_s |= {name: session.behind_s for name, session in tick.sessions.items()}
         first_errors = any(
@@ -226,19 +233,36 @@ class _Soak:
             },
         )
 
-    async def _check(self) -> None:
-        case = self._case
-        when = f"between {format_duration(self._checked_s)} and {format_duration(self._now_s)} into the soak"
+    def _since(self, began_s: float) -> str:
+        return f"between {format_duration(began_s)} and {format_duration(self._now_s)} into the soak"
+
+    async def _check(self, *, last: bool) -> None:
+        """Check outputs as far as the budgets allow, and in full after these sessions' `last` load."""
+        if last or self._judging.due:
+            with self._judging.spending():
+                await self._judge_timed_answers()
+        if last or self._checking.due:
+            with self._checking.spending():
+                await self._check_every_input()
+        for (name, kind), text in self._faults().items():
+            if (name, kind) not in self._known_faults:
+                self._known_faults.add((name, kind))
+                self.incident(kind, f"{name}: {text}")
+
+    async def _judge_timed_answers(self) -> None:
+        await self._case.check_models()
+        for checker in self._case.checkers.values():
+            await checker.check_watched(self._since(self._judged_s))
+        self._judged_s = self._now_s
+
+    async def _check_every_input(self) -> None:
+        case, when = self._case, self._since(self._checked_s)
         await case.check(when, fresh=False)
         await case.check(when)
         sent = max(tally.sent for tally in case.ledger.tallies.values())
         await windows.check_under_load(case, when, sent=sent - self._sent_at_check)
         self._sent_at_check = sent
         self._checked_s = self._now_s
-        for (name, kind), text in self._faults().items():
-            if (name, kind) not in self._known_faults:
-                self._known_faults.add((name, kind))
-                self.incident(kind, f"{name}: {text}")
 
     def _faults(self) -> dict[tuple[str, str], str]:
         """Give what has gone wrong so far without stopping a worker, by session and kind."""
@@ -258,6 +282,7 @@ class _Soak:
             await worker.call(Unload())
         point = await self._point(with_sessions=False)
         point = replace(point, cycles=point.cycles + 1, usage=replace(point.usage, device_bytes=on_device))
+        point, self._gauges_in_cycle = replace(point, gauges=self._gauges_in_cycle), {}
         case.run.record(events.Cycled(case=case.id, point=point))
         try:
             await loading.load(case)
