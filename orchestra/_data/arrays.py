@@ -107,7 +107,8 @@ def list_rows(
     label_names = [name for name in held if name.lower() in _LABELS and name not in model.types]
     values = {name: file for name, file in held.items() if name not in label_names}
     by_name = {tensor.name: tensor for tensor in inputs}
-    if len(values) == len(inputs) == 1 and not values.keys() & model.types.keys():
+    # The model zoo's "inputs" is a list of the inputs, and not of samples.
+    if len(values) == len(inputs) == 1 and not values.keys() & {"inputs", *model.types}:
         values = dict(zip(by_name, values.values(), strict=True))
     if not values or len(label_names) > 1 or not values.keys() <= by_name.keys():
         return None
