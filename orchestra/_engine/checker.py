@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestra._base.findings import under
 from orchestra._base.units import format_duration
 from orchestra._engine import references
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session
-from orchestra._engine.verify_settings import neighbours, verify_settings
+from orchestra._engine.verify_settings import neighbours, starts_with_layers, verify_settings, wants_layers
+from orchestra._judge.layer_check import layers_could_decide, unless_too_loose, wrong_layer
 from orchestra._judge.totals import OutputTotals
+from orchestra._link.child import Child
 from orchestra._protocol.answers import Answer, Feed, Reference, Tolerance, Uninformative, input_changed
 from orchestra._protocol.preparer import SaveEvidence
 from orchestra._protocol.verifying import (
@@ -27,11 +31,18 @@ from orchestra._result.outputs import OWN_REFERENCE, OutputCheck, VerifyResult
 from orchestra._result.verdicts import worst
 from orchestra.plugin import Finding
 
+if TYPE_CHECKING:
+    from orchestra._engine.layers import LayerRunner
+
+_LAYER_INPUTS = 4
 _NOT_YET = "the run ended before any output was checked"
 
 
 class Checker:
-    def __init__(self, run: Run, case: str, session: Session, folder: Path) -> None:
+    def __init__(
+        self, run: Run, case: str, session: Session, folder: Path, worker: Callable[[], Child]
+    ) -> None:
+        """`worker` gives one for the layer check."""
         self._run = run
         self._case = case
         self._session = session
@@ -44,6 +55,11 @@ class Checker:
         self._one_input: set[str] = set()
         """The uninformative outputs that lack nothing but a second input."""
         self._last_compared: dict[int, str] = {}
+        self._worker = worker
+        self._layers: LayerRunner | None = None
+        self._may_check_layers = wants_layers(session, self.settings)
+        """Only the first answers are checked by layer. Later ones are held against what that proved."""
+        self._layers_checked: set[int] = set()
         with self._editing() as result:
             result.synthetic_inputs, result.precision = session.planned.synthetic, self.settings.precision
             outputs = session.planned.plan.model.outputs
@@ -185,6 +201,9 @@ class Checker:
         given = [answer for answer in answers if not answer.error]
         self._note_changed_inputs(given)
         await self._judge_each((answer, when) for answer in given)
+        if self._may_check_layers and self._layers:
+            await self._layers.close()
+        self._may_check_layers = False
         if fresh:  # What a window left may have been counted as it came.
             with self._editing() as result:
                 result.checked += sum(self._references[answer.feed].path is not None for answer in given)
@@ -234,12 +253,40 @@ class Checker:
         return await self._run.preparer.call(command)
 
     async def _judge(self, answer: Answer, when: str) -> None:
-        session, reference = self._session, self._references[answer.feed]
-        feed, others = session.job.feeds.checked[answer.feed], self._neighbours[answer.feed]
-        checks = await self._compare(
-            answer.path, feed, reference, (self._references[each] for each in others)
-        )
+        if len(self._layers_checked) < _LAYER_INPUTS and (self._layers or starts_with_layers(self._session)):
+            await self._check_layers(answer)
+        checks = await self._compare_answer(answer)
+        if layers_could_decide(self.settings, checks) and await self._check_layers(answer):
+            checks = await self._compare_answer(answer)
+        layers = self._session.result.verify.layer_check
+        shown_right = bool(layers and layers.verdict == "pass" and layers.same_outputs)
+        # Answers to other inputs, and a conversion's distance from its original, rest on the same layers.
+        if not shown_right or (answer.feed in self._layers_checked and not self.settings.against):
+            checks = {name: unless_too_loose(self.settings, check, layers) for name, check in checks.items()}
         await self._record_answer(answer, checks, when)
+
+    async def _compare_answer(self, answer: Answer) -> dict[str, OutputCheck]:
+        feed, reference = self._session.job.feeds.checked[answer.feed], self._references[answer.feed]
+        others = (self._references[each] for each in self._neighbours[answer.feed])
+        return await self._compare(answer.path, feed, reference, others)
+
+    async def _check_layers(self, answer: Answer) -> bool:
+        """Check the layers for an answer's inputs, if that could show more. Tell whether they are right."""
+        reference = self._references[answer.feed]
+        if not self._may_check_layers or answer.feed in self._layers_checked or not reference.path:
+            return False
+        if self._layers is None:
+            from orchestra._engine.layers import LayerRunner
+
+            self._layers = LayerRunner(self._run, self._session, self.settings, self._folder, self._worker())
+        elif not self._layers.can_prove:
+            return False
+        self._layers_checked.add(answer.feed)
+        proved = await self._layers.prove(self._session.job.feeds.checked[answer.feed], answer.path)
+        self._references[answer.feed] = replace(reference, proved=proved)
+        with self._editing() as result:
+            result.layer_check = self._layers.result
+        return proved is not None
 
     async def _record_answer(self, answer: Answer, checks: dict[str, OutputCheck], when: str) -> None:
         session, reference = self._session, self._references[answer.feed]
@@ -283,6 +330,8 @@ class Checker:
             if result.outputs and not result.changed_inputs:
                 result.verdict = worst(check.verdict for check in result.outputs.values())
                 result.reason = next(c.reason for c in result.outputs.values() if c.verdict == result.verdict)
+                if result.verdict != "fail" and result.layer_check and result.layer_check.verdict == "fail":
+                    result.verdict, result.reason = "fail", wrong_layer(result.layer_check).message
 
     async def _save_evidence(self, inputs: str, reference: Reference, actual: str) -> None:
         if (run_folder := self._run.folder.path) is None or reference.path is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from orchestra._base.findings import FindingsError, under
@@ -35,11 +36,12 @@ async def make_inputs(case: Case, *, one_sample: bool = False) -> None:
 
 
 def _checker(case: Case, session: Session, folder: Path) -> Checker:
+    worker = partial(case.spare_worker, session)
     if not session.job.program:
-        return Checker(case.run, case.id, session, folder)
+        return Checker(case.run, case.id, session, folder, worker)
     from orchestra._engine.trace_checker import TraceChecker
 
-    return TraceChecker(case.run, case.id, session, folder)
+    return TraceChecker(case.run, case.id, session, folder, worker)
 
 
 async def prepare(case: Case, *, bind: bool = True) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from orchestra._config.programs import GenerateConfig
 from orchestra._engine.checker import Checker
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session
+from orchestra._link.child import Child
 from orchestra._protocol import traces
 from orchestra._protocol.answers import Answer, Feed, Reference, Uninformative
 from orchestra._protocol.programs import SCORES, TOKENS
@@ -23,8 +25,10 @@ class TraceChecker(Checker):
     In a window they choose their own, and are held to the session's own first generation.
     """
 
-    def __init__(self, run: Run, case: str, session: Session, folder: Path) -> None:
-        super().__init__(run, case, session, folder)
+    def __init__(
+        self, run: Run, case: str, session: Session, folder: Path, worker: Callable[[], Child]
+    ) -> None:
+        super().__init__(run, case, session, folder, worker)
         assert session.job.program is not None
         self._program = session.job.program
         self._last_traced: dict[int, str] = {}

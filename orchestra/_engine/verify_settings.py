@@ -27,9 +27,25 @@ def verify_settings(session: Session, other: Session | None = None) -> VerifySet
         precision=coarsest(*(each.planned.precision for each in both)),
         arithmetic=coarsest(*declared, *(each.precision for each in translations)),
         function_bits=min((each.function_bits for each in translations if each.function_bits), default=None),
+        approximations=tuple(known for each in translations for known in each.approximations),
         tolerances={name: checks.tolerance(name) for name in names},
         scored=tuple(filter(checks.scores_classes, names)),
         against=other is not None,
+    )
+
+
+def wants_layers(session: Session, settings: VerifySettings) -> bool:
+    """Tell whether the layer check may run. Limits that the user gives every output replace it."""
+    if (asked := getattr(session.config.checks, "layer_check", None)) is not None:
+        return bool(asked)
+    given = settings.tolerances.values()
+    return any((each.rtol, each.atol, each.cosine) == (None, None, None) for each in given)
+
+
+def starts_with_layers(session: Session) -> bool:
+    """A float model's layers are checked only once its outputs have left the answer open."""
+    return session.planned.precision == "quantised" or bool(
+        getattr(session.config.checks, "layer_check", None)
     )
 
 

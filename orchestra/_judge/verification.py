@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from orchestra._judge.layer_check import layer_findings
 from orchestra._protocol.answers import input_changed
 from orchestra._result.outputs import OutputCheck, VerifyResult
 from orchestra._result.session import SessionResult
@@ -17,6 +18,7 @@ _REAL_INPUTS = 'Give two or more sets of real inputs: data = "FOLDER"'
 def verification(result: VerifyResult) -> tuple[list[Finding], Judgement]:
     """Give the findings on a session's outputs, and their verdict."""
     findings = input_changed(result.changed_inputs)
+    findings += layer_findings(result)
     undecided: dict[tuple[str, str], list[str]] = {}
     for name, check in result.outputs.items():
         if check.verdict == "fail":

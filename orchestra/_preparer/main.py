@@ -26,6 +26,10 @@ def services(channel: Channel) -> Iterator[Service]:
     for service in (Plugins, Planning, Checking):
         yield service(channel, sessions)
 
+    from orchestra._preparer.services.layers import Layers
+
+    yield Layers(channel, sessions)
+
     from orchestra._preparer.services.contract import Contract
     from orchestra._preparer.services.locating import Locating
     from orchestra._preparer.services.optests import OperatorTests

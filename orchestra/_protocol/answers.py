@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from orchestra._protocol.windows import Purpose
-from orchestra.plugin import Finding, Precision
+from orchestra.plugin import Approximation, Finding, Precision
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +103,8 @@ class Reference:
     """Whether the reference loaded the model, and then refused these inputs."""
     inputs: str | None = None
     """The inputs as the reference took them, if they had to be converted."""
+    proved: str | None = None
+    """The outputs of a run on the provider in which every layer was right."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +131,7 @@ class VerifySettings:
     arithmetic: Precision = "fp32"
     """The coarsest of the providers' alone."""
     function_bits: int | None = None
+    approximations: tuple[Approximation, ...] = ()
     tolerances: dict[str, Tolerance]
     """For each output that is not left out."""
     scored: tuple[str, ...] = ()

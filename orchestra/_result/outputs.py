@@ -90,6 +90,31 @@ class Layer:
 
 
 @dataclass(kw_only=True)
+class LayerCheck:
+    """What redoing each layer on the reference, from the provider's own inputs to it, showed."""
+
+    verdict: Judgement
+    reason: str = ""
+    """What is wrong with the layer of `node` or, if there is none, why no layer was checked."""
+    layers: int = 0
+    inputs: int = 0
+    """How many sets of inputs it was done for."""
+    steps: float | None = None
+    """The farthest that a quantised element lay from its unrounded value. Rounding alone gives 0.5."""
+    share: float | None = None
+    """The largest error of a float layer, as a share of its root mean square."""
+    same_outputs: bool = False
+    """Whether the model gave the session's own outputs with its layers exposed."""
+    node: str | None = None
+    """The main node of the first layer that did not pass."""
+    operator: str = ""
+    tensor: str = ""
+    wrong_layers: int = 0
+    folder: str | None = None
+    """The wrong layer's test case, relative to the run folder."""
+
+
+@dataclass(kw_only=True)
 class VerifyResult:
     verdict: OptionalJudgement = "skipped"
     reason: str = ""
@@ -112,5 +137,6 @@ class VerifyResult:
     outputs: dict[str, OutputCheck] = field(default_factory=dict)
     evidence: str | None = None
     """Where the failing inputs were saved, relative to the run folder."""
+    layer_check: LayerCheck | None = None
     location: Location | None = None
     layers: list[Layer] = field(default_factory=list)

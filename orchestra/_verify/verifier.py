@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from orchestra._judge.checks import coarsest
 from orchestra._protocol.answers import Tolerance, VerifySettings
-from orchestra._reference.estimates import DRAWS, Arrays, NoiseEstimate, is_numeric
+from orchestra._reference.estimates import DRAWS, Arrays, NoiseEstimate, is_numeric, load_arrays
 from orchestra._reference.noise import Noise, is_whole, layout
 from orchestra._result.outputs import OutputCheck
 from orchestra._verify import classes
@@ -30,6 +30,7 @@ Checks = dict[str, OutputCheck]
 
 _LOWER: tuple[Precision, ...] = ("fp16", "bf16")
 _CLEAR_NOISES = 2.0  # One draw may overstate the noise, but hardly by the rest of the limit.
+_ADRIFT = 0.5
 _LEAST_EXPLAINED = 0.05
 _OTHER_REFERENCE = 'Name a session that can run the model, or its original: verify.against = "SESSION"'
 _NO_RANDOMNESS = "If an input sets the noise, turn it off for the check: verify.inputs.NAME.value = 0"
@@ -52,11 +53,21 @@ class Verifier:
     def verify(self, answer: Tensors) -> Checks:
         """Take each step only for the outputs that the one before left unsettled."""
         checks = self.check_without_noise(answer)
-        unsettled = [name for name, check in checks.items() if self._twin_could_change(name, check)]
+        proved = self._proved(answer, checks)
+        unsettled = [
+            name
+            for name, check in checks.items()
+            if self._twin_could_change(name, check) and (name not in proved or self._is_adrift(check))
+        ]
         for draws in self._expected.draws:
             if unsettled:
                 checks |= self.check_with_noise(answer, unsettled, self._settings.arithmetic, draws)
                 unsettled = [name for name in unsettled if not _is_clear(checks[name])]
+        checks |= {
+            name: check
+            for name, check in proved.items()
+            if name not in unsettled or checks[name].verdict != "fail"
+        }
         self._explain_by_lower_precision(answer, {name: checks[name] for name in unsettled})
         limited = any(map(classes.limits_classes, self._tolerances.values()))
         if limited or self._settings.against or self._expected.logits:
@@ -114,6 +125,34 @@ class Verifier:
                 check = self._by_meaning(name, actual, wanted, inner, estimate)
                 checks[name] = check or self._by_noise(name, actual[name], wanted[name], estimate)
         return checks
+
+    def _proved(self, answer: Tensors, checks: Checks) -> Checks:
+        """Pass the outputs that differ from the reference, if a run with right layers gave them."""
+        differing = [
+            n for n, check in checks.items() if check.verdict == "fail" and self._limits_are_measured(n)
+        ]
+        if not (differing and self._reference.proved) or self._settings.against:
+            return {}
+        return {
+            name: replace(
+                checks[name],
+                verdict="pass",
+                reason="",
+                judged_as="layer by layer",
+                noise=None,
+                rtol=None,
+                atol=None,
+                rms_limit=same.rms_limit,
+            )
+            for name, same in same_answers(self._settings, answer, self._reference.proved).items()
+            if name in differing and name not in self._reference.unstable
+        }
+
+    def _is_adrift(self, check: OutputCheck) -> bool:
+        """Tell whether a quantised model's error is so large that its noise must explain it too."""
+        if self._settings.precision != "quantised" or not check.signal:
+            return False
+        return (check.rms_error or 0.0) > _ADRIFT * check.signal
 
     def _has_one_answer(self, name: str, wanted: Arrays) -> bool:
         return name in wanted and name not in self._reference.unstable
@@ -260,6 +299,21 @@ class Verifier:
         return lambda own: element_limit(own, noise, lying)
 
 
+def same_answers(settings: VerifySettings, answer: Tensors, other: Tensors) -> Checks:
+    """Give the outputs in which two answers of one provider differ by no more than a last float layer may."""
+    actual, wanted = load_arrays(answer), load_arrays(other)
+    precision = "fp32" if settings.precision == "quantised" else settings.arithmetic
+    found = {}
+    for name in wanted.keys() & actual.keys():
+        got, want = actual[name], wanted[name]
+        numeric = is_numeric(got) and is_numeric(want)
+        if numeric and np.array_equal(got, want, equal_nan=want.dtype.kind == "f"):
+            found[name] = OutputCheck(verdict="pass")
+        elif not (numeric and is_whole(want.dtype)):
+            found[name] = compare(got, want, Tolerance(), precision)
+    return {name: check for name, check in found.items() if check.verdict == "pass"}
+
+
 def failures(checks: Checks) -> dict[str, str]:
     """Give what is wrong with each output that failed."""
     return {name: check.reason for name, check in checks.items() if check.verdict == "fail"}
@@ -271,7 +325,8 @@ def _is_gross(check: OutputCheck) -> bool:
 
 
 def _is_clear(check: OutputCheck) -> bool:
-    if check.verdict != "pass":
+    """Tell whether more draws of the noise could not change the verdict."""
+    if check.verdict == "fail" or (check.verdict == "inconclusive" and not check.noise):
         return False
     return not check.noise or (check.rms_error or 0) <= _CLEAR_NOISES * check.noise
 

@@ -15,6 +15,7 @@ from orchestra.plugin._model import ContextNode, ModelInfo, Tensor
 from orchestra.plugin._provider import ABSENT, Chip, Finding, FindingKind, Option, ProviderInfo, Settings
 from orchestra.plugin._provider import Effect as Effect
 from orchestra.plugin._session import (
+    Approximation,
     ChainEntry,
     CompileRoute,
     Plan,
@@ -28,6 +29,7 @@ __all__ = [
     "ABSENT",
     "CPU_PROVIDER",
     "Allocation",
+    "Approximation",
     "Buffer",
     "ChainEntry",
     "Chip",

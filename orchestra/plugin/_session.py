@@ -41,6 +41,18 @@ class CompileRoute:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Approximation:
+    """An approximation is an error that a provider is known to make in one operator."""
+
+    operator: str
+    """Give its type, such as "Tanh". That covers its QLinear form too."""
+    error: float
+    """This is the most by which an element is off, as a share of the result's range."""
+    when: Literal["always", "16-bit", "wide weights"] = "always"
+    """It may hold only for 16-bit activations, or for channels with a uint8 weight that no int8 can hold."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Translation:
     """A translation is what reaches the runtime."""
 
@@ -55,6 +67,8 @@ class Translation:
     """This is the lowest precision that the provider may compute in. It sets the default tolerances."""
     function_bits: int | None = None
     """Give the significant bits of Softmax, Gelu and Sigmoid, if they have fewer than the precision's."""
+    approximations: tuple[Approximation, ...] = ()
+    """These widen the limits of the layers that have those operators, and of what they feed."""
     replays_buffers: bool = False
     """Set it if the session replays its first request's buffers, as a captured graph does."""
     keeps_state: str = ""

@@ -24,6 +24,7 @@ from orchestra.plugin import (
     hookimpl,
 )
 from orchestra_qnn import devices, options, reasons, rules
+from orchestra_qnn.accuracy import APPROXIMATIONS
 from orchestra_qnn.catalogue import FINDINGS
 
 
@@ -74,6 +75,7 @@ def orchestra_translate_options(settings: Settings, host: Host) -> Translation:
         precision="fp32" if on_gpu else "bf16" if settings.options.get("htp_bf16_enable") else "fp16",
         # On the simulator, Softmax is 6 to 10 times as far off as fp16's rounding, and Gelu up to 4 times.
         function_bits=None if on_gpu else 8,
+        approximations=() if on_gpu else APPROXIMATIONS,
         compile=CompileRoute(),
         simulated=settings.device == devices.SIMULATOR,
     )

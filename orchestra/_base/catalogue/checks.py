@@ -9,6 +9,8 @@ TITLE = "Checks of outputs"
 # fmt: off
 ROWS = (
     Row("output_differs", "fail", "An output is wrong.", "orchestra verify --locate finds the node."),
+    Row("layer_differs", "fail", "A layer is wrong for the inputs that the provider gave it.", "Send the saved test case to the provider's vendor."),
+    Row("layers_not_checked", "refused", "The layer check could not decide, so only the outputs were judged.", as_warning="none"),
     Row("verify_inconclusive", "inconclusive", "An output could not be checked.", "Do as the hint says, or set verify = false."),
     Row("input_changed", "fail", "The provider wrote into an input.", "Copy the input for each request, and tell the vendor."),
     Row("partly_checked", "none", "An output passed, but is random or holds a few NaN, so not all of it was compared."),

@@ -8,6 +8,7 @@ from orchestra._report.content import phrases
 from orchestra._report.content.accuracy import ruled_out
 from orchestra._report.content.gauges import gauge_notes
 from orchestra._report.content.labels import prefixed
+from orchestra._report.content.layers import layer_notes
 from orchestra._report.document import Block, Cell, Notes, Table, VerdictCell
 from orchestra._result.run import CaseResult
 
@@ -58,6 +59,7 @@ def conditions(cases: Sequence[CaseResult]) -> list[str]:
             for found in (
                 phrases.session_notes(session),
                 phrases.coverage_notes(session) + ruled_out(session.verify),
+                layer_notes(session.verify),
                 phrases.load_notes(session),
             ):
                 if found:

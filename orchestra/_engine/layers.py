@@ -1,0 +1,102 @@
+"""Running a session's layer check, in a worker of its own so that it reaches no figure."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import mkdtemp
+
+from orchestra._base.findings import FindingsError, StoppedError
+from orchestra._engine.run import Run
+from orchestra._engine.session import Session
+from orchestra._link.child import Child
+from orchestra._protocol.answers import Feed, VerifySettings
+from orchestra._protocol.layers import ExposeLayers, ForgetLayers, VerifyLayers
+from orchestra._protocol.worker import Load, Open, Record, Unload
+from orchestra._result.outputs import LayerCheck
+
+
+class LayerRunner:
+    def __init__(
+        self, run: Run, session: Session, settings: VerifySettings, folder: Path, worker: Child
+    ) -> None:
+        self.result = LayerCheck(verdict="pass", same_outputs=True)
+        """Over the inputs so far."""
+        self._run = run
+        self._session = session
+        self._settings = settings
+        self._folder = folder
+        self._worker = worker
+        self._loaded = False
+        # Exposing a tensor can undo a fusion. Providers differ in which side of a dequantiser does that.
+        self._dequantised = [True, False] if session.planned.precision == "quantised" else [False]
+
+    @property
+    def can_prove(self) -> bool:
+        """Tell whether another input could still be proved right."""
+        return self.result.verdict == "pass" and self.result.same_outputs
+
+    async def prove(self, feed: Feed, answer: str) -> str | None:
+        """Check the layers for one input. Give the file of the outputs that they make, if they are right."""
+        proved = f"{feed.path}.proved"
+        check = await self._check(feed, answer, proved)
+        while not check.same_outputs and check.verdict != "fail" and len(self._dequantised) > 1:
+            self._dequantised.pop(0)
+            self._loaded = False
+            other = await self._check(feed, answer, proved)
+            if other.layers or not check.layers:
+                check = other
+        self.result = _combined(self.result, check)
+        return proved if check.verdict == "pass" else None
+
+    async def _check(self, feed: Feed, answer: str, proved: str) -> LayerCheck:
+        exposed, run_folder = f"{feed.path}.exposed", self._run.folder.path
+        saved = Path("evidence", self._folder.name, "layer")
+        try:
+            if not self._loaded:
+                await self._load()
+            await self._worker.call(Record(self._session.name, feed, exposed))
+            evidence = str(run_folder / saved) if run_folder else None
+            command = VerifyLayers(
+                feed=feed, exposed=exposed, answer=answer, proved=proved, evidence=evidence
+            )
+            check = await self._run.preparer.call(command)
+        except StoppedError:
+            raise
+        except FindingsError as error:
+            return LayerCheck(verdict="inconclusive", reason=error.findings[0].message)
+        finally:
+            Path(exposed).unlink(missing_ok=True)
+        return replace(check, folder=saved.as_posix() if check.verdict == "fail" and evidence else None)
+
+    async def _load(self) -> None:
+        session, worker = self._session, self._worker
+        command = ExposeLayers(
+            settings=self._settings,
+            job=replace(session.job, plan=session.planned.plan),  # The model as it was before any compiling.
+            scratch=mkdtemp(dir=self._folder),
+            dequantised=self._dequantised[0],
+        )
+        job = await self._run.preparer.call(command)
+        if worker.alive:
+            await worker.call(Unload())
+        else:
+            await worker.call(Open((session.candidate.request,)))
+        await worker.call(Load(job))
+        self._loaded = True
+
+    async def close(self) -> None:
+        await self._worker.dismiss()
+        await self._run.preparer.call(ForgetLayers())
+
+
+def _combined(earlier: LayerCheck, check: LayerCheck) -> LayerCheck:
+    def largest(*figures: float | None) -> float | None:
+        return max((each for each in figures if each is not None), default=None)
+
+    return replace(
+        check,
+        inputs=earlier.inputs + check.inputs,
+        steps=largest(earlier.steps, check.steps),
+        share=largest(earlier.share, check.share),
+    )
