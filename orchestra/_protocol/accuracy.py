@@ -23,9 +23,20 @@ class SampleFile:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Transcription:
+    """A generation that goes on until one of `ends`, or for at most `steps`."""
+
+    steps: int
+    ends: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class AccuracyPlan:
     result: AccuracyResult | None
     """None if there is nothing to measure."""
+    outputs: tuple[str, ...] = ()
+    """Those that are scored."""
+    transcription: Transcription | None = None
     findings: tuple[Finding, ...] = ()
 
 
@@ -41,6 +52,8 @@ class PlanAccuracy(Command[AccuracyPlan]):
     session: SessionDescription
     original: str | None
     metrics: tuple[str, ...]
+    always: bool = False
+    """Whether the reference's own answers are enough to hold the provider's to."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -71,6 +84,8 @@ class RunSamples(Command[None]):
 
     session: str
     samples: tuple[SampleFile, ...]
+    outputs: tuple[str, ...]
+    transcription: Transcription | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
