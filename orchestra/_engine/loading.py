@@ -22,7 +22,7 @@ from orchestra.plugin import ABSENT, Finding
 
 async def make_inputs(case: Case, *, one_sample: bool = False) -> None:
     for session in case.sessions:
-        folder = case.new_folder() / _folder_name(case.id, session.name)
+        folder = case.new_folder() / folder_name(case.id, session.name)
         command = WriteFeeds(
             session=session.description, seed=case.settings.seed, folder=str(folder), one_sample=one_sample
         )
@@ -31,6 +31,7 @@ async def make_inputs(case: Case, *, one_sample: bool = False) -> None:
             session.job = replace(session.job, feeds=await case.run.preparer.call(command))
         with case.editing(session) as result:
             result.model_sha256 = digest
+            result.model_bytes = sum(Path(file).stat().st_size for file in session.planned.model_files)
         if session.config.verify is not False:
             case.checkers[session.name] = _checker(case, session, folder)
 
@@ -120,5 +121,5 @@ async def _bind(case: Case, session: Session) -> None:
     case.note(session, bound.findings)
 
 
-def _folder_name(case: str, session: str) -> str:
+def folder_name(case: str, session: str) -> str:
     return re.sub(r"[^\w.=,-]+", "_", f"{case}-{session}" if case else session)[-120:]
