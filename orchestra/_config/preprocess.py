@@ -99,6 +99,10 @@ class PreprocessConfig(ConfigTable):
             yield conflict(("crop",), "letterbox")
 
 
+def table_of(preprocess: PreprocessConfig | str | None) -> PreprocessConfig:
+    return preprocess if isinstance(preprocess, PreprocessConfig) else PreprocessConfig()
+
+
 def names_function(preprocess: str) -> bool:
     return preprocess.rpartition(":")[0].lower().endswith(".py")
 

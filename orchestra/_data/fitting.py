@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from orchestra._base.findings import refusal
+from orchestra._config.preprocess import PreprocessConfig, names_function
 from orchestra._config.schema import SessionConfig
 from orchestra._graph.model import Model
 from orchestra.plugin import Tensor
@@ -24,6 +25,15 @@ def open_inputs(model: Model, config: SessionConfig, dims: Mapping[str, int]) ->
         hint = "Data sets its own shapes. To run on it, remove those tables from inputs."
         raise refusal("data_unused", message, key="data", hint=hint)
     return inputs
+
+
+def check_not_preprocessed(config: SessionConfig) -> None:
+    """Refuse steps that tensors would skip. An exporter's folder asks for none, and may name the classes."""
+    asked = config.preprocess
+    if isinstance(asked, PreprocessConfig) or (asked and names_function(asked)):
+        message = "would have no effect, since the data is tensors, which are fed as they are"
+        hint = "Remove it, or give pictures, sound or text."
+        raise refusal("bad_preprocess", message, key="preprocess", hint=hint)
 
 
 def only_input(

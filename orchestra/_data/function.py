@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import runpy
 import sys
 import threading
@@ -23,11 +24,11 @@ def load_function(spec: str, key: str) -> Callable[..., Any]:
     """Run the file of "file.py:function", which may import its neighbours, and give the function."""
     file, _, name = spec.rpartition(":")
     with reading(Path(file), key):
-        folder = str(Path(file).parent)
+        folder, changed = str(Path(file).parent), Path(file).stat().st_mtime_ns
     if folder not in sys.path:
         sys.path.append(folder)
     try:
-        names = runpy.run_path(file)
+        names = _run(file, changed)
     except (Exception, SystemExit) as error:
         raise refusal("bad_preprocess", f"{file} raised {type(error).__name__}: {error}", key=key) from error
     functions: dict[str, Callable[..., Any]] = {n: value for n, value in names.items() if callable(value)}
@@ -35,6 +36,12 @@ def load_function(spec: str, key: str) -> Callable[..., Any]:
         message = f'{file} has no function named "{name}"'
         raise refusal("bad_preprocess", message, key=key, hint=suggest(name, functions))
     return functions[name]
+
+
+@functools.cache
+def _run(file: str, changed_ns: int) -> dict[str, Any]:
+    """A session is planned several times, and the file may load something large."""
+    return runpy.run_path(file)
 
 
 class FunctionPreprocessor:

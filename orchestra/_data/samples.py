@@ -17,7 +17,7 @@ from orchestra._data import arrays, sets, stored
 from orchestra._data.classes import class_indices, class_names
 from orchestra._data.convert import from_numpy, to_numpy
 from orchestra._data.exporter import Exporter
-from orchestra._data.fitting import fixed_size, open_inputs
+from orchestra._data.fitting import check_not_preprocessed, fixed_size, open_inputs
 from orchestra._data.listing import list_samples
 from orchestra._data.sample import Arrays, Kind, Listing, Preprocessor, Sample
 from orchestra._graph.model import Model
@@ -125,7 +125,7 @@ def open_samples(model: Model, config: SessionConfig) -> Samples | None:
 def open_raw(model: Model, config: SessionConfig, dims: Mapping[str, int]) -> Samples | None:
     """Open pictures, sound, text or the rows of an array. Give None for sets of tensors."""
     entries = [Path(entry) for entry in config.data]
-    asked = config.preprocess if isinstance(config.preprocess, PreprocessConfig) else PreprocessConfig()
+    asked = preprocess.table_of(config.preprocess)
     exporter = Exporter(model, config)
     if listing := list_samples(entries, asked):
         inputs = open_inputs(model, config, dims)
@@ -135,6 +135,7 @@ def open_raw(model: Model, config: SessionConfig, dims: Mapping[str, int]) -> Sa
         inputs = open_inputs(model, config, dims)
         if (rows := arrays.list_rows(model, inputs, entries)) is None:
             return None
+        check_not_preprocessed(config)
         listing, preprocessor = rows
     else:
         return None
@@ -205,7 +206,7 @@ def _preprocessor(
 
 def _check_files(samples: Sequence[Sample], check: Callable[[Path], None]) -> None:
     """Refuse damaged files before the long work starts."""
-    faults: list[Finding] = []
+    faults: dict[str, Sequence[Finding]] = {}
 
     def check_part(part: Sequence[Sample]) -> None:
         for sample in part:
@@ -218,13 +219,13 @@ def _check_files(samples: Sequence[Sample], check: Callable[[Path], None]) -> No
                     check(sample.file)
                     _undamaged.add(version)
             except RefusedError as error:
-                faults.extend(error.findings)
+                faults[sample.name] = error.findings
 
     threads = min(os.cpu_count() or 1, 8)
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(check_part, [samples[start::threads] for start in range(threads)]))
     if faults:
-        raise RefusedError(*sorted(set(faults), key=lambda finding: finding.message))
+        raise RefusedError(*(finding for name in sorted(faults) for finding in faults[name]))
 
 
 class _StoredSets:

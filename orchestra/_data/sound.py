@@ -24,6 +24,7 @@ from orchestra.plugin import Tensor
 LONGEST_CLIP_S = 600
 _MOST_VALUES = 1 << 27
 _USUAL_NAMES = ("input_features", "input_values", "input", "audio", "waveform", "speech", "x")
+_RATE_NAMES = ("sr", "sample_rate", "sampling_rate")
 _MASK = "attention_mask"
 _TABLE = """\
 Put preprocessor_config.json beside the model, or fill this in as your application does it:
@@ -92,6 +93,7 @@ class SoundPreprocessor:
         fitting = [t for t in inputs if "float" in t.dtype and len(t.shape or ()) in (1, 2, 3)]
         self._input = tensor = only_input(fitting, inputs, "sound", _USUAL_NAMES)
         self._mask = next((t for t in inputs if t.name == _MASK), None)
+        self._rates = [t for t in inputs if t.name in _RATE_NAMES]
         settings = exporter.settings(PROCESSOR)
         kind = settings.get("feature_extractor_type", "Wav2Vec2" if "sampling_rate" in settings else "")
         self._is_whisper = str(kind).startswith("Whisper")
@@ -149,6 +151,8 @@ class SoundPreprocessor:
         made = {self._input.name: values.astype(numpy_type(self._input.dtype))}
         if self._mask:
             made[_MASK] = mask.astype(numpy_type(self._mask.dtype))
+        for tensor in self._rates:
+            made[tensor.name] = np.full([1] * len(tensor.shape or ()), self._rate, numpy_type(tensor.dtype))
         return made
 
     def _log_mel(self, wave: Wave) -> NDArray[Any]:

@@ -14,11 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestra._base.findings import RefusedError, errors
+from orchestra._config.preprocess import table_of
 from orchestra._config.schema import SessionConfig
 from orchestra._data import sets, strays
+from orchestra._data.fitting import check_not_preprocessed
 from orchestra._data.sets import DataSet
 from orchestra._data.stored import StoredValue
 from orchestra._graph.model import Model
+from orchestra._protocol.preparer import DataFiles
 from orchestra.plugin import Finding
 
 MOST_FINDINGS = 20
@@ -38,18 +41,45 @@ def read_data(
 ) -> tuple[list[DataSet], list[Finding]]:
     """Give the sets in `data`, and notes on them. Whatever refuses them is added to `findings`."""
     if not config.data:
-        return [], _idle_keys(config, "there is no data", ("preprocess", "classes"))
+        given = [key for key in ("preprocess", "classes") if getattr(config, key) is not None]
+        message = "has no effect, since there is no data"
+        return [], [Finding(code="not_used", severity="warning", key=key, message=message) for key in given]
     with collecting(findings):
         if found := _read_samples(model, config):
             return found
+        check_not_preprocessed(config)
         return _read_tensor_sets(model, config, findings)
     return [], []
 
 
-def _idle_keys(config: SessionConfig, reason: str, keys: Sequence[str]) -> list[Finding]:
-    message = f"has no effect, since {reason}"
-    given = [key for key in keys if getattr(config, key) is not None]
-    return [Finding(code="not_used", severity="warning", key=key, message=message) for key in given]
+def list_files(model: Model, config: SessionConfig) -> DataFiles:
+    """Give what a lab's machine must be sent, or refuse the data as a run would."""
+    from orchestra._data.listing import list_samples
+    from orchestra._data.samples import open_samples
+    from orchestra._models.companions import SAMPLE_FILES
+
+    samples = open_samples(model, config)
+    if samples is None or samples.kind == "tensors":
+        refusals: list[Finding] = []
+        found, _ = read_data(model, config, refusals)
+        if refusals:
+            raise RefusedError(*refusals)
+        files = sorted(
+            {file.path for data in found for file in (*data.inputs.values(), *data.outputs.values())}
+        )
+    else:
+        files = samples.files
+    by_path = {}
+    for entry in map(Path, config.data):
+        if entry.is_dir():
+            by_path[str(entry)] = [str(file) for file in files if file.is_relative_to(entry)]
+        elif listing := list_samples(
+            [entry], table_of(config.preprocess)
+        ):  # A table may name files anywhere.
+            by_path[str(entry)] = [*map(str, dict.fromkeys(sample.file for sample in listing.samples))]
+    if isinstance(config.preprocess, str) and Path(config.preprocess).is_dir():
+        by_path[config.preprocess] = [str(Path(config.preprocess, name)) for name in SAMPLE_FILES]
+    return DataFiles(by_path, are_samples=samples is not None and samples.kind != "tensors")
 
 
 def _read_samples(model: Model, config: SessionConfig) -> tuple[list[DataSet], list[Finding]] | None:
@@ -75,8 +105,6 @@ def _read_samples(model: Model, config: SessionConfig) -> tuple[list[DataSet], l
                 names = strays.listed([samples[index].name for index in picked])
                 message += f". Checks and timed runs use {len(picked):,} of them (verify.samples): {names}"
             notes = [Finding(code="data_used", severity="info", key="data", message=message), *samples.notes]
-            if samples.kind == "arrays":
-                notes += _idle_keys(config, "the data is tensors already", ("preprocess",))
     return found, notes
 
 
@@ -114,7 +142,6 @@ def _read_tensor_sets(
         *strays.check_unnamed(model, [data.unnamed for data in found if data.unnamed]),
         *strays.check_unread(model, folders, used),
         *_check_replaced(config, found),
-        *_idle_keys(config, "the data is tensors already", ("preprocess",)),
     ]
     findings += errors(notes)
     if not checks_recorded_outputs(config):

@@ -16,6 +16,7 @@ from orchestra._config.schema import SessionConfig
 from orchestra._data import sets
 from orchestra._data.sets import DataSet
 from orchestra._data.stored import StoredValue
+from orchestra._graph.index import is_integer, words
 from orchestra._graph.model import Model
 from orchestra._graph.walk import weight_names
 from orchestra._inputs import assumptions, explicit
@@ -26,7 +27,7 @@ from orchestra._inputs.data import checks_recorded_outputs as checks_recorded_ou
 from orchestra._inputs.data import read_data as read_data
 from orchestra._inputs.fill import Fill
 from orchestra._inputs.guesses import Implied
-from orchestra._inputs.reading import read, single_value
+from orchestra._inputs.reading import Reading, read, single_value
 from orchestra._inputs.shapes import Given, Sizes, Solution, Solver, labels
 from orchestra._protocol import tensors
 from orchestra.plugin import Finding, Tensor
@@ -96,6 +97,7 @@ class Planner:
         _check_can_generate(self._generated, findings)
         recorded = self._sets[0].inputs if self._sets else {}
         self._reading = read(model, self._generated, {**recorded, **self._chosen})
+        self._reading = _with_one_segment(self._reading, inputs, {**recorded, **self._chosen})
         dims = {name: (size,) if isinstance(size, int) else tuple(size) for name, size in config.dims.items()}
         self._solver = Solver(inputs, dims, implied, self._reading, findings)
         self._steps = _count_steps(self._given, self._sets, self._solver.dims, findings)
@@ -140,7 +142,7 @@ class Planner:
                 replace(f, label=label) for f, label in zip(feeds, labels(inputs, shapes), strict=True)
             ),
             assumptions=tuple(notes),
-            synthetic=bool(guessed) or ranged,
+            synthetic=ranged or any(not (self._sets and _is_derived(fill)) for fill in guessed.values()),
             from_samples=any(data.sample for data in self._sets),
             tables=tables,
             guessed_sizes={
@@ -180,6 +182,21 @@ class Planner:
                     for each in sources
                 ]
                 yield from branch_notes(tensor.name, switches, [each for each in values if each is not None])
+
+
+def _with_one_segment(
+    reading: Reading, inputs: Sequence[Tensor], given: Mapping[str, Fill | StoredValue]
+) -> Reading:
+    """Beside real ids, give the segments that a tokenizer gives for a single text."""
+    real = {
+        name for name, each in given.items() if isinstance(each, StoredValue) or isinstance(each.value, list)
+    }
+    integers = [tensor for tensor in inputs if is_integer(tensor.dtype)]
+    if not any(t.name in real and words(t.name) & {"ids", "tokens"} for t in integers):
+        return reading
+    segments = [t.name for t in integers if words(t.name) & {"type", "types", "segment", "segments"}]
+    zero = Fill(value=0, reason="one segment, beside real ids")
+    return reading._replace(fills={n: zero if n in segments else fill for n, fill in reading.fills.items()})
 
 
 def _read_tables(
@@ -234,6 +251,11 @@ def _count_steps(
         findings.append(Finding(code="shapes_out_of_step", message=message, key=list(counts)[-1]))
         return 0
     return max(counts.values(), default=1)
+
+
+def _is_derived(fill: Fill) -> bool:
+    """Say whether its values follow from the other inputs, and so are as real as they are."""
+    return bool(fill.value is not None or fill.counts_up or fill.length_of or fill.sides_of or fill.tells_of)
 
 
 def _sizing_key(config: SessionConfig) -> str:

@@ -17,6 +17,7 @@ from orchestra._base.findings import RefusedError, refusal, under
 from orchestra._commands.command import Command, Job
 from orchestra._config.candidates import candidates
 from orchestra._config.loading import Config
+from orchestra._config.preprocess import names_function
 from orchestra._config.schema import SessionConfig
 from orchestra._config.tables import WRITTEN_FILES, absolute, resolved
 from orchestra._config.verification import original_model
@@ -25,7 +26,7 @@ from orchestra._engine.run import Run
 from orchestra._engine.session import dump
 from orchestra._lab.messages import PackedConfig, PackedJob
 from orchestra._protocol.conformance import CaseFiles
-from orchestra._protocol.preparer import ListData, ListFiles
+from orchestra._protocol.preparer import DataFiles, ListData, ListFiles
 
 Keys = tuple[str | int, ...]
 
@@ -50,17 +51,20 @@ class Sources:
                 raise refusal("file_unreadable", f"cannot read {path}: {error.strerror}") from None
         return self._digests[path]
 
-    async def of_model(self, source: str, generate: dict[str, Any] | None = None) -> list[Path]:
+    async def of_model(
+        self, source: str, generate: dict[str, Any] | None = None, for_samples: bool = False
+    ) -> list[Path]:
         """Give the model's own file, and then the others that it needs."""
-        if (key := repr((source, generate))) not in self._models:
-            self._models[key] = [*map(Path, await self.run.preparer.call(ListFiles(source, generate)))]
+        if (key := repr((source, generate, for_samples))) not in self._models:
+            self._models[key] = [
+                *map(Path, await self.run.preparer.call(ListFiles(source, generate, for_samples)))
+            ]
         return self._models[key]
 
-    async def of_data(self, session: SessionConfig) -> list[Path]:
-        """Give the files that are read from the folders in a session's `data`."""
-        if not any(Path(entry).is_dir() for entry in session.data):
-            return []
-        return [*map(Path, await self.run.preparer.call(ListData(dump(session))))]
+    async def of_data(self, session: SessionConfig) -> DataFiles:
+        if not session.data:
+            return DataFiles({})
+        return await self.run.preparer.call(ListData(dump(session)))
 
 
 class JobFiles:
@@ -110,7 +114,7 @@ class JobFiles:
         self, session: dict[str, Any], config: SessionConfig, base_dir: Path, tests: Sequence[CaseFiles]
     ) -> None:
         """Add the files that a session names, and put their names on the machine in its table."""
-        data = [file for each in candidates(config) for file in await self._sources.of_data(each)]
+        data = [await self._sources.of_data(each) for each in candidates(config)]
         # The loader alone knows which keys are paths: they are those that it would make absolute.
         as_paths = dict(_texts(resolved(_changed(session, lambda *_: _PROBE), base_dir)))
         packed: dict[Keys, str] = {}
@@ -132,10 +136,13 @@ class JobFiles:
                 packed[keys] = self._add(text, await self._of_tests(config, tests))
             elif keys[-1] in ("model", "against") or text.lower().endswith(_MODEL_SUFFIXES):
                 generate = _generate_table(session) if keys == ("model",) else None
-                files = await self._sources.of_model(text, generate)
+                files = await self._sources.of_model(text, generate, any(each.are_samples for each in data))
                 packed[keys] = self._add(text, files)
+            elif names_function(text):
+                file, _, function = text.rpartition(":")
+                packed[keys] = f"{self._add(file, [Path(file)])}:{function}"
             else:
-                within = [file for file in data if file.is_relative_to(text)]
+                within = [Path(file) for each in data for file in each.by_path.get(text, ())]
                 packed[keys] = self._add(text, [Path(text), *within])
         session.update(_changed(session, packed.get))
 
@@ -148,7 +155,8 @@ class JobFiles:
             try:
                 files += await self._sources.of_model(str(model))
                 own = config.model_copy(update={"model": str(model), "data": [*map(str, sets)]})
-                files += await self._sources.of_data(own)
+                data = await self._sources.of_data(own)
+                files += [Path(file) for listed in data.by_path.values() for file in listed]
             except RefusedError:  # The machine must find the same fault, which then costs only this test.
                 files += [file for folder in sets for file in folder.glob("[!.]*")]
         return files

@@ -12,8 +12,16 @@ from orchestra._graph.model import Model
 from orchestra._models import encoder, genai, hub
 from orchestra._models.export_files import TOKENIZER, ExportFiles
 
+SAMPLE_FILES = (
+    *("preprocessor_config.json", "config.json", "generation_config.json", "sentence_bert_config.json"),
+    *(TOKENIZER, "tokenizer_config.json", "vocab.json", "normalizer.json"),
+)
+"""They say how samples become tensors, and how answers become classes or words."""
 
-def files_of(source: str, read: Callable[[str], Model], generate: Mapping[str, Any] | None) -> list[Path]:
+
+def files_of(
+    source: str, read: Callable[[str], Model], generate: Mapping[str, Any] | None, for_samples: bool = False
+) -> list[Path]:
     """Give the files, laid out as a run looks for them, with the model's own first.
 
     `generate` is the session's table of that name, if this model is its decoder.
@@ -25,8 +33,10 @@ def files_of(source: str, read: Callable[[str], Model], generate: Mapping[str, A
         found[genai.FILE_NAME] = path.with_name(genai.FILE_NAME)
     if generate is None and encoder.encoded_length(model):
         found[encoder.FILE_NAME] = path.with_name(encoder.FILE_NAME)  # Only its graph is read.
+    export = ExportFiles(source, model)
+    if for_samples and not source.startswith("builtin:"):
+        found |= {name: file for name in SAMPLE_FILES if (file := export.find(name))}
     if generate is not None:
-        export = ExportFiles(source, model)
         names = ["config.json"]
         if generate.get("prompt") or _follows_encoder(model):  # What is generated is then shown in words.
             names.append(TOKENIZER)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestra._config.fitted import FittedConfig
 from orchestra._config.schema import SessionConfig
+from orchestra._data.sets import shown
 from orchestra._graph.model import Model
 from orchestra._inputs.feeds import SessionInputs, write_feeds
 from orchestra._planning.session import plan_session
@@ -17,6 +18,7 @@ from orchestra._programs.offers import offers
 from orchestra._protocol.answers import Feeds
 from orchestra._protocol.preparer import SessionDescription
 from orchestra._protocol.sessions import Planned
+from orchestra.plugin import Finding
 
 if TYPE_CHECKING:
     from orchestra._data.samples import Samples
@@ -78,6 +80,10 @@ def prepare(description: SessionDescription, read: Callable[[str], Model]) -> Pr
     else:
         planned, inputs = plan_session(model, config, description.request, description.opened)
         planned = replace(planned, findings=(*planned.findings, *offers(model)))
+    if config.data and not any(finding.code == "data_used" for finding in planned.findings):
+        message = f"the inputs are from {shown(config.data)}"
+        used = Finding(code="data_used", severity="info", key="data", message=message)
+        planned = replace(planned, findings=(*planned.findings, used))
     return PreparedSession(
         description=description, config=config, model=model, planned=planned, inputs=inputs, draft=draft
     )

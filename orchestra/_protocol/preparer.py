@@ -62,10 +62,19 @@ class ListFiles(Command[list[str]]):
     source: str
     generate: dict[str, Any] | None
     """The session's table of that name, if the model is its decoder."""
+    for_samples: bool = False
+    """Whether to add the exporter's files on preprocessing and classes."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ListData(Command[list[str]]):
+class DataFiles:
+    by_path: dict[str, list[str]]
+    """The files that are read through each entry of `data`, and through a folder in `preprocess`."""
+    are_samples: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ListData(Command[DataFiles]):
     """Give the files that are read for a session's `data`, or refuse it as a run would."""
 
     config: dict[str, Any]

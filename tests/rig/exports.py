@@ -25,14 +25,18 @@ _TASKS = {
 }
 
 
+def optimum_python() -> str | Path:
+    """An interpreter that has optimum, transformers and torch."""
+    return os.environ.get("RIG_EXPORT_PYTHON") or _interpreter("optimum", _OPTIMUM)
+
+
 def optimum_export(name: str) -> Path:
     """The folder that optimum writes for a key of `_TASKS`."""
 
     def export(folder):
-        python = os.environ.get("RIG_EXPORT_PYTHON") or _interpreter("optimum", _OPTIMUM)
         repository, task = _TASKS[name]
         command = ["-m", "optimum.commands.optimum_cli", "export", "onnx"]
-        run(python, *command, "-m", repository, "--task", task, folder)
+        run(optimum_python(), *command, "-m", repository, "--task", task, folder)
 
     return _once(name, export)
 

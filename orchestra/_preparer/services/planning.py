@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from orchestra._base.findings import RefusedError
 from orchestra._config.schema import SessionConfig
 from orchestra._preparer.services.base import Service, Sessions
 from orchestra._protocol import preparer as asked
@@ -15,9 +14,9 @@ from orchestra._protocol.command import answers
 from orchestra._protocol.placement import Assignment, Division
 from orchestra._protocol.sessions import Planned, Signature
 from orchestra._providers.provider import load_provider
-from orchestra.plugin import Finding, Plan
+from orchestra.plugin import Plan
 
-_TRIED_KEYS = ("model", "dims", "inputs", "data", "custom_ops")
+_TRIED_KEYS = ("model", "dims", "inputs", "data", "preprocess", "custom_ops")
 
 
 class Planning(Service):
@@ -33,24 +32,20 @@ class Planning(Service):
     def list_files(self, command: asked.ListFiles) -> list[str]:
         from orchestra._models.companions import files_of
 
-        return [*map(str, files_of(command.source, self._models.read, command.generate))]
+        return [*map(str, files_of(command.source, self._models.read, command.generate, command.for_samples))]
 
     @answers(asked.ListData)
-    def list_data(self, command: asked.ListData) -> list[str]:
-        from orchestra._inputs.plan import read_data
+    def list_data(self, command: asked.ListData) -> asked.DataFiles:
+        from orchestra._inputs.data import list_files
 
-        config, refusals = SessionConfig.model_validate(command.config), list[Finding]()
+        config = SessionConfig.model_validate(command.config)
         model = self._models.read(config.model)
-        if config.generate:  # Its data is the encoder's.
+        if config.generate:  # Its data is the encoder's, if it has one.
             from orchestra._programs.encoder import PART
             from orchestra._programs.plan import draft_program
 
-            model = draft_program(self._models.get, config, {}).models[PART]
-        sets, _ = read_data(model, config, refusals)
-        if refusals:
-            raise RefusedError(*refusals)
-        stored = (file for each in sets for file in (*each.inputs.values(), *each.outputs.values()))
-        return sorted({str(file.path) for file in stored})
+            model = draft_program(self._models.get, config, {}).models.get(PART, model)
+        return list_files(model, config)
 
     @answers(asked.ReadSignature)
     def signature(self, command: asked.ReadSignature) -> Signature:
