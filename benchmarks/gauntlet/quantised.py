@@ -51,7 +51,7 @@ def pictures(name, height, width):
 def prose(tokenizer, names):
     from tokenizers import Tokenizer
 
-    encoder = Tokenizer.from_file(str(tokenizer()))
+    encoder = Tokenizer.from_file(str(tokenizer())).compile()
     for topic in sorted(topics)[:_CALIBRATION]:
         words = [word for word in topics[topic].split() if word.isalpha()]
         ids = np.array([encoder.encode(" ".join(words[:40])).ids[:_TOKENS]])

@@ -217,6 +217,8 @@ class VerifyConfig(ToleranceConfig):
     """How many sets of inputs are generated for each shape, or made from samples. By default, up to 4."""
     precision: Precision | None = None
     """A precision that the provider computes in, if it is lower than its plugin says."""
+    layer_check: bool | None = None
+    """Whether each layer is checked. By default, a quantised model's are, and others' if in doubt."""
     outputs: dict[str, OutputEntry] = {}
     """Limits for the outputs that a name or a glob selects. False leaves them out."""
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import get_args
 
 from orchestra._base.findings import FindingsError, StoppedError
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session
 from orchestra._link.child import Child
 from orchestra._protocol.answers import Feed, VerifySettings
-from orchestra._protocol.layers import ExposeLayers, ForgetLayers, VerifyLayers
+from orchestra._protocol.layers import ExposeLayers, Exposure, ForgetLayers, VerifyLayers
 from orchestra._protocol.worker import Load, Open, Record, Unload
 from orchestra._result.outputs import LayerCheck
 
@@ -28,8 +29,10 @@ class LayerRunner:
         self._folder = folder
         self._worker = worker
         self._loaded = False
-        # Exposing a tensor can undo a fusion. Providers differ in which side of a dequantiser does that.
-        self._dequantised = [True, False] if session.planned.precision == "quantised" else [False]
+        # Exposing a tensor can undo a fusion, so each way is tried until the outputs are the session's own.
+        self._exposures = list(
+            get_args(Exposure) if session.planned.precision == "quantised" else ["integers"]
+        )
 
     @property
     def can_prove(self) -> bool:
@@ -39,15 +42,30 @@ class LayerRunner:
     async def prove(self, feed: Feed, answer: str) -> str | None:
         """Check the layers for one input. Give the file of the outputs that they make, if they are right."""
         proved = f"{feed.path}.proved"
-        check = await self._check(feed, answer, proved)
-        while not check.same_outputs and check.verdict != "fail" and len(self._dequantised) > 1:
-            self._dequantised.pop(0)
+        while True:
+            check = await self._check(feed, answer, proved)
+            self._add(check)
+            if check.same_outputs or self.result.verdict == "fail" or len(self._exposures) == 1:
+                return proved if self.can_prove else None
+            self._exposures.pop(0)
             self._loaded = False
-            other = await self._check(feed, answer, proved)
-            if other.layers or not check.layers:
-                check = other
-        self.result = _combined(self.result, check)
-        return proved if check.verdict == "pass" else None
+
+    def _add(self, check: LayerCheck) -> None:
+        earlier = self.result
+        if self._exposures[0] == "few":  # Its long layers have wide limits, so it only ties the two runs.
+            tied = check.verdict == "pass" and check.same_outputs
+            self.result = replace(earlier, same_outputs=tied, fewer_cuts=check.layers if tied else None)
+        elif check.layers or not earlier.layers:
+            self.result = replace(
+                check,
+                inputs=earlier.inputs + check.inputs
+                if earlier.same_outputs
+                else max(earlier.inputs, check.inputs),
+                steps=_largest(earlier.steps, check.steps),
+                share=_largest(earlier.share, check.share),
+            )
+        else:
+            self.result = replace(earlier, same_outputs=False)
 
     async def _check(self, feed: Feed, answer: str, proved: str) -> LayerCheck:
         exposed, run_folder = f"{feed.path}.exposed", self._run.folder.path
@@ -56,7 +74,7 @@ class LayerRunner:
             if not self._loaded:
                 await self._load()
             await self._worker.call(Record(self._session.name, feed, exposed))
-            evidence = str(run_folder / saved) if run_folder else None
+            evidence = str(run_folder / saved) if run_folder and self._exposures[0] != "few" else None
             command = VerifyLayers(
                 feed=feed, exposed=exposed, answer=answer, proved=proved, evidence=evidence
             )
@@ -75,7 +93,7 @@ class LayerRunner:
             settings=self._settings,
             job=replace(session.job, plan=session.planned.plan),  # The model as it was before any compiling.
             scratch=mkdtemp(dir=self._folder),
-            dequantised=self._dequantised[0],
+            exposure=self._exposures[0],
         )
         job = await self._run.preparer.call(command)
         if worker.alive:
@@ -90,13 +108,5 @@ class LayerRunner:
         await self._run.preparer.call(ForgetLayers())
 
 
-def _combined(earlier: LayerCheck, check: LayerCheck) -> LayerCheck:
-    def largest(*figures: float | None) -> float | None:
-        return max((each for each in figures if each is not None), default=None)
-
-    return replace(
-        check,
-        inputs=earlier.inputs + check.inputs,
-        steps=largest(earlier.steps, check.steps),
-        share=largest(earlier.share, check.share),
-    )
+def _largest(*figures: float | None) -> float | None:
+    return max((each for each in figures if each is not None), default=None)

@@ -36,17 +36,15 @@ def verify_settings(session: Session, other: Session | None = None) -> VerifySet
 
 def wants_layers(session: Session, settings: VerifySettings) -> bool:
     """Tell whether the layer check may run. Limits that the user gives every output replace it."""
-    if (asked := getattr(session.config.checks, "layer_check", None)) is not None:
-        return bool(asked)
+    if (asked := session.config.checks.layer_check) is not None:
+        return asked
     given = settings.tolerances.values()
     return any((each.rtol, each.atol, each.cosine) == (None, None, None) for each in given)
 
 
 def starts_with_layers(session: Session) -> bool:
     """A float model's layers are checked only once its outputs have left the answer open."""
-    return session.planned.precision == "quantised" or bool(
-        getattr(session.config.checks, "layer_check", None)
-    )
+    return session.planned.precision == "quantised" or bool(session.config.checks.layer_check)
 
 
 def neighbours(feeds: Sequence[Feed]) -> list[list[int]]:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from orchestra._protocol.answers import Feed, VerifySettings
 from orchestra._protocol.command import Command
 from orchestra._protocol.sessions import SessionJob
 from orchestra._result.outputs import LayerCheck
+
+Exposure = Literal["dequantised", "integers", "few"]
+"""What dequantisers give; the integers that they read; or only what a single heavy node reads."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -17,8 +21,7 @@ class ExposeLayers(Command[SessionJob]):
     settings: VerifySettings
     job: SessionJob
     scratch: str
-    dequantised: bool
-    """Whether to expose what dequantisers give, and not the integers that they read."""
+    exposure: Exposure
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -105,6 +105,8 @@ class LayerCheck:
     """The largest error of a float layer, as a share of its root mean square."""
     same_outputs: bool = False
     """Whether the model gave the session's own outputs with its layers exposed."""
+    fewer_cuts: int | None = None
+    """How many tensors were exposed to get those, if exposing all changed them."""
     node: str | None = None
     """The main node of the first layer that did not pass."""
     operator: str = ""

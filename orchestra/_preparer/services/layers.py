@@ -33,7 +33,7 @@ class Layers(Service):
         with _refusing():
             self._settings = command.settings
             self._layers = LayerVerifier(
-                model, command.settings, scratch, progress, dequantised=command.dequantised
+                model, command.settings, scratch, progress, exposure=command.exposure
             )
             self._layers.write_exposed(path)
         # The copy must not overwrite the files that the session was asked to write.

@@ -22,4 +22,6 @@ def layer_notes(verify: VerifyResult) -> list[str]:
     note = f"{which} within {within}, on {counted(check.inputs, 'input')}"
     if not check.same_outputs:
         note += ", but only in a copy whose outputs are not the session's"
+    elif check.fewer_cuts:
+        note += f", in a copy; the session's own within their noise, at {check.fewer_cuts:,} cuts"
     return [note]

@@ -17,6 +17,7 @@ from orchestra._graph.model import Model, read_model
 from orchestra._graph.walk import fed_inputs
 from orchestra._judge.checks import coarsest
 from orchestra._protocol.answers import Tolerance, VerifySettings
+from orchestra._protocol.layers import Exposure
 from orchestra._protocol.tensors import Value
 from orchestra._reference.estimates import (
     Arrays,
@@ -54,11 +55,11 @@ class LayerVerifier:
         scratch: Path,
         on_progress: Callable[[], object] = lambda: None,
         *,
-        dequantised: bool = False,
+        exposure: Exposure = "dequantised",
     ) -> None:
         if model.index is None or model.info.contexts:
             raise CannotCutError("a compiled or .ort model cannot be cut")
-        self.cuts = find_cuts(model.index, settings.tolerances, dequantised=dequantised)
+        self.cuts = find_cuts(model.index, settings.tolerances, exposure)
         self._folder = Path(model.info.path).parent
         self._settings = settings
         self._scratch = scratch

@@ -10,6 +10,7 @@ import onnx
 from orchestra._graph.index import SAME_VALUES, GraphIndex
 from orchestra._graph.walk import attribute, subgraphs
 from orchestra._graph.wiring import MOVES, SHAPE_READERS, is_heavy
+from orchestra._protocol.layers import Exposure
 from orchestra._verify.layers import quantisers
 from orchestra._verify.layers.quantisers import DYNAMIC, is_dequantiser, is_quantiser
 
@@ -36,7 +37,7 @@ class Cut:
     nodes: tuple[onnx.NodeProto, ...]
     """Those that work on the way to it, and to no earlier cut."""
     narrows: bool
-    """Whether a product on the way to it may round its float input to 8 bits."""
+    """Whether something on the way to it may round to 8 bits unseen, as a product's kernel may."""
     chooses: bool
     """Whether a choice on the way to it may break a tie either way."""
 
@@ -72,31 +73,36 @@ class Cuts:
         return sorted(found)
 
 
-def find_cuts(index: GraphIndex, outputs: Iterable[str], *, dequantised: bool) -> Cuts:
-    """Cut at every quantiser of activations or, if there is none, before every heavy node.
-
-    With `dequantised`, a quantiser's result is exposed only after its dequantisers, where it has them.
-    """
+def find_cuts(index: GraphIndex, outputs: Iterable[str], exposure: Exposure) -> Cuts:
+    """Cut at every quantiser of activations or, if there is none, before every heavy node."""
     if any(is_quantiser(node) for graph in subgraphs(index.nodes) for node in graph.node):
         raise CannotCutError("it has quantisers inside a subgraph")
     wanted = [name for name in outputs if name in index.places]
     places = Cuts(index=index).places(wanted)
     nodes = [index.nodes[place] for place in places]
-    rounded = _quantised_tensors(index, nodes, dequantised)
+    rounded = _quantised_tensors(index, nodes, exposure != "integers")
+    before_heavy = not rounded
+    if exposure == "few":
+        rounded = {name: node for name, node in rounded.items() if _is_between_kernels(index, name)}
+    kept = {node.output[0] for node in rounded.values()}
+    uncut = {place for place in places if _rounds_activations(index, index.nodes[place])}
+    uncut -= {index.places[name] for name in kept}
     computed = _computed(index, places)
     draws = [node.output[0] for node in nodes if node.op_type.startswith(_RANDOM)]
     floats = list(wanted)
     for node in nodes:
-        if _jumps(node) or (not rounded and is_heavy(node) and node.op_type not in _BRANCHES):
+        if _jumps(node) or (before_heavy and is_heavy(node) and node.op_type not in _BRANCHES):
             # Providers fold a transposition into the product that reads it.
             floats += [
                 index.origin(name, frozenset({"Transpose"})) for name in node.input if name in computed
             ]
     judged = {name for name in (*rounded, *floats) if name in index.places} - set(draws)
-    ranges = [name for node in nodes if node.op_type == DYNAMIC for name in node.output if name]
+    ranges = [name for node in rounded.values() if node.op_type == DYNAMIC for name in node.output]
     exposed = sorted({*judged, *draws, *ranges}, key=lambda name: (index.places[name], name))
     cuts = Cuts(index=index, exposed=exposed)
-    narrowed = _after(cuts, places, {place for place in places if _narrows(index, index.nodes[place])})
+    narrowed = _after(
+        cuts, places, uncut | {place for place in places if _narrows(index, index.nodes[place])}
+    )
     chosen = _after(cuts, places, {place for place in places if _chooses(index.nodes[place])})
     seen: set[int] = set()
     for name in filter(judged.__contains__, exposed):
@@ -122,7 +128,7 @@ def _quantised_tensors(
 ) -> dict[str, onnx.NodeProto]:
     found: dict[str, onnx.NodeProto] = {}
     for node in nodes:
-        if not (quantisers.rounds(node) and node.output[0] in index.varying):
+        if not _rounds_activations(index, node):
             continue
         if is_quantiser(node) and not quantisers.has_even_steps(index, node):
             raise CannotCutError("its activations are not quantised to integers of 8 or 16 bits")
@@ -133,6 +139,16 @@ def _quantised_tensors(
         else:
             found[node.output[0]] = node
     return found
+
+
+def _rounds_activations(index: GraphIndex, node: onnx.NodeProto) -> bool:
+    return quantisers.rounds(node) and node.output[0] in index.varying
+
+
+def _is_between_kernels(index: GraphIndex, name: str) -> bool:
+    """Tell whether a tensor is one that no provider fuses across, or sums into in place."""
+    readers = [use.node for use in index.consumers.get(name, ())]
+    return name in index.outputs or (len(readers) == 1 and is_heavy(readers[0]))
 
 
 def _computed(index: GraphIndex, places: list[int]) -> set[str]:
