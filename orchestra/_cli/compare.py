@@ -59,7 +59,10 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | N
 @lab.options
 @common.json_option
 def command(a: str, b: str, as_json: bool, **options: Any) -> int:
-    """Is B slower than A? Each is a config, a model or a run folder."""
+    """Is B slower than A? Each is a config, a model or a run folder.
+
+    Of two runs of tests: what broke in B?
+    """
     from orchestra._commands.command import Request
     from orchestra._commands.compare.rounds import LABELS, Compare
     from orchestra._commands.compare.sides import read_stored
@@ -68,6 +71,10 @@ def command(a: str, b: str, as_json: bool, **options: Any) -> int:
     if options["round_s"] and options["round_requests"]:
         raise click.UsageError("give --duration or --requests, not both")
     flags = {name: options.pop(name) for name in ("provider", "device", "dim", "sets")}
+    if _ran_tests(a):
+        if any([*flags.values(), options["round_s"], options["round_requests"], lab.where(options)]):
+            raise click.UsageError("both sides are stored runs of tests, so nothing is run")
+        return _compare_tests(a, b, options["out"], as_json=as_json)
     stored, configs = {}, []
     for label, source in zip(LABELS, (a, b), strict=True):
         if (Path(source).is_dir() and not is_export(source)) or source.endswith(".json"):
@@ -82,5 +89,23 @@ def command(a: str, b: str, as_json: bool, **options: Any) -> int:
     work = lab.runner(where, Compare(stored=stored, **options), out)
     result, shown = common.watch(
         lambda observer, interrupt: work(Request(tuple(configs), observer, interrupt, strict))
+    )
+    return common.show(result, as_json=as_json, shown=shown)
+
+
+def _ran_tests(source: str) -> bool:
+    from orchestra._store.journal import read_run
+
+    path = Path(source)
+    is_run = path.suffix == ".json" or (path / "events.jsonl").is_file() or (path / "result.json").is_file()
+    return is_run and any(case.outcome for case in read_run(path).cases)
+
+
+def _compare_tests(a: str, b: str, out: Path | None, *, as_json: bool) -> int:
+    from orchestra._commands.command import Request
+    from orchestra._commands.conformance.nights import compare_nights
+
+    result, shown = common.watch(
+        lambda observer, stop: compare_nights(Request((), observer, stop), a, b, out)
     )
     return common.show(result, as_json=as_json, shown=shown)

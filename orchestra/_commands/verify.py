@@ -32,11 +32,20 @@ class Verify(CaseCommand):
             _name_the_unchecked(case)
             await loading.make_inputs(case)
             run.open_folder()
-            await loading.prepare(case)
-            await windows.check_under_load(case, "with every lane busy")
             if self.locate:
-                await locating.locate(case)
+                from orchestra._commands.bug_reports import reporting
+
+                async with reporting(case):
+                    await _check(case)
+                    await locating.locate(case)
+            else:
+                await _check(case)
             await case.close()
+
+
+async def _check(case: Case) -> None:
+    await loading.prepare(case)
+    await windows.check_under_load(case, "with every lane busy")
 
 
 def _name_the_unchecked(case: Case) -> None:

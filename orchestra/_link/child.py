@@ -49,6 +49,8 @@ NO_PROCESS = "no_process"
 _LONGEST_EVENT_BYTES = 2**28
 _LONGEST_LOG_LINE_BYTES = 8192
 _LAST_LINES = 8
+_STACK_LINES = 4  # The signal, and the innermost frames. More would bury what the provider printed.
+_STACK_STARTS = ("Fatal Python error", "Windows fatal exception")
 _START_TIMEOUT_S = 60.0
 _CLOSE_TIMEOUT_S = 10.0
 _WAIT_S = 1.0
@@ -96,6 +98,7 @@ class Child:
         self._phase = ("starting", "")
         self._phases_logged: set[tuple[str, str]] = set()
         self._last_lines: deque[str] = deque(maxlen=_LAST_LINES)
+        self._stack: list[str] = []
 
     @property
     def alive(self) -> bool:
@@ -112,6 +115,11 @@ class Child:
         """Hand on each item. `pause_s` lets them gather in the pipe, which costs less than waking often."""
         kind: type[T] = payload_type(command)
         await self._exchange(command, lambda value: on_item(decode(kind, value)), None, pause_s)
+
+    def forget_log(self) -> None:
+        """Keep what was printed so far out of the account of a later crash."""
+        self._last_lines.clear()
+        self._stack.clear()
 
     async def stop_window(self, *, abort: bool) -> None:
         await self._send(Stop(abort))
@@ -178,7 +186,7 @@ class Child:
         self.pid, self._unanswered, self._phase = 0, 0, ("starting", "")
         self._events = BufferedByteReceiveStream(process.stdout)
         self._log_closed = anyio.Event()
-        self._last_lines.clear()
+        self.forget_log()
         self._phases_logged.clear()
         self._family.living.add(self)
         self._family.tasks.start_soon(self._copy_log, process, self._log_closed)
@@ -268,15 +276,21 @@ class Child:
         return f"while {self._phase[0]}" + (f" (session {session})" if session else "")
 
     def _with_log(self, advice: str) -> str:
-        lines = ["Its last log lines:", *(f"  {line[:240]}" for line in self._last_lines)]
-        return "\n".join(filter(None, [advice, *(lines if self._last_lines else [])]))
+        said = [f"  {line[:600]}" for line in (*self._last_lines, *self._stack[:_STACK_LINES])]
+        return "\n".join(filter(None, [advice, "Its last log lines:" if said else "", *said]))
 
     def _logged(self, line: bytes) -> None:
         printed = decode_log_line(line)
         if not printed or (self.intercept and self.intercept(printed)):
             return
         text = self._family.log.captured(self.role, printed)
-        if text and not text.startswith("Extension modules:"):
+        if not text or text.startswith("Extension modules:"):
+            return
+        if text.startswith(_STACK_STARTS):
+            self._stack = [text]
+        elif self._stack and text.startswith(('File "', "Stack (", "Current thread", "<no Python frame>")):
+            self._stack.append(text)
+        else:
             self._last_lines.append(text)
 
     async def _copy_log(self, process: Process, closed: anyio.Event) -> None:

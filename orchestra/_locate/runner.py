@@ -37,11 +37,11 @@ from orchestra._runtime.values import error_text, run_unbound
 from orchestra._verify.expected import Estimator, Expected
 from orchestra._verify.requests import ReferenceModel
 from orchestra._verify.verifier import Checks, Verifier, failures
-from orchestra.plugin import Plan, Precision
+from orchestra.plugin import Finding, Plan, Precision
 
 T = TypeVar("T")
 Values = Mapping[str, Value]
-Probing = Generator[Probe, str, T]
+Probing = Generator[Probe, Finding | None, T]
 """Yields each probe, and is sent why it gave no answer, or nothing."""
 
 
@@ -130,7 +130,7 @@ class PieceRunner:
 
     def on_provider(self, piece: Piece, values: Values) -> Probing[dict[str, Value]]:
         path, inputs = self._write(piece, values)
-        return (yield from self._ask(self._plan(read_model(path), inputs), inputs))
+        return (yield from self._ask(plan_piece(self._job, read_model(path), inputs), inputs))
 
     def export(self, piece: Piece, values: Values, folder: Path) -> Probing[str]:
         """Write a test case, and run it from its own files. Gives the reason if it does not fail."""
@@ -142,7 +142,7 @@ class PieceRunner:
         data = plan_inputs(saved, SessionConfig(model=path, data=[str(folder / "test_data_set_0")]))
         inputs = make_feed(saved, data, 0, 0)
         try:
-            actual = yield from self._ask(self._plan(saved, inputs), inputs, fresh=True)
+            actual = yield from self._ask(plan_piece(self._job, saved, inputs), inputs, fresh=True)
         except NoAnswerError as error:
             return str(error)
         write_data_set(folder / "actual", saved.proto, {}, actual)
@@ -194,23 +194,24 @@ class PieceRunner:
             self._types.setdefault(output.name, parse_type(output.type, output.shape))
         return answers
 
-    def _plan(self, piece: Model, inputs: Values) -> Plan:
-        """The session's own, less the options that shape inputs: a piece has those shapes built in."""
-        plan = self._job.plan
-        shaped = plan.translation.input_shapes
-        options = {key: value for key, value in plan.settings.options.items() if not _names(value, shaped)}
-        settings = replace(plan.settings, options=options, dims={}, fixed_dims={})
-        shapes = {name: tuple(v.shape) for name, v in inputs.items() if isinstance(v, np.ndarray | Packed)}
-        info = replace(piece.info, feeds=(shapes,))
-        translation = translate(load_provider(self._job.plugin), settings, info, plan.host)
-        return replace(plan, settings=settings, model=info, translation=translation)
-
     def _ask(self, plan: Plan, inputs: Values, *, fresh: bool = False) -> Probing[dict[str, Value]]:
         feed, answer = Feed(label="", path=str(self._scratch / "inputs")), self._scratch / "answer"
         tensors.save(feed.path, inputs)
         if error := (yield Probe(plan=plan, feed=feed, answer_path=str(answer), fresh=fresh)):
-            raise NoAnswerError(error)
+            raise NoAnswerError(error.message)
         return tensors.load(answer)
+
+
+def plan_piece(job: SessionJob, piece: Model, inputs: Values) -> Plan:
+    """Give the session's own plan, less the options that shape inputs: a piece has those shapes built in."""
+    plan = job.plan
+    shaped = plan.translation.input_shapes
+    options = {key: value for key, value in plan.settings.options.items() if not _names(value, shaped)}
+    settings = replace(plan.settings, options=options, dims={}, fixed_dims={})
+    shapes = {name: tuple(v.shape) for name, v in inputs.items() if isinstance(v, np.ndarray | Packed)}
+    info = replace(piece.info, feeds=(shapes,))
+    translation = translate(load_provider(job.plugin), settings, info, plan.host)
+    return replace(plan, settings=settings, model=info, translation=translation)
 
 
 def _each_answer(tolerance: Tolerance) -> Tolerance:

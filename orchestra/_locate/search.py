@@ -12,6 +12,7 @@ from orchestra._judge.checks import coarsest
 from orchestra._locate.runner import NoAnswerError, PieceRunner, Probing, Values
 from orchestra._protocol.probes import SearchStep
 from orchestra._result.outputs import Location
+from orchestra.plugin import Finding
 
 _MOST_PRUNED = 24  # Dropping nodes one at a time costs a load each.
 _STEADY_GROWTH = 2.0  # A node that multiplies the error by more, in units of noise, amplifies it.
@@ -37,10 +38,10 @@ def _cause(piece: Piece, suspect: _Suspect) -> str:
     return "amplified" if suspect.amplifies else "combination"
 
 
-def advance(running: Probing[Location], error: str | None) -> SearchStep:
-    """`error` is None at the start, and then why the last probe gave no answer, or nothing."""
+def advance(running: Probing[Location], error: Finding | None) -> SearchStep:
+    """`error` is why the last probe gave no answer, if there was one and it gave none."""
     try:
-        return SearchStep(probe=next(running) if error is None else running.send(error))
+        return SearchStep(probe=running.send(error))
     except StopIteration as finished:
         return SearchStep(location=finished.value)
 

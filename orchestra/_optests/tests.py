@@ -1,9 +1,9 @@
-"""Planning test cases and comparing their outputs, several to a command."""
+"""Planning tests, several to a command."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,18 +14,18 @@ from orchestra._base.findings import RefusedError
 from orchestra._config.schema import SessionConfig
 from orchestra._graph.model import Model, read_model
 from orchestra._inputs.feeds import write_feeds
-from orchestra._judge.checks import combine
+from orchestra._judge.checks import coarsest
+from orchestra._optests.specimen import quantised_outputs
+from orchestra._optests.traits import describe, value_traits
 from orchestra._planning.session import plan_session
 from orchestra._protocol import tensors
-from orchestra._protocol.answers import Feed, Reference, Tolerance, VerifySettings
+from orchestra._protocol.answers import Feed, Reference
 from orchestra._protocol.channel import Channel
-from orchestra._protocol.conformance import CaseFiles
-from orchestra._protocol.optests import CaseJob, Comparison, Prepared
+from orchestra._protocol.conformance import OPERATORS_SUITE, CaseFiles
+from orchestra._protocol.optests import CaseJob, Limits, Prepared, Trial
 from orchestra._protocol.sessions import Opened, OpenRequest
-from orchestra._result.outputs import OutputCheck
-from orchestra._verify.expected import Expected
+from orchestra._result.tests import SuiteFacts
 from orchestra._verify.references import differing, make_references
-from orchestra._verify.verifier import Verifier
 
 _READING = "reading the test case"
 _BLANK = (
@@ -43,39 +43,52 @@ def prepare_cases(
     config: SessionConfig,
     request: OpenRequest,
     opened: Opened,
+    suite: str,
     channel: Channel,
 ) -> None:
     """`cases` are keyed by the start of the paths of their tensor files."""
     channel.phase(_READING)
     for start, files in cases.items():
         own = config.model_copy(update={"model": files.model, "data": list(files.data)})
-        channel.item(_prepare(own, request, opened, Path(start), channel))
+        channel.item(_prepare(own, request, opened, suite, Path(start), channel))
 
 
 def _prepare(
-    config: SessionConfig, request: OpenRequest, opened: Opened, start: Path, channel: Channel
+    config: SessionConfig, request: OpenRequest, opened: Opened, suite: str, start: Path, channel: Channel
 ) -> Prepared:
     operators: tuple[str, ...] = ()
+    facts = SuiteFacts(suite=suite)
     try:
         model = read_model(config.model)
         operators = tuple(sorted(model.info.operators))
+        facts = describe(model, suite)
         planned, inputs = plan_session(model, config, request, opened)
         if gaps := [finding for finding in planned.findings if finding.code == "data_incomplete"]:
             raise RefusedError(*(replace(finding, severity="error") for finding in gaps))
         feeds = write_feeds(model, config, inputs, 0, start.parent, f"{start.name}-")
     except RefusedError as error:
-        return Prepared(findings=error.findings, operators=operators)
+        return Prepared(findings=error.findings, operators=operators, facts=facts)
     references = _references(model, feeds.timed, request.settings.name, channel)
     if model.random_ops or not all(reference.recorded for reference in references):
         channel.phase(_READING)
     job = CaseJob(model=planned.plan.model, translation=planned.plan.translation, feeds=feeds)
+    limits = Limits(
+        tolerance=config.checks.tolerance(""),
+        precision=planned.precision,
+        arithmetic=coarsest(job.translation.precision, config.checks.precision or "fp32"),
+        function_bits=job.translation.function_bits,
+    )
+    if suite == OPERATORS_SUITE and model.proto:
+        limits = replace(limits, quantised=tuple(quantised_outputs(model.proto)))
+    if suite and feeds.timed:
+        facts.traits += value_traits(tensors.load(feeds.timed[0].path).values())
     return Prepared(
         job=json.dumps(encode(job)),
         translation=job.translation,
         findings=planned.findings,
         operators=operators,
-        references=tuple(references),
-        precision=planned.precision,
+        facts=facts,
+        trial=Trial(model=config.model, feeds=feeds.timed, references=tuple(references), limits=limits),
     )
 
 
@@ -102,22 +115,3 @@ def _unless_random(model: Model, feed: Feed, drawn: Reference) -> Reference:
         spreads=drawn.spreads,
         reason=f"the model is random (it has {', '.join(model.random_ops)}), and the recording is one draw",
     )
-
-
-def compare_cases(comparisons: Iterable[Comparison], tolerance: Tolerance, channel: Channel) -> None:
-    channel.phase("comparing outputs")
-    for comparison in comparisons:
-        channel.item(_compare(comparison, tolerance))
-
-
-def _compare(comparison: Comparison, tolerance: Tolerance) -> dict[str, OutputCheck]:
-    found: dict[str, list[OutputCheck]] = {}
-    for answer in comparison.answers:
-        actual, expected = tensors.load(answer.path), Expected(comparison.references[answer.feed])
-        settings = VerifySettings(precision=comparison.precision, tolerances=dict.fromkeys(actual, tolerance))
-        checks = Verifier(settings, expected).verify(actual)
-        for name, check in checks.items():
-            if check.verdict == "fail" and len(comparison.references) > 1:
-                check.reason += f" (data set {answer.feed + 1} of {len(comparison.references)})"
-            found.setdefault(name, []).append(check)
-    return {name: combine(checks) for name, checks in found.items()}

@@ -9,7 +9,7 @@ from orchestra._protocol.command import Command
 from orchestra._protocol.preparer import SessionDescription
 from orchestra._protocol.sessions import SessionJob
 from orchestra._result.outputs import Layer, Location
-from orchestra.plugin import Plan
+from orchestra.plugin import Finding, Plan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +44,8 @@ class Locate(Command[SearchStep]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LocateNext(Command[SearchStep]):
-    error: str
-    """Why the last probe gave no answer, or nothing."""
+    error: Finding | None
+    """Why the last probe gave no answer."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

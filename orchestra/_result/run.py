@@ -15,6 +15,7 @@ from orchestra._result.session import (
     SessionResult,
 )
 from orchestra._result.soak import SoakResult
+from orchestra._result.tests import SuiteFacts
 from orchestra._result.verdicts import EXIT_CODES, worst
 from orchestra.plugin import Finding
 
@@ -76,10 +77,11 @@ class CaseResult(_Judged):
     alone: bool = False
     """It ran one session by itself, as the baseline for `interference`."""
     outcome: str | None = None
-    """Only for a case in a tree of ONNX test cases, as are `known` and `operators`."""
+    """Only for a case in a tree of ONNX test cases, as are `known`, `operators` and `test`."""
     known: bool = False
-    """It did not match, as `--known` expects, so its verdict is a pass."""
+    """It did not match, as `--known` or the baseline expects, so its verdict is a pass."""
     operators: list[str] = field(default_factory=list)
+    test: SuiteFacts | None = None
     machine: str | None = None
     """Only in a lab, as are `host` and `peers`: where it ran."""
     host: dict[str, Any] | None = None

@@ -16,13 +16,14 @@ from orchestra.plugin import Tensor
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|cpp|h):\d+ [^\n]*?\)(?: const)? (?=\[|\w)"
 )
-_LONGEST_MESSAGE = 600
+_LONGEST_MESSAGE = 4000
 
 
 def error_text(error: BaseException) -> str:
     """The runtime's message, without its status prefix and C++ locations."""
     text = " ".join(_NOISE.sub("", str(error)).split()) or type(error).__name__
-    return text if len(text) <= _LONGEST_MESSAGE else text[:_LONGEST_MESSAGE] + "…"
+    half = _LONGEST_MESSAGE // 2  # The cause tends to come last.
+    return text if len(text) <= _LONGEST_MESSAGE else f"{text[:half]} … {text[-half:]}"
 
 
 def error_hint(error: BaseException) -> str:

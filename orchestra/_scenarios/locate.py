@@ -10,6 +10,7 @@ from orchestra._engine.case import Case
 from orchestra._engine.session import Session
 from orchestra._engine.verify_settings import verify_settings
 from orchestra._judge.layers import decibels, worst_layers
+from orchestra._link.child import Child
 from orchestra._protocol.probes import ChartLayers, Locate, LocateNext, Probe
 from orchestra._protocol.worker import Load, Open, Record, Unload
 from orchestra._result.outputs import Location
@@ -29,7 +30,7 @@ async def locate(case: Case) -> None:
             message = "no output was found to be wrong, so there is nothing to locate"
             case.note(session, [Finding(code="nothing_to_locate", severity="info", message=message)])
             continue
-        prober = _Prober(case, session)
+        prober = Prober(session, case.spare_worker(session))
         try:
             location = await _search(case, session, prober)
         except StoppedError:
@@ -73,7 +74,7 @@ async def _chart_layers(case: Case, session: Session) -> bool:
     return True
 
 
-async def _search(case: Case, session: Session, prober: _Prober) -> Location:
+async def _search(case: Case, session: Session, prober: Prober) -> Location:
     run = case.run
     if program := session.job.program:
         return Location(
@@ -95,21 +96,23 @@ async def _search(case: Case, session: Session, prober: _Prober) -> Location:
     return replace(step.location, folder=saved.as_posix() if step.location.node else None)
 
 
-class _Prober:
+class Prober:
     """A worker of its own, replaced whenever a probe kills it."""
 
-    def __init__(self, case: Case, session: Session) -> None:
+    def __init__(self, session: Session, worker: Child) -> None:
         self.count = 0
         self.crashes: list[str] = []
         self._session = session
-        self._worker = case.spare_worker(session)
+        self._worker = worker
 
-    async def run(self, probe: Probe) -> str:
+    async def run(self, probe: Probe) -> Finding | None:
         """Run a probe, and say why it gave no answer, or nothing."""
         if probe.fresh:
             await self.close()
         elif len(self.crashes) >= _MOST_CRASHES:
-            return f"the provider crashed or hung {_MOST_CRASHES} times"
+            return Finding(
+                code="probe_crashed", message=f"the provider crashed or hung {_MOST_CRASHES} times"
+            )
         worker, job = self._worker, replace(self._session.job, plan=probe.plan)
         self.count += 1
         try:
@@ -125,8 +128,8 @@ class _Prober:
             if isinstance(error, CrashedError):
                 self.crashes.append(error.findings[0].message)
                 await worker.kill()
-            return error.findings[0].message
-        return ""
+            return error.findings[0]
+        return None
 
     async def close(self) -> None:
         await self._worker.dismiss()

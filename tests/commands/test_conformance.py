@@ -102,7 +102,7 @@ def test_a_folder_without_cases_is_refused(project):
 @pytest.mark.parametrize(
     ("flags", "code"),
     [
-        (["--locate"], "usage"),
+        (["--tests", "3"], "usage"),
         (["--dim", "N=2"], "not_for_suite"),
         (["--known", "missing.txt"], "known_unreadable"),
         (["--provider", "generic", "--set", "library=missing.so"], "absent"),

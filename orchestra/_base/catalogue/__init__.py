@@ -19,6 +19,7 @@ from orchestra._base.catalogue import (
     models,
     providers,
     runs,
+    suites,
 )
 from orchestra._base.catalogue.row import Row
 from orchestra._base.verdicts import Verdict, worst
@@ -26,7 +27,7 @@ from orchestra.plugin import Effect, Finding, FindingKind
 
 SUBJECTS: dict[str, tuple[Row, ...]] = {
     subject.TITLE: subject.ROWS
-    for subject in (config, models, inputs, providers, checks, accuracy, measuring, runs, lab, kit)
+    for subject in (config, models, inputs, providers, checks, accuracy, suites, measuring, runs, lab, kit)
 }
 _BY_CODE = {row.code: row for rows in SUBJECTS.values() for row in rows}
 _UNLISTED = Row("", "none", "")

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import fnmatch
+import functools
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from orchestra._base.files import read_file_or_pipe
-from orchestra._base.findings import RefusedError, nearest, refusal
+from orchestra._base.findings import RefusedError, nearest, refusal, suggest
 from orchestra._base.text import decode_file
-from orchestra._protocol.conformance import CaseFiles
+from orchestra._protocol.conformance import OUTCOMES, CaseFiles
 from orchestra.plugin import Finding
 
 _LAYOUT = "A test case is a folder that holds model.onnx beside test_data_set_N/{input,output}_K.pb."
@@ -21,12 +22,16 @@ _MOST_KNOWN_BYTES = 2**24
 
 
 def find_cases(root: Path) -> tuple[list[CaseFiles], list[Finding]]:
-    """Give the cases, with paths that start from `root`, and a warning of the models that are not run."""
+    """Give the tests, with paths that start from `root`, and a warning of the models that are not run.
+
+    In a tree with no test data at all, each model is a test.
+    """
 
     def refuse(error: OSError) -> None:
         raise refusal("suite_unreadable", f"cannot list {error.filename}: {error.strerror}")
 
-    cases, bare = [], []
+    cases: list[CaseFiles] = []
+    bare: dict[str, list[str]] = {}
     for path, folders, files in os.walk(root, onerror=refuse, followlinks=True):
         folder = Path(path)
         data = sorted((name for name in folders if name.startswith("test_data_set")), key=_number_order)
@@ -40,10 +45,12 @@ def find_cases(root: Path) -> tuple[list[CaseFiles], list[Finding]]:
             sets = tuple(f"{case_id}/{name}" for name in data)
             cases.append(CaseFiles(id=case_id, model=f"{case_id}/{model}", data=sets))
         elif models:
-            bare.append(case_id)
+            bare[case_id] = models
+    if not (cases or bare):
+        raise refusal("no_cases", f"{root} holds no test case and no model", hint=_LAYOUT)
     if not cases:
-        advice = "\nTo check a model that has no test data, name its file." if bare else ""
-        raise refusal("no_cases", f"{root} holds no test case", hint=_LAYOUT + advice)
+        paths = sorted(PurePosixPath(folder, name).as_posix() for folder in bare for name in bare[folder])
+        return [CaseFiles(id=path, model=path, data=()) for path in paths], []
     message = f"not run, for want of a test_data_set_N folder beside the model: {_listed(sorted(bare))}"
     warnings = [Finding(code="no_test_data", severity="warning", message=message)] if bare else []
     return sorted(cases, key=lambda case: case.id), warnings
@@ -71,7 +78,7 @@ def _listed(names: Sequence[str]) -> str:
 
 @dataclass(frozen=True)
 class Known:
-    """Case ids and globs."""
+    """Lines of an id or a glob, each perhaps with the outcomes that it excuses."""
 
     source: str = ""
     patterns: tuple[str, ...] = ()
@@ -79,11 +86,18 @@ class Known:
     """About how the file was saved."""
 
     def covers(self, case_id: str) -> bool:
-        return any(_matches(case_id, pattern) for pattern in self.patterns)
+        return any(_matches(case_id, pattern) for pattern, _ in self._lines)
+
+    def excuses(self, case_id: str, outcome: str) -> bool:
+        return any(outcome in outcomes and _matches(case_id, pattern) for pattern, outcomes in self._lines)
+
+    @functools.cached_property
+    def _lines(self) -> list[tuple[str, set[str]]]:
+        return [_split(line) for line in self.patterns]
 
     def unused(self, case_ids: Collection[str]) -> list[Finding]:
         findings = []
-        for pattern in self.patterns:
+        for pattern, _ in self._lines:
             if pattern not in case_ids and not any(_matches(case_id, pattern) for case_id in case_ids):
                 match = nearest(pattern, case_ids, cutoff=0.8)
                 findings.append(
@@ -101,6 +115,14 @@ class Known:
         message = f"{self.source} lists as failing what now matches: {', '.join(fixed)}"
         hint = "Take them off the list, so that they cannot fail again unseen."
         return [Finding(code="known_passes", severity="warning", message=message, hint=hint)] if fixed else []
+
+
+def _split(line: str) -> tuple[str, set[str]]:
+    """`GLOB = OUTCOME, ...` excuses only those outcomes, and a bare glob any but a crash."""
+    pattern, _, names = line.rpartition(" = ")
+    if not pattern:
+        return line, OUTCOMES.keys() - {"crashed"}
+    return pattern.rstrip(" /"), {name.strip() for name in names.split(",")}
 
 
 def _matches(case_id: str, pattern: str) -> bool:
@@ -127,4 +149,9 @@ def read_known(path: Path) -> Known:
         raise unreadable("it is larger than the limit of 16 MiB")
     if (decoded := decode_file(data)) is None:
         raise unreadable("it is binary, or text in an unknown encoding")
-    return Known(str(path), parse_known(decoded.text), decoded.warnings(path))
+    lines = parse_known(decoded.text)
+    for line in lines:
+        if unknown := _split(line)[1] - OUTCOMES.keys():
+            message = f'{path}: "{line}" names "{min(unknown)}", which is no outcome'
+            raise refusal("known_unreadable", message, hint=suggest(min(unknown), OUTCOMES, "They are"))
+    return Known(str(path), lines, decoded.warnings(path))

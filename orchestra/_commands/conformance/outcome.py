@@ -16,12 +16,12 @@ from orchestra._engine.run import Run
 from orchestra._engine.session import Session, record_loaded, record_strings
 from orchestra._judge.verification import verification
 from orchestra._link.child import Child
-from orchestra._protocol.answers import input_changed
-from orchestra._protocol.conformance import CaseFiles
-from orchestra._protocol.optests import CaseJob, Comparison, Prepared, Ran
+from orchestra._protocol.answers import Tolerance, input_changed
+from orchestra._protocol.conformance import BUILTIN_SUITES, OPERATORS_SUITE, CaseFiles
+from orchestra._protocol.optests import CaseJob, Compared, Comparison, Prepared, Ran, Trial
 from orchestra._protocol.sessions import Loaded
 from orchestra._protocol.worker import Bind, Collect, Load, Unload
-from orchestra._result.outputs import OWN_REFERENCE, OutputCheck, VerifyResult
+from orchestra._result.outputs import OWN_REFERENCE, Location, OutputCheck, VerifyResult
 from orchestra._result.run import CaseResult
 from orchestra._result.session import SessionResult
 from orchestra._result.verdicts import worst
@@ -36,33 +36,41 @@ class SuiteCase:
     It judges nothing itself: its findings come from the placement check and the verifier.
     """
 
-    job: str
+    job = ""
+    """Empty until the test is prepared."""
+    trial: Trial
     comparison: Comparison
 
-    def __init__(self, run: Run, files: CaseFiles, scratch: Path, chosen: Session) -> None:
+    def __init__(self, run: Run, files: CaseFiles, scratch: Path, chosen: Session, spare: Child) -> None:
+        self._spare = spare
         self.run = run
         self.files = files
         self.scratch = scratch
         self._chosen = chosen
+        self._failed_as = "error"
         self._session = replace(chosen.result, model=files.model, tensors={}, verify=VerifyResult())
         self.result = CaseResult(id=files.id, sessions={chosen.name: self._session})
 
     def prepared(self, prepared: Prepared) -> None:
-        self._prepared = prepared
-        self.result.operators = list(prepared.operators)
+        self.result.operators, self.result.test = list(prepared.operators), prepared.facts
         self._note(prepared.findings)
-        if prepared.translation is None:
+        if prepared.translation is None or prepared.trial is None:
             in_files = any(finding.key in ("model", "data", "") for finding in prepared.findings)
-            self.result.outcome = "error" if in_files else "unsupported"
+            self.result.outcome = "error" if in_files else self._declining("unsupported")
             return
+        self.trial = prepared.trial
+        if self.trial.limits.tolerance == Tolerance() and (self.files.rtol or self.files.atol):
+            tolerance = Tolerance(rtol=self.files.rtol, atol=self.files.atol)
+            self.trial = replace(self.trial, limits=replace(self.trial.limits, tolerance=tolerance))
         self.job, template = prepared.job, self._chosen.job
         plan = replace(template.plan, translation=prepared.translation)
         record_strings(self._session, replace(template, plan=plan))
 
     async def load_and_run(self) -> Ran:
         """Run it on a provider other than the CPU's, whose plugin is asked where the nodes went."""
-        session = self._own_session()
+        session = self.own_session()
         worker = session.worker
+        worker.forget_log()
         try:
             async with placement.listening(self, session, worker) as log:
                 loaded = await worker.call(Load(placement.job_to_load(self, session)))
@@ -84,7 +92,7 @@ class SuiteCase:
         await worker.call(Unload())  # So that a crash in teardown is this test's.
         return ran
 
-    def _own_session(self) -> Session:
+    def own_session(self) -> Session:
         chosen, own = self._chosen, decode(CaseJob, json.loads(self.job))
         plan = replace(chosen.job.plan, model=own.model, translation=own.translation)
         config = chosen.config.model_copy(update={"model": self.files.model})
@@ -107,23 +115,60 @@ class SuiteCase:
             findings = [*ran.loaded.findings, *findings]
         self._session.tensors = ran.tensors
         self._note(findings)
-        if failures := errors(findings):
-            self.result.outcome = row_of(failures[0]).outcome
-        self.comparison = Comparison(
-            answers=ran.answers, references=self._prepared.references, precision=self._prepared.precision
-        )
+        on_cpu = placement.on_cpu(self._chosen)
+        ask_cpu = not on_cpu and self._suite != OPERATORS_SUITE  # It has run every generated test already.
+        self.comparison = Comparison(trial=self.trial, answers=ran.answers, ask_cpu=ask_cpu)
+        if not (failures := errors(findings)):
+            return
+        code, outcome = failures[0].code, row_of(failures[0]).outcome
+        if ask_cpu and code in ("load_failed", "request_failed"):
+            self.comparison, self._failed_as = replace(self.comparison, answers=()), outcome
+        elif outcome == "not_offloaded" or code == "unsupported_types" or (on_cpu and code == "load_failed"):
+            self.result.outcome = self._declining(outcome)
+        else:
+            self.result.outcome = outcome
 
-    def compared(self, outputs: dict[str, OutputCheck]) -> None:
+    @property
+    def _suite(self) -> str:
+        return self.result.test.suite if self.result.test else ""
+
+    def _declining(self, outcome: str) -> str:
+        return "declined" if self._suite in BUILTIN_SUITES else outcome
+
+    def compared(self, compared: Compared) -> None:
+        outcome = self._verified(compared.outputs) if self.comparison.answers else self._failed_as
+        unspecified = self.files.unspecified or compared.unspecified
+        if outcome == "inconclusive" and self._suite and any(each.unstable for each in self.trial.references):
+            unspecified = "the specification does not define a random operator's draws"
+        if outcome in ("differs", "inconclusive") and unspecified:
+            outcome = self._not_to_blame("unspecified", unspecified)
+        elif outcome in ("differs", "inconclusive", "match") and self.files.disputed:
+            outcome = self._not_to_blame("disputed", self.files.disputed)
+        elif compared.on_cpu:
+            why = f"the CPU provider fails it too, so suspect the test or the runtime: {compared.on_cpu}"
+            if self._suite:
+                outcome = self._not_to_blame("cpu_fails_too", why)
+            else:  # The user's own test is theirs to mend, so it still fails.
+                self.result.findings.insert(0, Finding(code="cpu_fails_too", message=why))
+        self.result.outcome = outcome
+
+    def _not_to_blame(self, outcome: str, why: str) -> str:
+        """What was found stays on record, as notes."""
+        notes = [replace(finding, severity="info", effect="none") for finding in self.result.findings]
+        self.result.findings = [Finding(code=outcome, severity="warning", message=why), *notes]
+        return outcome
+
+    def _verified(self, outputs: dict[str, OutputCheck]) -> str:
         for check in outputs.values():
             if check.verdict == "fail":
                 check.reason = f"is wrong: {check.reason}"
         session, verdict = self._session, worst(check.verdict for check in outputs.values())
-        recorded = any(reference.recorded for reference in self.comparison.references)
+        recorded = any(reference.recorded for reference in self.trial.references)
         session.verify = VerifyResult(
             verdict=verdict,
             reason=next(check.reason for check in outputs.values() if check.verdict == verdict),
             reference="recorded outputs" if recorded else OWN_REFERENCE,
-            precision=self.comparison.precision,
+            precision=self.trial.limits.precision,
             synthetic_inputs=False,
             required=True,
             checked=len(self.comparison.answers),
@@ -132,7 +177,11 @@ class SuiteCase:
         findings, verdict = verification(session.verify)
         # The usual advice names keys that a folder of tests does not take.
         self._note((replace(finding, hint="") for finding in findings), verdict)
-        self.result.outcome = _OUTCOME_BY_VERDICT.get(self.result.verdict, "error")
+        return _OUTCOME_BY_VERDICT.get(self.result.verdict, "error")
+
+    def located(self, location: Location, said: Finding) -> None:
+        self._session.verify.location = location
+        self.result._add([said], "pass")
 
     def crashed(self, findings: Iterable[Finding]) -> None:
         self._note(findings)
@@ -145,7 +194,7 @@ class SuiteCase:
         self._note(findings, verdict)
 
     def spare_worker(self, session: Session) -> Child:
-        return self.run.new_worker(session.config.python, [session.job.plugin])
+        return self._spare
 
     def new_folder(self) -> Path:
         self.scratch.mkdir(parents=True, exist_ok=True)

@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from orchestra._commands.command import Job
-from orchestra._commands.matrix.snippet import as_python
+from orchestra._commands.matrix.snippet import ValueSource, as_python
 from orchestra._config.candidates import candidates
 from orchestra._config.loading import Config
 from orchestra._engine.case import Case
 from orchestra._engine.run import Run
+from orchestra._engine.session import Session
 from orchestra._engine.settings import Storage, at_found_rate
 from orchestra._judge.ranking import rank
 from orchestra._protocol.events import Ranked
@@ -24,18 +25,22 @@ BEST_CONFIG, BEST_PYTHON = "best.toml", "best.py"
 _WORKLOAD_KEYS = ("dims", "inputs", "data", "rate")
 
 
-async def record_script(case: Case) -> None:
-    """Record a loaded case as Python, since its workers are gone by the time that it wins."""
-    run = case.run
-    storage = Storage(run.described, case.config.base_dir)
+def value_source(run: Run, config: Config, sessions: Sequence[Session]) -> ValueSource:
+    storage = Storage(run.described, config.base_dir)
     # This names the secrets' variables as the winner's config will.
-    storage.config(replace(case.config, sessions={session.name: session.config for session in case.sessions}))
+    storage.config(replace(config, sessions={session.name: session.config for session in sessions}))
 
     def source(key: str, value: str) -> str:
         if run.secrets.hidden_in(value):
             return f"os.environ[{storage.variable_holding(key, value)!r}]"
         return repr(value)
 
+    return source
+
+
+async def record_script(case: Case) -> None:
+    """Record a loaded case as Python, since its workers are gone by the time that it wins."""
+    source = value_source(case.run, case.config, case.sessions)
     recipes = [(session, await session.worker.call(ReadRecipe(session.name))) for session in case.sessions]
     with case.editing_case() as result:
         result.script = as_python(case.id, recipes, source)

@@ -65,10 +65,13 @@ def render(result: Result) -> str:
 def _test_case(case: CaseResult) -> _Test:
     sessions = case.sessions.values()
     message = "" if case.outcome == "match" else f"{case.outcome}: {conformance.reason(case)}"
+    verdict: Mark = "error" if case.outcome == "error" else case.verdict
+    if case.verdict == "pass" and case.outcome != "match":
+        verdict = "skipped"
     return _Test(
         group=conformance.operator(case),
         name=case.id,
-        verdict="skipped" if case.known else "error" if case.outcome == "error" else case.verdict,
+        verdict=verdict,
         kind=case.outcome or "",
         message=f"known failure, {message}" if case.known else message,
         details="\n".join(filter(None, [*map(_stand_in, sessions), _described(case.findings)])),
