@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from orchestra._config.verification import original_model
 from orchestra._engine.session import Session
 from orchestra._judge.checks import coarsest
-from orchestra._protocol.answers import Feed, VerifySettings
+from orchestra._protocol.answers import Feed, Tolerance, VerifySettings
 
 _OTHERS = 3
 
@@ -19,7 +21,7 @@ def verify_settings(session: Session, other: Session | None = None) -> VerifySet
     ]
     declared = [each.config.checks.precision or "fp32" for each in both]
     translations = [each.planned.plan.translation for each in both]
-    return VerifySettings(
+    settings = VerifySettings(
         session=session.name,
         model=session.config.model,
         reference_model=both[1].config.model,
@@ -28,10 +30,22 @@ def verify_settings(session: Session, other: Session | None = None) -> VerifySet
         arithmetic=coarsest(*declared, *(each.precision for each in translations)),
         function_bits=min((each.function_bits for each in translations if each.function_bits), default=None),
         approximations=tuple(known for each in translations for known in each.approximations),
-        tolerances={name: checks.tolerance(name) for name in names},
-        scored=tuple(filter(checks.scores_classes, names)),
+        tolerances=dict.fromkeys(names, Tolerance()),
         against=other is not None,
     )
+    # Beside an original model, the user's limits are on the conversion, and the provider's are measured.
+    return settings if original_model(checks.against) else _with_limits(settings, session)
+
+
+def conversion_settings(session: Session, original: str) -> VerifySettings:
+    settings = replace(verify_settings(session), reference_model=original, against=True)
+    return _with_limits(settings, session)
+
+
+def _with_limits(settings: VerifySettings, session: Session) -> VerifySettings:
+    checks, names = session.config.checks, settings.tolerances
+    tolerances = {name: checks.tolerance(name) for name in names}
+    return replace(settings, tolerances=tolerances, scored=tuple(filter(checks.scores_classes, names)))
 
 
 def wants_layers(session: Session, settings: VerifySettings) -> bool:
