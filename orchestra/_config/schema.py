@@ -210,7 +210,11 @@ class VerifyConfig(ToleranceConfig):
     """How outputs are checked."""
 
     against: values.Text | None = None
-    """Another session, whose outputs are the reference."""
+    """The original model, which runs on the reference. Or a session, whose outputs are the reference."""
+    metric: values.PathText | None = None
+    """Your own measure of accuracy, as "file.py:function"."""
+    max_duration: values.Timeout | None = None
+    """How long to spend on accuracy. By default five minutes on a simulator, and otherwise all it takes."""
     inputs: dict[str, InputConfig] = {}
     """Inputs for the check."""
     samples: Annotated[int, Field(ge=1)] | None = None
