@@ -14,10 +14,12 @@ from orchestra.plugin import (
     ChainEntry,
     CompileRoute,
     Device,
+    Explanation,
     Finding,
     Host,
     ModelInfo,
     Option,
+    Plan,
     ProviderInfo,
     ProviderSetup,
     Settings,
@@ -26,10 +28,13 @@ from orchestra.plugin import (
     hookimpl,
     library_stamp,
 )
+from orchestra_generic import windows_ml
 from orchestra_generic.catalogue import FINDINGS
 from orchestra_generic.naming import file_stem, own_name
 
 _NAME = "registered as"
+_DIRECTML = "DmlExecutionProvider"
+_CORE_ML = "CoreMLExecutionProvider"
 
 OPTIONS = (
     Option(
@@ -77,7 +82,9 @@ def orchestra_describe_provider() -> ProviderInfo:
 @contextmanager
 def orchestra_open_provider(settings: Settings) -> Iterator[ProviderSetup]:
     if not settings.library:
-        yield ProviderSetup()
+        # What the catalogue lacks may still be built into the runtime.
+        setup = windows_ml.find(settings.options["name"]) if "name" in settings.options else None
+        yield setup if setup and not setup.absent else ProviderSetup()
     elif not os.path.isfile(path := Path(settings.library)):  # noqa: PTH113 - never raises
         yield ProviderSetup(absent=f"there is no library at {path}")
     else:
@@ -87,6 +94,7 @@ def orchestra_open_provider(settings: Settings) -> Iterator[ProviderSetup]:
 
 @hookimpl
 def orchestra_validate(settings: Settings, host: Host) -> list[Finding]:
+    settings = windows_ml.with_library(settings, host)
     if not settings.library and "name" in settings.options:
         return _check_built_in(settings, host)
     if not settings.library:
@@ -112,6 +120,7 @@ def orchestra_validate(settings: Settings, host: Host) -> list[Finding]:
 
 @hookimpl
 def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host) -> Translation:
+    settings = windows_ml.with_library(settings, host)
     if not settings.library:
         return Translation(
             chain=(ChainEntry(name=_registered_name(settings, host), route="providers"),),
@@ -137,6 +146,15 @@ def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host
 
 
 @hookimpl
+def orchestra_explain_placement(plan: Plan) -> Explanation | None:
+    if plan.translation.chain[0].name != _CORE_ML:
+        return None
+    return Explanation(
+        unproved='Core ML runs some of its own nodes on the CPU; provider = "coreml" says how much'
+    )
+
+
+@hookimpl
 def orchestra_plan_allocation(settings: Settings, tensors: tuple[Tensor, ...]) -> Allocation:
     # A library does not say whether its runs wait for the device, and some do not.
     return Allocation.uniform(tensors, settings.memory, read_back=settings.options.get("read_back", True))
@@ -148,6 +166,12 @@ def _check_built_in(settings: Settings, host: Host) -> list[Finding]:
         message = f"{host.runtime_package} {host.runtime_version} is built without {name}"
         hint = f"It has: {', '.join(host.providers)}. Install a build that has it, or name its library."
         return [Finding(code=ABSENT, key="provider", message=message, hint=hint)]
+    if name == _DIRECTML and settings.concurrency > 1:
+        message, hint = (
+            "two lanes in one DirectML session crash the process",
+            'Use one, and provider = "directml".',
+        )
+        return [Finding(code="conflicting_options", key="concurrency", message=message, hint=hint)]
     if settings.memory != "host":
         message = f"{name} has no plugin that could allocate {settings.memory} memory"
         return [Finding(code="memory_unavailable", key="memory", message=message, hint="Use host memory.")]

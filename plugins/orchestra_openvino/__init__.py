@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from orchestra.plugin import (
     Allocation,
     ChainEntry,
+    Chip,
     CompileRoute,
     Explanation,
     Finding,
@@ -28,6 +29,7 @@ from orchestra_openvino import (
     devices,
     fallback,
     installation,
+    npu,
     precision,
     properties,
     reshape,
@@ -46,6 +48,11 @@ def orchestra_describe_provider() -> ProviderInfo:
         options=OPTIONS,
         findings=FINDINGS,
     )
+
+
+@hookimpl
+def orchestra_list_chips() -> tuple[Chip, ...]:
+    return npu.CHIPS
 
 
 @hookimpl
@@ -73,9 +80,9 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
         *rules.check_memory(settings, target, host),
         *rules.check_compilation(settings, model, target),
     ]
-    if any(finding.severity == "error" for finding in findings):
-        return findings
-    return [*findings, *fallback.check(target, config), *rules.check_shapes(settings, model, target)]
+    if not any(finding.severity == "error" for finding in findings):
+        findings += [*fallback.check(target, config), *npu.check_shapes(settings, model, target)]
+    return [*findings, *npu.check_compiler(settings, target, host)]
 
 
 @hookimpl
@@ -103,6 +110,8 @@ def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host
 
 @hookimpl
 def orchestra_explain_placement(plan: Plan, log: tuple[LogLine, ...]) -> Explanation:
+    if plan.settings.purpose == "compile" and (rejected := npu.rejection(log)):
+        return Explanation(findings=tuple(rejected))
     target = devices.resolve(plan.settings, plan.host)
     return fallback.explain(target, properties.gather(plan.settings, target)[0], log)
 

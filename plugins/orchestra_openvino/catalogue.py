@@ -11,6 +11,8 @@ FINDINGS = (
     FindingKind("default_precision", "none", "OpenVINO is asked for fp32, where by itself it would use bf16.", "Set precision."),
     FindingKind("reduced_precision", "none", "The execution mode that you set computes in bf16.", "Set precision."),
     FindingKind("dynamic_shape", "none", "The NPU needs bounds for a dimension. Placement shows what it took.", "Fix it in dims."),
+    FindingKind("unbounded_shape", "refused", "Intel's NPU compiler takes no dimension without a bound.", "Fix it in dims."),
+    FindingKind("npu_rejected", "fail", "Intel's NPU compiler rejected the model.", "Change the node that it names."),
     FindingKind("bad_reshape", "refused", "reshape_input does not fit the model.", "Change it as the message says."),
     FindingKind("reshape_on_context", "refused", "A compiled model cannot be reshaped.", "Compile the original again."),
     FindingKind("cannot_compile", "refused", "This flavour or device cannot compile a model.", "Name one device, or use the plugin flavour."),

@@ -120,6 +120,11 @@ def check_presence(target: Target, host: Host) -> list[Finding]:
     return []
 
 
+def has_real_npu(host: Host) -> bool:
+    own = (device for device in host.devices if device.provider == RUNTIME_NAME)
+    return any(device.type == "NPU" and _virtual_platform(device) is None for device in own)
+
+
 def _absence(member: str, host: Host) -> Finding:
     kind, present = _kind(member), _present(host)
     vendor = next((device.vendor for device in host.devices if device.type == "CPU"), "")

@@ -10,14 +10,17 @@ import os
 import platform
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from orchestra.plugin import Host, ProviderSetup
+from orchestra_generic import windows_ml
 from orchestra_openvino import code_page
 from orchestra_openvino.options import RUNTIME_NAME
 
 GET_BUILT_IN = 'install onnxruntime-openvino in an environment of its own and name it with python = "..."'
 GET_PLUGIN = "use ONNX Runtime's stock build with onnxruntime-ep-openvino"
+NPU_COMPILER = "NPU compiler"
 
 _PLUGIN_MODULE = "onnxruntime_ep_openvino"
 _PLATFORMS = (("Linux", "x86_64"), ("Windows", "AMD64"))
@@ -45,6 +48,8 @@ def find(*, virtual: bool = False) -> ProviderSetup:
         return _built_in()
     if importlib.util.find_spec(_PLUGIN_MODULE):
         return _plugin(virtual)
+    if setup := windows_ml.find(RUNTIME_NAME):
+        return replace(setup, facts={"flavour": "plugin", **setup.facts})
     if (platform.system(), platform.machine()) not in _PLATFORMS:
         return ProviderSetup(
             absent=f"OpenVINO's provider is not published for {platform.system()} on {platform.machine()}",
@@ -66,9 +71,12 @@ def _plugin(virtual: bool) -> ProviderSetup:
             absent=f"the package onnxruntime-ep-openvino is damaged: {error}",
             hint="Install it again: pip install --force-reinstall onnxruntime-ep-openvino",
         )
+    if not virtual:
+        return ProviderSetup(libraries={RUNTIME_NAME: library}, facts=facts)
+    compilers = Path(library).parent.glob("*npu_compiler*")
+    facts[NPU_COMPILER] = min((path.name for path in compilers), default="none")
     # Under a name that ends so, the library also lists NPUs that are not here.
-    name = f"{RUNTIME_NAME}.virtual" if virtual else RUNTIME_NAME
-    return ProviderSetup(libraries={name: library}, facts=facts)
+    return ProviderSetup(libraries={f"{RUNTIME_NAME}.virtual": library}, facts=facts)
 
 
 def _built_in() -> ProviderSetup:

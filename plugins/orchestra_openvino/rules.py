@@ -78,21 +78,6 @@ def check_cache(settings: Settings, config: Config) -> Iterator[Finding]:
         yield Finding(code="bad_option", key=key, message=message, hint=hint)
 
 
-def check_shapes(settings: Settings, model: ModelInfo, target: Target) -> Iterator[Finding]:
-    if "NPU" not in target.kinds or model.contexts or "reshape_input" in settings.options:
-        return
-    sizes = (size for tensor in model.inputs for size in tensor.shape or () if not isinstance(size, int))
-    if free := list(dict.fromkeys(str(size or "?") for size in sizes if size not in settings.fixed_dims)):
-        outcome = "is compiled again for each shape" if target.built_in else "may fail to load"
-        yield Finding(
-            code="dynamic_shape",
-            severity="warning",
-            key="dims",
-            message=f"the NPU needs bounds, and nothing fixes {', '.join(free)}, so the model {outcome}",
-            hint="Give each one size in dims, or a range in options.reshape_input.",
-        )
-
-
 def check_memory(settings: Settings, target: Target, host: Host) -> Iterator[Finding]:
     memory = settings.memory
     if memory == "host":

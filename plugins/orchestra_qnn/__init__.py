@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from orchestra.plugin import (
     Allocation,
     ChainEntry,
+    Chip,
     CompileRoute,
     Explanation,
     Finding,
@@ -23,7 +25,7 @@ from orchestra.plugin import (
     Translation,
     hookimpl,
 )
-from orchestra_qnn import devices, options, reasons, rules
+from orchestra_qnn import chips, devices, options, reasons, rules
 from orchestra_qnn.accuracy import APPROXIMATIONS
 from orchestra_qnn.catalogue import FINDINGS
 
@@ -46,9 +48,14 @@ def orchestra_describe_provider() -> ProviderInfo:
 
 
 @hookimpl
+def orchestra_list_chips() -> list[Chip]:
+    return chips.listed()
+
+
+@hookimpl
 @contextmanager
 def orchestra_open_provider(settings: Settings) -> Iterator[ProviderSetup]:
-    yield devices.find(settings.library)
+    yield replace(devices.find(settings.library), process_wide=rules.process_wide(settings))
 
 
 @hookimpl

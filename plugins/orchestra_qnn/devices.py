@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from orchestra.plugin import ABSENT, Device, Finding, Host, ProviderSetup, Settings, library_stamp
+from orchestra_generic import windows_ml
 from orchestra_qnn.options import RUNTIME_NAME
 
 SIMULATOR = "SIMULATOR"
@@ -32,7 +33,7 @@ def find(library: str | None) -> ProviderSetup:
     try:
         package = importlib.import_module(_MODULE)
     except ImportError:
-        return ProviderSetup(
+        return windows_ml.find(RUNTIME_NAME) or ProviderSetup(
             absent=f"the package onnxruntime-qnn is not installed for {sys.executable}",
             hint='Install it there: pip install "orchestra-ort[qnn]", or pip install onnxruntime-qnn',
         )

@@ -43,7 +43,7 @@ NPU_OPTIONS = (
         name="htp_bf16_enable",
         type="bool",
         default="false",
-        help="Compute float models in bf16 and not fp16, on a chip that can.",
+        help="Compute float models in bf16 and not fp16. It needs a `soc_model` of 88 or more.",
     ),
     Option(
         name="enable_htp_fp16_precision",

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from orchestra.plugin import Finding, ModelInfo, Settings
+from orchestra_qnn import chips
 from orchestra_qnn.devices import SIMULATOR
 from orchestra_qnn.options import DEFAULT_CHIP, NPU_OPTIONS, OFFLOAD, OPTIONS, RUNTIME_NAME
 
@@ -13,7 +13,7 @@ from orchestra_qnn.options import DEFAULT_CHIP, NPU_OPTIONS, OFFLOAD, OPTIONS, R
 _SESSION_PREFIX = f"ep.{RUNTIME_NAME.lower()}."
 _BACKEND = ("backend_type", "backend_path")
 _DECISIVE = ("soc_model", "htp_bf16_enable", OFFLOAD)
-_CHIPS = re.compile(r"[A-Za-z0-9_]+(,[A-Za-z0-9_]+)*")
+_NAME_ONE = f'Name yours, as in soc_model = "{DEFAULT_CHIP}".'
 _USE_DEVICE = 'Choose it with the session\'s own key: device = "NPU", "GPU" or "SIMULATOR".'
 
 
@@ -56,29 +56,63 @@ def check_raw_options(settings: Settings) -> Iterator[Finding]:
             yield Finding(code="unchecked_option", severity="warning", key=key, message=message, hint=hint)
 
 
+def process_wide(settings: Settings) -> dict[str, str]:
+    """The simulator is one chip for its whole process, and fails the requests of a session for another."""
+    if settings.device != SIMULATOR:
+        return {}
+    numbers = ",".join(map(str, _numbers(settings)))
+    return {"the simulator's chip (soc_model, by number)": numbers or "none"}
+
+
 def check_chip(settings: Settings, model: ModelInfo) -> Iterator[Finding]:
-    chips = settings.options.get("soc_model")
-    name_one = f'Name yours, as in soc_model = "{DEFAULT_CHIP}".'
     if settings.device == "GPU":
         return
-    if chips is not None and (type(chips) not in (str, int) or not _CHIPS.fullmatch(str(chips))):
-        yield _error("bad_option", "soc_model", "this is no chip's name or number", name_one)
-    elif "," in str(chips) and not settings.cross_compile:
-        message = "a model for several chips can be compiled here, but not loaded"
-        yield _error("bad_option", "soc_model", message, "Name one, or use orchestra compile --unchecked.")
-    elif chips is None and settings.cross_compile:
-        yield _error("missing_option", "soc_model", "nothing says which chip to compile for", name_one)
-    elif settings.device == SIMULATOR and model.contexts:
+    if error := _bad_chip(settings):
+        yield error
+        return
+    numbers = [number or 0 for number in _numbers(settings)] or [0]
+    key = "options.soc_model"
+    if settings.options.get("htp_bf16_enable") and min(numbers) < chips.FIRST_WITH_BF16:
+        message = f"bf16 needs soc_model to name chip {chips.FIRST_WITH_BF16} (SC8480XP) or a later one"
+        yield _error("missing_option", "htp_bf16_enable", message, "Name such a chip, or remove this.")
+    if settings.device != SIMULATOR and not settings.cross_compile:
+        return
+    if model.contexts:
         message = "the simulator loads a compiled model whatever chip it is for, so that is not checked"
         yield Finding(code="chip_unchecked", severity="info", key="model", message=message)
-    elif settings.device == SIMULATOR and chips is None:
-        message = (
-            f"no chip is named, so the {DEFAULT_CHIP} is simulated"
-            if default_chip(settings)
-            else "with htp_arch alone, the simulator computes float models in fp32, as no chip does"
-        )
-        key = "options.soc_model"
-        yield Finding(code="chip_assumed", severity="warning", key=key, message=message, hint=name_one)
+    elif default_chip(settings):
+        message = f"no chip is named, so the {DEFAULT_CHIP} is simulated"
+        yield Finding(code="chip_assumed", severity="warning", key=key, message=message, hint=_NAME_ONE)
+    elif min(numbers) <= chips.LAST_IN_FP32 and "QuantizeLinear" not in model.operators:
+        which = "for a chip with no fp16" if min(numbers) else "with htp_arch alone"
+        message = f"{which}, Qualcomm's x86-64 backend takes a float model in fp32, as no NPU does"
+        hint = "Name a later chip in soc_model, or quantise the model."
+        yield Finding(code="fp32_simulated", severity="warning", key=key, message=message, hint=hint)
+
+
+def _names(settings: Settings) -> list[str]:
+    given = {**default_chip(settings), **settings.options}
+    return str(given["soc_model"]).split(",") if "soc_model" in given else []
+
+
+def _numbers(settings: Settings) -> list[int | None]:
+    return [chips.number(name) for name in _names(settings)]
+
+
+def _bad_chip(settings: Settings) -> Finding | None:
+    names = _names(settings)
+    if not names and settings.cross_compile:
+        return _error("missing_option", "soc_model", "nothing says which chip to compile for", _NAME_ONE)
+    # 0 means the chip that is here, so it is none where there is none.
+    absent = settings.device == SIMULATOR or settings.cross_compile
+    for name in names:
+        if chips.number(name) is None or (absent and chips.number(name) == 0):
+            hint = f"It knows {chips.described()}. Give any other by its number in Qualcomm's SDK."
+            return _error("bad_option", "soc_model", f'QNN knows no chip called "{name}"', hint)
+    if len(names) > 1 and not settings.cross_compile:
+        message = "a model for several chips can be compiled here, but not loaded"
+        return _error("bad_option", "soc_model", message, "Name one, or use orchestra compile --unchecked.")
+    return None
 
 
 def check_memory(settings: Settings) -> Iterator[Finding]:

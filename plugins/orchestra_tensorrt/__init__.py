@@ -9,9 +9,11 @@ from orchestra.plugin import (
     Allocation,
     Buffer,
     CompileRoute,
+    Explanation,
     Finding,
     Gauge,
     Host,
+    LogLine,
     ModelInfo,
     Placement,
     Plan,
@@ -28,9 +30,12 @@ from orchestra_cuda import devices, memory, streams
 from orchestra_cuda import rules as cuda_rules
 from orchestra_cuda.options import RUNTIME_NAME as CUDA
 from orchestra_cuda.options import as_strings
-from orchestra_tensorrt import files, installation, profiles, rules
+from orchestra_tensorrt import dla, files, installation, rules
 from orchestra_tensorrt.catalogue import FINDINGS
-from orchestra_tensorrt.options import CUDA_PREFIX, DECISIVE, OPTIONS, RUNTIME_NAME, cuda_options
+from orchestra_tensorrt.options import CUDA_PREFIX, DECISIVE, OPTIONS, PROFILES, RUNTIME_NAME, cuda_options
+from orchestra_tensorrt.profiles import Profiles
+
+_PROFILES = Profiles(PROFILES)
 
 
 @hookimpl
@@ -64,23 +69,23 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
         *cuda_rules.check_graph_capture("trt_cuda_graph_enable", settings, model),
         *rules.check(settings, model, host),
         *files.check(settings, model),
-        *profiles.check(settings, model),
+        *_PROFILES.check(settings, model),
     ]
 
 
 @hookimpl
 def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host) -> Translation:
     own = {name: value for name, value in files.resolve(settings, model).items() if name.startswith("trt_")}
-    shapes = profiles.strings(settings, model)
+    shapes = _PROFILES.strings(settings, model)
     chain = [devices.chain_entry(RUNTIME_NAME, as_strings(own | shapes), settings, host)]
     if rules.has_cuda_behind(settings, host):
         chain.append(devices.chain_entry(CUDA, as_strings(cuda_options(settings.options)), settings, host))
     return Translation(
         chain=tuple(chain),
-        input_shapes=profiles.bounds(settings),
+        input_shapes=_PROFILES.bounds(settings),
         precision=rules.precision(settings, host),
         replays_buffers=bool(settings.options.get("trt_cuda_graph_enable")),
-        compile=CompileRoute(method="session", needs_request=profiles.builds_late(settings, model)),
+        compile=CompileRoute(method="session", needs_request=_PROFILES.builds_late(settings, model)),
     )
 
 
@@ -95,6 +100,11 @@ def orchestra_open_session(plan: Plan) -> Iterator[SessionResources]:
 @hookimpl
 def orchestra_validate_session(facts: SessionFacts) -> list[Finding]:
     return [*streams.check_read_back(facts), *rules.check_placement(facts)]
+
+
+@hookimpl
+def orchestra_explain_placement(plan: Plan, log: tuple[LogLine, ...]) -> Explanation | None:
+    return dla.explain(log) if plan.settings.options.get("trt_dla_enable") else None
 
 
 @hookimpl

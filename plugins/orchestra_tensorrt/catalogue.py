@@ -17,6 +17,7 @@ FINDINGS = (
     FindingKind("misspelt_operator", "inconclusive", "An operator to exclude looks misspelt, so it stayed on TensorRT.", "Spell it as the model does."),
     FindingKind("lanes_take_turns", "none", "Lanes of one session wait for each other.", "Use several sessions."),
     FindingKind("nodes_on_cuda", "none", "The CUDA provider runs the nodes that TensorRT left."),
-    FindingKind("dla_unproven", "inconclusive", "Nothing reports how much of the model the DLA ran.", "Read TensorRT's build log."),
+    FindingKind("dla_unproven", "none", "Only TensorRT's build log can prove that the DLA ran the model.", "Set trt_detailed_build_log."),
+    FindingKind("dla_unused", "fail", "TensorRT gave the DLA no layer.", "Read its reasons in log.jsonl."),
 )
 # fmt: on

@@ -70,6 +70,14 @@ def check(settings: Settings, model: ModelInfo, host: Host) -> Iterator[Finding]
             message="TensorRT has deprecated this since 8.6",
             hint="Set trt_builder_optimization_level = 2 in its place.",
         )
+    if options.get("trt_dla_enable") and not options.get("trt_detailed_build_log"):
+        yield Finding(
+            code="dla_unproven",
+            severity="info",
+            key="options.trt_dla_enable",
+            message="TensorRT moves what the DLA cannot run to the GPU, and says so only in its build log",
+            hint='Set trt_detailed_build_log = true to prove it, or cpu_nodes = "allow" to do without.',
+        )
     if settings.concurrency > 1:
         yield Finding(
             code="lanes_take_turns",
@@ -134,17 +142,7 @@ def _check_hardware(settings: Settings, host: Host) -> Iterator[Finding]:
         if options.get(name) and lacking:
             message = f"the runtime turns {name} off on this GPU (sm{capability})"
             yield _error(name, message, "Remove it, or use another GPU.")
-    if not options.get("trt_dla_enable"):
-        return
-    if host.assumed or host.machine == "aarch64":
-        yield Finding(
-            code="dla_unproven",
-            severity="warning",
-            key="options.trt_dla_enable",
-            message="TensorRT moves what the DLA cannot run to the GPU, and nothing reports how much",
-            hint="Set trt_detailed_build_log = true and look in log.jsonl.",
-        )
-    else:
+    if options.get("trt_dla_enable") and not host.assumed and host.machine != "aarch64":
         message = f"this {host.machine} machine has no DLA, so the GPU would be measured in its place"
         yield _error("trt_dla_enable", message, "Remove it, or run on a Jetson that has one.", code=ABSENT)
 

@@ -23,7 +23,8 @@ from orchestra.plugin import (
     Translation,
     hookimpl,
 )
-from orchestra_vitisai import assignment, files, installation, options, rules
+from orchestra_generic import windows_ml
+from orchestra_vitisai import assignment, cache, files, installation, options, rules
 from orchestra_vitisai.catalogue import FINDINGS
 
 
@@ -42,7 +43,7 @@ def orchestra_describe_provider() -> ProviderInfo:
 @hookimpl
 @contextmanager
 def orchestra_open_provider(settings: Settings) -> Iterator[ProviderSetup]:
-    environment = {assignment.VARIABLE: assignment.report_name()}
+    environment = {assignment.VARIABLE: assignment.report_name(), **cache.KEY_BY_FILE}
     yield replace(installation.find(settings.library), environment=environment)
 
 
@@ -51,6 +52,7 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
     if settings.device not in ("", "NPU"):
         message = f'VitisAI has no device named "{settings.device}"'
         return [Finding(code="unknown_device", key="device", message=message, hint='Use device = "NPU".')]
+    settings = windows_ml.with_library(settings, host)
     given = {option.name: option for option in options.gather(settings)}
     findings = [*rules.check_given(settings), *rules.check_cache(given)]
     # A machine without the provider lacks its files too, and that must not stop a stand-in.
@@ -59,6 +61,7 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
     return [
         *findings,
         *files.check(given),
+        *cache.check_owner(given, model),
         *rules.check_target(given, model, host),
         *rules.check_model(settings, given, model),
         *rules.check_memory(settings, host),
@@ -68,6 +71,7 @@ def orchestra_validate(settings: Settings, model: ModelInfo, host: Host) -> list
 
 @hookimpl
 def orchestra_translate_options(settings: Settings, host: Host) -> Translation:
+    settings = windows_ml.with_library(settings, host)
     strings = {name: options.as_text(name, value) for name, value in settings.options.items()}
     strings |= options.disk_cache(settings) | options.forwarded_entries(settings)
     entry = ChainEntry(name=options.RUNTIME_NAME, options=strings, route="providers")
@@ -89,11 +93,12 @@ def orchestra_open_session(plan: Plan) -> AbstractContextManager[SessionResource
 
 
 @hookimpl
-def orchestra_explain_placement(plan: Plan, resources: SessionResources) -> Explanation | None:
-    return assignment.explain(plan, resources) if isinstance(resources, assignment.Resources) else None
+def orchestra_explain_placement(resources: SessionResources) -> Explanation | None:
+    return assignment.explain(resources) if isinstance(resources, assignment.Resources) else None
 
 
 @hookimpl
 def orchestra_plan_allocation(settings: Settings, tensors: tuple[Tensor, ...], host: Host) -> Allocation:
+    settings = windows_ml.with_library(settings, host)
     memory = settings.memory if rules.has_memory(settings, host) else "host"
     return Allocation.uniform(tensors, memory, reads_host_memory=not settings.library)

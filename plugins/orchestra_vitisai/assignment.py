@@ -5,7 +5,6 @@ It is written into the model's folder of the disk cache, under the name in an en
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import tempfile
@@ -15,18 +14,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestra.plugin import CPU_PROVIDER, Explanation, Node, Plan, Reason, SessionResources
+from orchestra_vitisai import cache
 from orchestra_vitisai.options import IN_MEMORY, RUNTIME_NAME, gather
 
 VARIABLE = "XLNX_ONNX_EP_REPORT_FILE"
 
 _ON_THE_CPU = ("CPU", "VITIS_EP_CPU")
 _DOUBT = "VitisAI runs some of its own nodes on the CPU, and"
-_BLOCK_BYTES = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resources(SessionResources):
     cache: Path | None = None
+    key: str = ""
     earlier: Mapping[Path, int] = field(default_factory=dict)
     """When each report that was there before this session was written."""
 
@@ -40,23 +40,33 @@ def open_cache(plan: Plan) -> Iterator[Resources]:
     """Lend a cache to a session that says nothing of one, unless what it would hold is secret."""
     given = {option.name: option.text for option in gather(plan.settings)}
     if "cache_dir" in given:
-        cache = Path(given["cache_dir"])
-        yield Resources(cache=cache, earlier=_reports(cache))
+        folder, late = Path(given["cache_dir"]), _late_key(plan, given)
+        if "cache_key" in given and not plan.model.contexts:
+            cache.claim(folder / given["cache_key"], plan.model)
+        key = {**given, **late}.get("cache_key", "")
+        yield Resources(options={RUNTIME_NAME: late}, cache=folder, key=key, earlier=_reports(folder))
     elif (
         given.keys() & {"cache_key", "encryption_key"}
         or given.get(IN_MEMORY, "0") != "0"
         or plan.settings.purpose == "compile"
     ):
-        yield Resources()
+        yield Resources(options={RUNTIME_NAME: _late_key(plan, given)})
     else:
-        with tempfile.TemporaryDirectory(prefix="orchestra-vitisai-", ignore_cleanup_errors=True) as folder:
-            yield Resources(options={RUNTIME_NAME: {"cache_dir": folder, IN_MEMORY: "0"}}, cache=Path(folder))
+        with tempfile.TemporaryDirectory(prefix="orchestra-vitisai-", ignore_cleanup_errors=True) as lent:
+            yield Resources(options={RUNTIME_NAME: {"cache_dir": lent, IN_MEMORY: "0"}}, cache=Path(lent))
 
 
-def explain(plan: Plan, resources: Resources) -> Explanation:
+def _late_key(plan: Plan, given: Mapping[str, str]) -> dict[str, str]:
+    """The user's own key stands only in a folder that they name, where its owner can be checked."""
+    if plan.model.contexts or {"cache_dir", "cache_key"} <= given.keys():
+        return {}
+    return {"cache_key": "-".join(filter(None, [given.get("cache_key"), cache.own_key(plan, given)]))}
+
+
+def explain(resources: Resources) -> Explanation:
     if resources.cache is None:
         return Explanation(unproved=f"{_DOUBT} says which only into a cache_dir on disk")
-    path = _this_sessions(plan, resources.cache, resources.earlier)
+    path = _this_sessions(resources.cache, resources)
     if path is None:
         return Explanation(unproved=f"{_DOUBT} wrote no report of which")
     try:
@@ -75,25 +85,16 @@ def _node(entry: Mapping[str, str]) -> Node:
     )
 
 
-def _this_sessions(plan: Plan, cache: Path, earlier: Mapping[Path, int]) -> Path | None:
+def _this_sessions(folder: Path, resources: Resources) -> Path | None:
     """Find a report that this load wrote, or else the one beside the cached work that it reused."""
-    reports = _reports(cache)
-    fresh = [path for path, written in reports.items() if earlier.get(path) != written]
+    reports = _reports(folder)
+    fresh = [path for path, written in reports.items() if resources.earlier.get(path) != written]
     if len(fresh) == 1:
         return fresh[0]
-    key = next((option.text for option in gather(plan.settings) if option.name == "cache_key"), None)
-    own = cache / (key or _md5(plan.model.path)) / report_name()
-    return own if own in reports else None
+    own = folder / resources.key / report_name()
+    return own if resources.key and own in reports else None
 
 
-def _reports(cache: Path) -> dict[Path, int]:
-    paths = (folder / report_name() for folder in (cache, *cache.glob("*")))
+def _reports(root: Path) -> dict[Path, int]:
+    paths = (folder / report_name() for folder in (root, *root.glob("*")))
     return {path: path.stat().st_mtime_ns for path in paths if path.is_file()}
-
-
-def _md5(path: str) -> str:
-    digest = hashlib.md5(usedforsecurity=False)
-    with Path(path).open("rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            digest.update(block)
-    return digest.hexdigest()

@@ -7,9 +7,11 @@ import importlib.util
 import os
 import platform
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from orchestra.plugin import ABSENT, Device, Finding, Host, ProviderSetup, Settings, library_stamp
+from orchestra_generic import windows_ml
 from orchestra_vitisai.options import RUNTIME_NAME
 
 PHOENIX = "Phoenix or Hawk Point"
@@ -35,7 +37,10 @@ def find(library: str | None) -> ProviderSetup:
             absent=f"AMD's Ryzen AI software is not published for {platform.system()}",
             hint='It needs Windows or Linux. Here, use provider = "cpu".',
         )
-    return ProviderSetup(facts={"backend": _backend(), **_conda(), **_hardware()})
+    backend = _backend()
+    if backend == NONE and (setup := windows_ml.find(RUNTIME_NAME)):
+        return replace(setup, facts={**setup.facts, **_hardware()})
+    return ProviderSetup(facts={"backend": backend, **_conda(), **_hardware()})
 
 
 def listed_device(host: Host) -> Device | None:

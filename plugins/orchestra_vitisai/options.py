@@ -34,7 +34,7 @@ OPTIONS = (
         name="cache_key",
         type="string",
         aliases=("cacheKey",),
-        default="the model's MD5",
+        default="a hash of the model, its weights and the options",
         help="This model's folder in the cache. Setting it turns the disk cache on.",
     ),
     Option(

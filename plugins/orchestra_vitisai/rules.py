@@ -45,7 +45,7 @@ def check_cache(options: Mapping[str, Given]) -> Iterator[Finding]:
         hint = "Give a plain name. The folder that holds it goes in cache_dir."
         yield _error("bad_option", key.key, "this is not the name of one folder", hint)
     else:
-        message = "with a fixed cache_key, what was compiled for an earlier model may be used for this one"
+        message = "with a fixed cache_key, what another program compiled under it may be used for this model"
         hint = "Remove it, or empty the cache whenever the model, the provider or the driver changes."
         yield _warning("fixed_cache_key", key.key, message, hint)
 

@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 import orchestra_openvino as openvino
+import orchestra_vitisai as vitisai
 from orchestra._base.codec import decode
 from orchestra.plugin import ABSENT, Host, LogLine, ModelInfo, Plan, Settings, Tensor
 from support import SQUARE
@@ -77,7 +79,8 @@ def test_with_those_properties_the_real_auto_device_will_not_use_the_cpu(project
 def virtual_host():
     pytest.importorskip("onnxruntime_ep_openvino")
     done = subprocess.run([sys.executable, "-c", VIRTUAL_HOST], capture_output=True, check=True)
-    return decode(Host, json.loads(done.stdout))
+    host = decode(Host, json.loads(done.stdout))
+    return replace(host, facts={**host.facts, "NPU compiler": "as on Windows"})
 
 
 @pytest.mark.slow
@@ -102,7 +105,7 @@ def test_each_of_openvinos_virtual_npus_is_planned_for(virtual_host, platform):
         ({"num_streams": 2}, {}, "ignored_option"),
         ({}, {"memory": "device"}, "unsupported_memory"),
         ({}, {"cross_compile": False}, "bad_option"),
-        ({}, {"fixed_dims": {}}, "dynamic_shape"),
+        ({}, {"fixed_dims": {}}, "unbounded_shape"),
     ],
 )
 def test_what_a_virtual_npu_cannot_do_is_said(virtual_host, options, keys, code):
@@ -114,11 +117,10 @@ def test_what_a_virtual_npu_cannot_do_is_said(virtual_host, options, keys, code)
 
 
 @pytest.mark.slow
-def test_compiling_for_a_virtual_npu_reaches_intels_compiler_which_the_wheel_lacks(project, virtual_host):
+def test_compiling_for_a_virtual_npu_is_refused_where_the_wheel_lacks_intels_compiler(project, virtual_host):
     keys = {"provider": "openvino", "device": "NPU", "options": {"npu_platform": "4000"}, "dims": {"N": 1}}
-    outcome = project.run(SQUARE, command="compile", flags=("--out", "out", "--unchecked"), **keys).expect(1)
-    assert outcome.session["simulated"]
-    assert "npu_compiler" in outcome.said("nothing_compiled")
+    outcome = project.run(SQUARE, command="compile", flags=("--out", "out", "--unchecked"), **keys).expect(2)
+    assert "package for Windows" in outcome.said(ABSENT)
     assert project.run(SQUARE, provider="openvino", device="NPU").said(ABSENT)
 
 
@@ -163,3 +165,36 @@ def test_another_models_report_proves_nothing(project, test_provider_library):
     assert outcome.result["verdict"] == "inconclusive"
     assert "wrote no report" in outcome.said("nodes_unknown") and outcome.said("cache_in_use")
     project.run(CHAIN, options={"cache_dir": "cache", "cache_key": "other"}, **keys).expect(0)
+
+    half = "(float[3,2] x) => (float[3,2] y) { a = Mul(x, x) b = Mul(a, x) c = Add(b, x) y = Mul(c, x) }"
+    (project.folder / "cache/other.orchestra").unlink()  # As if another program had filled the folder.
+    outcome = project.run(half, options={"cache_dir": "cache", "cache_key": "other"}, **keys).expect(4)
+    assert "not of this load" in outcome.said("nodes_unknown")
+    assert outcome.session["cpu_operators"] == {"Add": 1}
+
+
+def test_a_retrained_model_never_gets_an_old_compile(tmp_path):
+    model, weights, folder = tmp_path / "model.onnx", tmp_path / "weights", tmp_path / "cache"
+    model.write_bytes(b"graph")
+    info = ModelInfo(path=str(model), weight_files=(str(weights),))
+
+    def key(trained, **options):
+        weights.write_bytes(trained)
+        plan = Plan(settings=Settings(options=options), model=info, host=Host(), translation=None)
+        with vitisai.orchestra_open_session(plan) as resources:
+            return resources.options["VitisAIExecutionProvider"].get("cache_key")
+
+    for options in ({"cache_dir": str(folder)}, {"cache_key": "k"}, {"enable_cache_file_io_in_mem": True}):
+        assert key(b"old", **options) == key(b"old", **options) != key(b"new", **options)
+
+    def refusals():
+        findings = vitisai.orchestra_validate(Settings(options=fixed), info, Host(assumed=True))
+        return [finding.code for finding in findings if finding.severity == "error"]
+
+    fixed = {"cache_dir": str(folder), "cache_key": "k"}
+    assert key(b"old", **fixed) is None
+    (folder / "k").mkdir()
+    (folder / "k/context.json").touch()
+    assert refusals() == []
+    weights.write_bytes(b"new")
+    assert refusals() == ["stale_cache"]

@@ -26,9 +26,9 @@ def refusals(host, **settings):
         (
             SNAPDRAGON,
             "NPU",
-            {"htp_bf16_enable": True},
+            {"htp_bf16_enable": True, "soc_model": 88},
             "NPU",
-            {"backend_type": "htp", "htp_bf16_enable": "1"},
+            {"backend_type": "htp", "htp_bf16_enable": "1", "soc_model": "88"},
             "bf16",
         ),
         (SNAPDRAGON, "GPU", {}, "GPU", {"backend_type": "gpu"}, "fp32"),
@@ -64,6 +64,10 @@ def test_the_listed_cpu_is_never_taken_for_an_npu_nor_a_snapdragons_for_the_simu
         ),
         ({"options": {"soc_model": "60,88"}}, "options.soc_model"),
         ({"options": {"soc_model": True}}, "options.soc_model"),
+        ({"options": {"soc_model": "X1E80100"}}, "options.soc_model"),
+        ({"options": {"soc_model": "60,0"}, "cross_compile": True}, "options.soc_model"),
+        ({"options": {"htp_bf16_enable": True}}, "options.htp_bf16_enable"),
+        ({"options": {"htp_bf16_enable": True, "soc_model": "sm8650"}}, "options.htp_bf16_enable"),
         ({"cross_compile": True}, "options.soc_model"),
         ({"device": "GPU", "options": {"vtcm_mb": 8}}, "options.vtcm_mb"),
         ({"options": {"profiling_level": "basic"}}, "options.profiling_level"),
@@ -71,3 +75,20 @@ def test_the_listed_cpu_is_never_taken_for_an_npu_nor_a_snapdragons_for_the_simu
 )
 def test_what_the_provider_would_pass_over_is_refused(settings, key):
     assert [found for _, found in refusals(SNAPDRAGON, **{"device": "NPU", **settings})] == [key]
+
+
+@pytest.mark.parametrize("options", [{"soc_model": "SM8350"}, {"htp_arch": 73}])
+def test_a_float_model_that_is_simulated_in_fp32_proves_nothing(options):
+    def codes(*operators):
+        model = ModelInfo(operators=dict.fromkeys(operators, 1))
+        findings = qnn.orchestra_validate(Settings(device="SIMULATOR", options=options), model, DESKTOP)
+        return [finding.code for finding in findings]
+
+    assert (codes("Conv"), codes("Conv", "QuantizeLinear")) == (["fp32_simulated"], [])
+
+
+def test_sessions_on_one_simulator_must_agree_on_the_chip_however_it_is_spelt():
+    def chip(**options):
+        return qnn.rules.process_wide(Settings(device="SIMULATOR", options=options))
+
+    assert chip() == chip(soc_model=57) == chip(soc_model="sm8650") != chip(soc_model=60)

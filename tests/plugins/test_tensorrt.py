@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import orchestra_tensorrt as tensorrt
-from orchestra.plugin import ABSENT, ContextNode, Host, ModelInfo, Settings, Tensor
+from orchestra.plugin import ABSENT, ContextNode, Host, LogLine, ModelInfo, Settings, Tensor
 from orchestra_tensorrt import profiles
 from orchestra_tensorrt.options import PROFILES
 from support import ROOT
@@ -98,6 +98,16 @@ def test_inner_tensor_may_have_a_profile_once_it_is_declared():
 )
 def test_what_the_runtime_would_pass_over_is_refused(settings, said):
     assert said in " ".join(finding.message for finding in errors(**settings))
+
+
+@pytest.mark.parametrize(
+    ("layers", "proved", "codes"),
+    [(["Dla"], True, []), (["Dla", "Gpu"], False, []), ([], False, []), (["Gpu"], True, ["dla_unused"])],
+)
+def test_the_build_log_settles_whether_the_dla_has_the_model(layers, proved, codes):
+    log = [LogLine(level="warning", text=f"[2026-01-01 INFO] [{kind}Layer] conv") for kind in layers]
+    explanation = tensorrt.dla.explain(log)
+    assert (not explanation.unproved, [finding.code for finding in explanation.findings]) == (proved, codes)
 
 
 def test_dla_is_absent_on_a_pc():
