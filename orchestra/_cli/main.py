@@ -26,11 +26,12 @@ from orchestra._cli import (
     run,
     schema,
     streams,
+    targets,
     verify,
 )
 from orchestra._link.launch import start_early
 
-_WITH_CHILDREN = ("run", "plan", "verify", "compare", "compile", "perf-test")
+_WITH_CHILDREN = ("run", "plan", "verify", "compare", "compile", "targets", "perf-test")
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000  # With Python's 700, a tenth of a short run goes on collecting.
 
 
@@ -52,7 +53,21 @@ def cli() -> None:
     """
 
 
-for module in (run, plan, init, verify, compare, compile, report, perf_test, providers, lab, plugin, schema):
+for module in (
+    run,
+    plan,
+    init,
+    verify,
+    compare,
+    compile,
+    targets,
+    report,
+    perf_test,
+    providers,
+    lab,
+    plugin,
+    schema,
+):
     cli.add_command(module.command)
 
 

@@ -70,6 +70,8 @@ class Command(ABC):
     """Whether one run can hold its cases once for each of several machines."""
     SHOWS_PHASES: ClassVar[bool] = True
     """Whether the children's phases are shown as progress."""
+    CROSS_COMPILES: ClassVar[bool] = False
+    """Whether a machine needs only a provider's compiler, and not its device."""
 
     def begin(self, request: Request) -> Run:
         [config] = request.configs

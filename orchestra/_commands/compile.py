@@ -13,6 +13,14 @@ from orchestra._engine import compiled, loading
 from orchestra._engine.case import Case
 from orchestra._engine.run import Run
 from orchestra._engine.session import blamed
+from orchestra.plugin import Finding
+
+_UNCHECKED = Finding(
+    code="unchecked",
+    severity="warning",
+    message="the compiled model is unchecked: it has not been loaded, and its outputs have not been verified",
+    hint="On the device, verify it against a session of the original.",
+)
 
 
 @dataclass(frozen=True)
@@ -37,9 +45,9 @@ class Compile(Command):
             await loading.make_inputs(case)
             run.open_folder()
             if self.unchecked:
+                await compile_unchecked(case)
                 for session in case.sessions:
-                    with blamed(session):
-                        await compiled.compile_unchecked(case, session)
+                    case.note(session, [_UNCHECKED])
             else:
                 await loading.prepare(case)
             # A finding can leave it in doubt too, such as one on where the model ran.
@@ -49,3 +57,9 @@ class Compile(Command):
                 for session in case.models:
                     compiled.export(case, session, out)
             await case.close()
+
+
+async def compile_unchecked(case: Case) -> None:
+    for session in case.models:
+        with blamed(session):
+            await compiled.compile_unchecked(case, session)

@@ -16,7 +16,7 @@ from orchestra._protocol.sessions import OpenRequest
 from orchestra._providers.discovery import installed_names
 from orchestra._result.providers import DeviceStatus, ProviderStatus
 from orchestra._result.run import Result
-from orchestra.plugin import Settings
+from orchestra.plugin import Finding, Settings
 
 _OPEN_TIMEOUT_S = 60.0
 
@@ -42,11 +42,13 @@ async def look(run: Run, status: ProviderStatus, python: str | None, library: st
             settings = Settings(provider=status.name, device=device, library=library)
             request = OpenRequest(plugin=plugin, settings=settings)
             opened, absent = await absence(preparer, worker, request, _OPEN_TIMEOUT_S)
-            entry = DeviceStatus(name=device, present=True)
-            if absent:
-                entry = replace(entry, present=False, reason=absent.message, hint=absent.hint)
-            status.devices.append(entry)
+            status.devices.append(_status(device, absent))
             status.versions |= {opened.host.runtime_package: opened.host.runtime_version, **opened.host.facts}
+        for chip in described.chips[:1]:
+            settings = replace(settings, device=chip.device, options=chip.options, cross_compile=True)
+            request = OpenRequest(plugin=plugin, settings=settings)
+            _, absent = await absence(preparer, worker, request, _OPEN_TIMEOUT_S)
+            status.compiler = _status("compiler", absent)
         await worker.dismiss()
         status.status = "present" if any(device.present for device in status.devices) else "absent"
     except FindingsError as error:
@@ -54,3 +56,9 @@ async def look(run: Run, status: ProviderStatus, python: str | None, library: st
             raise
         status.findings += error.findings
     await preparer.kill()
+
+
+def _status(name: str, absent: Finding | None) -> DeviceStatus:
+    if absent:
+        return DeviceStatus(name=name, present=False, reason=absent.message, hint=absent.hint)
+    return DeviceStatus(name=name, present=True)

@@ -47,7 +47,14 @@ class _Choice:
 
 async def describe(run: Run, provider: str, preparer: Child | None = None) -> Described:
     if provider not in run.described:
-        command = Describe(find_plugin(provider))
+        try:
+            command = Describe(find_plugin(provider))
+        except RefusedError as error:
+            if error.findings[0].code != "unknown_provider":
+                raise
+            from orchestra._engine.runtime_names import by_runtime_name
+
+            command = Describe(await by_runtime_name(run, provider, error))
         run.described[provider] = await (preparer or run.preparer).call(command, timeout_s=_IMPORT_TIMEOUT_S)
         run.log.routine_warnings += run.described[provider].info.routine_warnings
     return run.described[provider]

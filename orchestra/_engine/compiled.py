@@ -19,9 +19,7 @@ from orchestra._base.findings import refusal
 from orchestra._engine import placement
 from orchestra._engine.case import Case
 from orchestra._engine.session import Session, record_strings
-from orchestra._protocol.preparer import PlanCompiled, PlanSession, Seal
-from orchestra._protocol.sessions import context_entries
-from orchestra._protocol.worker import Close, Compile, Open
+from orchestra._protocol.preparer import PlanCompiled
 from orchestra._result.session import CompileResult
 from orchestra._store.compile_cache import Entry
 from orchestra._store.destinations import check_file
@@ -42,29 +40,29 @@ async def use_compiled(case: Case, session: Session) -> None:
             if entry.folder.exists():
                 message = f"the files in {entry.folder} had changed, so the model was compiled again"
                 case.note(session, [Finding(code="cache_damaged", severity="warning", message=message)])
-            cold_load_s = await _compile(case, session, entry.staging / entry.model.name, embed)
+            from orchestra._engine.compiler import Compiler
+
+            compiler = Compiler(case, session, embed=embed)
+            cold_load_s, reasons = await compiler.compile(entry.staging / entry.model.name)
             await case.check_models()  # The cache must not hold another model under this one's key.
-            await _in_thread(partial(entry.commit, cold_load_s))
+            await _in_thread(partial(entry.commit, cold_load_s, reasons))
     plan = await case.run.preparer.call(PlanCompiled(session.job.plugin, session.job.plan, str(entry.model)))
     session.job, case.compiled[session.name] = replace(session.job, plan=plan), entry
     with case.editing(session) as result:
-        result.compile = CompileResult(path=str(entry.model), cached=cached, cold_load_s=cold_load_s)
+        result.compile = CompileResult(
+            path=str(entry.model), cached=cached, cold_load_s=cold_load_s, warm_load_s=None
+        )
         record_strings(result, session.job)
 
 
 async def compile_unchecked(case: Case, session: Session) -> None:
     """Compile without loading the result. Only its placement can be judged."""
     await use_compiled(case, session)
-    await placement.judge_unloaded(case, session)
     with case.editing(session) as result:
         result.verify.required = bool(session.config.verify)  # `--unchecked` waives only the default check.
         result.verify.verdict = "inconclusive" if result.verify.required else "skipped"
         result.verify.reason = "the compiled model was not loaded"
-    message = (
-        "the compiled model is unchecked: it has not been loaded, and its outputs have not been verified"
-    )
-    hint = "On the device, verify it against a session of the original."
-    case.note(session, [Finding(code="unchecked", severity="warning", message=message, hint=hint)])
+    await placement.judge_unloaded(case, session, case.compiled[session.name].reasons())
 
 
 def _cache_key(session: Session, model_sha256: str, *, embed: bool) -> str:
@@ -81,28 +79,9 @@ def _cache_key(session: Session, model_sha256: str, *, embed: bool) -> str:
         "shapes": [plan.settings.fixed_dims, sorted({json.dumps(shapes) for shapes in plan.model.feeds})],
         "versions": [session.result.versions, plan.host.system, plan.host.machine],
         "embed": embed,
+        "unchecked": plan.settings.cross_compile,  # Only such an entry holds reasons.
     }
     return hashlib.sha256(json.dumps(encode(facts), sort_keys=True).encode()).hexdigest()[:24]
-
-
-async def _compile(case: Case, session: Session, path: Path, embed: bool) -> float:
-    """Compile in a worker of its own, so that neither its memory nor its warm caches reach the figures."""
-    request = session.candidate.request
-    entries = {**request.settings.session_config, **context_entries(str(path), embed=embed)}
-    request = replace(request, settings=replace(request.settings, purpose="compile", session_config=entries))
-    worker, preparer = case.spare_worker(session), case.run.preparer
-    (opened,) = await worker.call(Open((request,)))
-    planned = await preparer.call(PlanSession(replace(session.description, request=request, opened=opened)))
-    planned = planned.parts.get(session.part, planned)
-    job = replace(session.job, plan=planned.plan)
-    with case.editing(session) as result:
-        record_strings(result, job)  # A failed compile reports these.
-    async with placement.listening(case, session, worker):
-        seconds = await worker.call(Compile(job, str(path), embed))
-    await worker.call(Close())
-    await worker.kill()
-    await preparer.call(Seal(str(path), job.plan.model, job.plan.translation, planned.precision))
-    return seconds
 
 
 async def _in_thread(work: Callable[[], T]) -> T:

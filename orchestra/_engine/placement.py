@@ -21,7 +21,7 @@ from orchestra._protocol.sessions import SessionJob
 from orchestra._protocol.worker import Explain, Load, Open, ReadTrace
 from orchestra._result.placement import LeftNode
 from orchestra._result.session import SessionResult
-from orchestra.plugin import CPU_PROVIDER, Explanation, Finding, LogLine, Reason
+from orchestra.plugin import CPU_PROVIDER, Explanation, Finding, LogLine, ModelInfo, Node, Reason
 
 _EXPLAINED_BY_THE_LOG = ("load_failed", "no_nodes", "nothing_compiled", "provider_dropped")
 _MOST_QUOTED = 2
@@ -59,7 +59,7 @@ async def listening(case: Recorder, session: Session, worker: Child) -> AsyncIte
         async with transcript(worker, case.run.secrets, log):
             yield log
     except FindingsError as error:
-        raise type(error)(*_quoting(case, error.findings, log)) from None
+        raise type(error)(*quoting(case, error.findings, log)) from None
 
 
 async def after_load(
@@ -94,20 +94,29 @@ async def after_requests(case: Recorder, session: Session, log: list[LogLine]) -
         _conclude(case, session, explanation.findings)
 
 
-async def judge_unloaded(case: Recorder, session: Session) -> None:
+async def judge_unloaded(case: Recorder, session: Session, reasons: tuple[Reason, ...]) -> None:
     """Judge a compiled model by the nodes that are left in it."""
     command = ListCompiledNodes(session.job.plan.model.path, _provider(session))
     assignment = await case.run.preparer.call(command)
-    await _judge(case, session, assignment, Explanation(), ())
+    await _judge(case, session, assignment, Explanation(reasons=reasons), ())
 
 
 async def _explain(
     case: Recorder, session: Session, assignment: Assignment | None, found: Sequence[Finding]
 ) -> None:
     explanation = await session.worker.call(Explain(session.name, tuple(session.load_log)))
+    if explanation.nodes is not None and _contradicts(explanation.nodes, assignment or ()):
+        doubt = "the provider's report is not of this load: it lacks nodes that the runtime has on the CPU"
+        explanation = Explanation(unproved=doubt, findings=explanation.findings)
     if explanation.nodes is not None:
         assignment = tuple((node,) for node in explanation.nodes)
     await _judge(case, session, assignment, explanation, found)
+
+
+def _contradicts(reported: Iterable[Node], assignment: Assignment) -> bool:
+    """A plugin may know of more nodes on the CPU than the runtime does, but never of fewer."""
+    by_runtime = Counter(n.operator for entry in assignment for n in entry if n.provider == CPU_PROVIDER)
+    return bool(by_runtime - Counter(node.operator for node in reported if node.provider == CPU_PROVIDER))
 
 
 async def _judge(
@@ -120,12 +129,12 @@ async def _judge(
     # A soak loads a session again and again.
     if assignment is not None and not (session.placed and session.placed.assignment == assignment):
         verbose = await _verbose_reasons(case, session) if explanation.wants_verbose_log else ()
-        division = await _divide(case, session, assignment)
+        division = (await _divide(case, session, assignment)).with_hidden_cpu(explanation.cpu_share)
         session.placed = Placed(assignment, division, (*verbose, *explanation.reasons))
     placed = session.placed if assignment is not None else None
     if placed:
         with case.editing(session) as result:
-            _record(result, placed)
+            _record(result, placed, session.planned.plan.model)
     findings = judge_placement(
         session.result, session.config.cpu_nodes, placed.division if placed else None, explanation.unproved
     )
@@ -134,7 +143,7 @@ async def _judge(
 
 def _conclude(case: Recorder, session: Session, findings: Sequence[Finding]) -> None:
     if errors(findings):
-        raise FindingsError(*_quoting(case, findings, session.load_log))
+        raise FindingsError(*quoting(case, findings, session.load_log))
     case.note(session, findings)
 
 
@@ -171,23 +180,27 @@ async def _divide(case: Recorder, session: Session, assignment: Assignment) -> D
     return await case.run.preparer.call(DivideWork(session.config.model, shapes, assignment, provider))
 
 
-def _record(result: SessionResult, placed: Placed) -> None:
+def _record(result: SessionResult, placed: Placed, original: ModelInfo) -> None:
     nodes = [node for entry in placed.assignment for node in entry]
     left = [node for node in nodes if node.provider == CPU_PROVIDER]
     reasons = {reason.node: reason for reason in placed.reasons}
-    result.nodes = {result.chain[0]["name"]: 0} | Counter(node.provider for node in nodes)
+    provider = result.chain[0]["name"]
+    result.nodes = {provider: 0} | Counter(node.provider for node in nodes)
+    if result.compile and any(map(is_compiled, nodes)):  # Count what went into the partitions.
+        inside = Counter(original.operators) - Counter(n.operator for n in nodes if n.provider != provider)
+        result.nodes[provider] = max(inside.total() - inside["Constant"], result.nodes[provider])
     result.cpu_operators = dict(Counter(node.operator for node in left))
     result.partitions, result.work_share = placed.division.partitions, placed.division.provider.estimate
     result.running_order = list(placed.division.running_order)
-    result.left_on_cpu = []
-    for node in left:
-        entry = LeftNode(node=node.name, operator=node.operator)
-        if reason := reasons.get(node):
-            entry = replace(entry, reason=reason.text, remedy=reason.remedy or None)
-        result.left_on_cpu.append(entry)
+    result.left_on_cpu = [left_node(node, reasons.get(node)) for node in left]
 
 
-def _quoting(case: Recorder, findings: Iterable[Finding], log: Sequence[LogLine]) -> list[Finding]:
+def left_node(node: Node, reason: Reason | None) -> LeftNode:
+    entry = LeftNode(node=node.name, operator=node.operator)
+    return replace(entry, reason=reason.text, remedy=reason.remedy or None) if reason else entry
+
+
+def quoting(case: Recorder, findings: Iterable[Finding], log: Sequence[LogLine]) -> list[Finding]:
     """Add the log's errors, or else its warnings, to the findings that they may explain."""
     said = [line.text for line in log if line.level in ("error", "critical")]
     said = said or [line.text for line in log if case.run.log.is_notable(line)]
@@ -196,11 +209,11 @@ def _quoting(case: Recorder, findings: Iterable[Finding], log: Sequence[LogLine]
         if len(distinct) < _MOST_QUOTED and not any(earlier in text for earlier in distinct):
             distinct.append(text)
 
-    def quoting(finding: Finding) -> Finding:
+    def quoted(finding: Finding) -> Finding:
         quotes = [f"It logged: {text[:_LONGEST_QUOTE]}" for text in distinct if text not in finding.message]
         return replace(finding, hint="\n".join([*quotes, finding.hint]).strip())
 
-    return [quoting(finding) if finding.code in _EXPLAINED_BY_THE_LOG else finding for finding in findings]
+    return [quoted(finding) if finding.code in _EXPLAINED_BY_THE_LOG else finding for finding in findings]
 
 
 def _provider(session: Session) -> str:

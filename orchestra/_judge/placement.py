@@ -61,7 +61,7 @@ def judge_placement(
     if session.nodes is not None and not session.nodes.get(provider):
         message = f"{provider} took no node, so any figure would be another provider's"
         left = [f"Left on the CPU: {_counted(session.cpu_operators)}."] if session.cpu_operators else []
-        return [Finding(code="no_nodes", message=message, hint="\n".join(left + _why(session)))]
+        return [Finding(code="no_nodes", message=message, hint="\n".join(left + reasons_in_words(session)))]
     if session.nodes is None and not unproved and cpu_nodes != "forbid":  # Or the runtime enforces it.
         unproved = f"ONNX Runtime {session.runtime_version} did not say which provider took each node"
     findings = _judge_split(session, cpu_nodes, division)
@@ -76,7 +76,8 @@ def judge_placement(
 
 def _judge_split(session: SessionResult, cpu_nodes: str, division: Division | None) -> list[Finding]:
     nodes, provider = session.nodes or {}, session.chain[0]["name"]
-    verdict, broken = _against_limit(cpu_nodes, division, on_cpu=bool(session.cpu_operators))
+    on_cpu = bool(session.cpu_operators or (division and division.cpu.least))
+    verdict, broken = _against_limit(cpu_nodes, division, on_cpu=on_cpu)
     if not session.cpu_operators and verdict == "pass":
         return []
     parts = []
@@ -86,7 +87,7 @@ def _judge_split(session: SessionResult, cpu_nodes: str, division: Division | No
     if division:
         parts.append(f"{provider} does {_amount(division, verdict)}")
     finding = Finding(code="cpu_nodes", severity="info", message="; ".join(parts))
-    hints = _why(session)
+    hints = reasons_in_words(session)
     if verdict == "fail":
         finding = replace(finding, key="cpu_nodes", severity="error")
         hints.append(broken)
@@ -131,7 +132,7 @@ def _amount(division: Division, verdict: Judgement) -> str:
     return f"{format_share(share.estimate)} of the work, in {pieces}"
 
 
-def _why(session: SessionResult) -> list[str]:
+def reasons_in_words(session: SessionResult) -> list[str]:
     explained = [cause for cause in causes(session.left_on_cpu) if cause.reason]
     lines = [f"{c.operators}: {c.reason}. {c.remedy or ''}".strip() for c in explained[:_MOST_CAUSES]]
     if more := len(explained) - len(lines):

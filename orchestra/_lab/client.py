@@ -93,7 +93,7 @@ async def _queue(run: Run, command: Command, jobs: Sequence[Job], machines: list
         allowed = [each for each in machines if job.machine in ("", each.name)]
         sessions = [item for config in job.configs for item in config.sessions.items()]
         try:
-            able = placing.able(allowed, sessions, run.strict)
+            able = placing.able(allowed, sessions, run.strict, compiling=command.CROSS_COMPILES)
             for batch in _batches(job, len(able)):
                 files = JobFiles(sources)
                 packed = await files.pack(command, batch)

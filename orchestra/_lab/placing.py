@@ -47,16 +47,23 @@ async def enlist(run: Run, lab: Lab, on: Sequence[str]) -> list[Machine]:
 
 
 def able(
-    machines: Sequence[Machine], sessions: Iterable[tuple[str, SessionConfig]], strict: bool
+    machines: Sequence[Machine],
+    sessions: Iterable[tuple[str, SessionConfig]],
+    strict: bool,
+    *,
+    compiling: bool = False,
 ) -> list[Machine]:
-    """Give the machines that come closest to what was asked. Refuse if none has even a stand-in."""
+    """Give the machines that come closest to what was asked. Refuse if none has even a stand-in.
+
+    For `compiling`, a provider's compiler stands for its device.
+    """
     distances, reasons = dict.fromkeys(machines, 0.0), []
     for name, session in sessions:
         options = candidates(session)[: 1 if strict else None]
         for each in list(distances):
-            absences = [_absence(each.offer, option) for option in options]
+            absences = [_absence(each.offer, option, compiling) for option in options]
             if (distance := _distance(absences)) is None:
-                asked = place(session.provider, session.device or "")
+                asked = place(session.provider, "compiler" if compiling else session.device or "")
                 message = f"{each.name} has no {asked}: {absences[0]}"
                 hint = "`orchestra lab status DIR` lists each machine's devices."
                 reasons.append(Finding(code=ABSENT, key=f"sessions.{name}", message=message, hint=hint))
@@ -78,7 +85,7 @@ def _distance(absences: Sequence[str | None]) -> float | None:
     return None
 
 
-def _absence(offer: Offer, session: SessionConfig) -> str | None:
+def _absence(offer: Offer, session: SessionConfig, compiling: bool) -> str | None:
     """Give why the machine lacks the device, or nothing if it has it, or None if only trying tells."""
     status = next((each for each in offer.providers if each.name == session.provider), None)
     if status is None:
@@ -90,6 +97,8 @@ def _absence(offer: Offer, session: SessionConfig) -> str | None:
     device, mistakes = check_device(offer.described[session.provider].info, session.device)
     kind = device.replace(":", ".").partition(".")[0]
     found = next((each for each in status.devices if each.name in (kind, "")), None)
+    if compiling:
+        found = status.compiler
     if found and found.present:
         return ""
     if mistakes or untried or not found:

@@ -18,7 +18,7 @@ from orchestra._base.codec import decode, encode
 from orchestra._base.digests import file_digest
 from orchestra._base.findings import FindingsError, refusal
 from orchestra._graph.model import Model, read_model
-from orchestra._graph.walk import all_nodes
+from orchestra._graph.walk import all_nodes, attribute
 from orchestra._protocol.placement import Assignment
 from orchestra.plugin import CPU_PROVIDER, Finding, ModelInfo, Node, Precision, Translation
 
@@ -45,13 +45,34 @@ def write_seal(path: Path, original: ModelInfo, translation: Translation, precis
         )
         hint = "The provider split the model. Use its own cache instead, or a model that it takes whole."
         raise FindingsError(Finding(code="compiled_in_part", message=message, hint=hint))
+    proto = model.proto
+    if translation.compile and translation.compile.needs_renaming:
+        _name_binaries_after(path, proto)
+        model = read_model(path)
     seal = ContextSeal(
-        _nodes_digest(model.proto), _binary_digests(model), precision, dict(translation.input_shapes)
+        _nodes_digest(proto), _binary_digests(model), precision, dict(translation.input_shapes)
     )
     # Protocol buffers merge when joined, so the provider's own bytes stay as they are.
     entry = onnx.StringStringEntryProto(key=_SEAL_KEY, value=json.dumps(encode(seal)))
     with path.open("ab") as file:
         file.write(onnx.ModelProto(metadata_props=[entry]).SerializeToString())
+
+
+def _name_binaries_after(path: Path, proto: onnx.ModelProto) -> None:
+    """Give each binary the model's name and a number, so that two compiles can share a folder."""
+    names: dict[bytes, str] = {}
+    for node in all_nodes(proto):
+        if node.op_type != "EPContext" or attribute(node, "embed_mode", 1):
+            continue
+        for entry in node.attribute:
+            if entry.name == "ep_cache_context" and entry.s:
+                if entry.s not in names:
+                    old = path.parent / entry.s.decode()
+                    names[entry.s] = f"{path.stem}_{len(names)}{''.join(old.suffixes)}"
+                    old.rename(path.with_name(names[entry.s]))
+                entry.s = names[entry.s].encode()
+    if names:
+        path.write_bytes(proto.SerializeToString())
 
 
 def _names(model: ModelInfo) -> str:
@@ -126,8 +147,8 @@ def _nodes_digest(proto: onnx.ModelProto) -> str:
     for node in proto.graph.node:
         if node.op_type != "EPContext":
             continue
-        for attribute in node.attribute:
-            digest.update(attribute.s)
+        for entry in node.attribute:
+            digest.update(entry.s)
     return digest.hexdigest()
 
 

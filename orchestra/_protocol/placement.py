@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestra._result.placement import Stretch
 from orchestra.plugin import Node
@@ -32,6 +32,15 @@ class Division:
     cpu: Share
     partitions: int
     running_order: tuple[Stretch, ...] = ()
+
+    def with_hidden_cpu(self, share: float) -> Division:
+        """Move a share of the provider's own work to the CPU."""
+        if not share:
+            return self
+        own, cpu, kept = self.provider, self.cpu, 1 - share
+        on_device = Share(own.estimate and own.estimate * kept, own.least * kept, own.most * kept)
+        on_cpu = Share(None, cpu.least + own.least * share, min(cpu.most + own.most * share, 1.0))
+        return replace(self, provider=on_device, cpu=on_cpu)
 
 
 def is_compiled(node: Node) -> bool:

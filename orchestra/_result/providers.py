@@ -25,4 +25,6 @@ class ProviderStatus:
     runtime_name: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     devices: list[DeviceStatus] = field(default_factory=list)
+    compiler: DeviceStatus | None = None
+    """Whether it can compile here for chips that are absent. It is None if it lists no chip."""
     findings: list[Finding] = field(default_factory=list)

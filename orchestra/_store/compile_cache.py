@@ -5,16 +5,18 @@ from __future__ import annotations
 import contextlib
 import json
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 import anyio
 import filelock
 
 from orchestra._base.cache import cache_dir
+from orchestra._base.codec import decode, encode
 from orchestra._base.digests import file_digest
 from orchestra._base.findings import refusal
 from orchestra._system import system
+from orchestra.plugin import Reason
 
 _MANIFEST = "manifest.json"
 
@@ -58,9 +60,17 @@ class Entry:
                 return float(manifest["cold_load_s"])
         return None
 
-    def commit(self, cold_load_s: float) -> None:
+    def reasons(self) -> tuple[Reason, ...]:
+        """Why the compiler left nodes on the CPU, which only its log told."""
+        manifest = json.loads((self.folder / _MANIFEST).read_bytes())
+        return tuple(decode(Reason, each) for each in manifest.get("reasons", ()))
+
+    def size_bytes(self) -> int:
+        return sum((self.folder / name).stat().st_size for name in _files(self.folder))
+
+    def commit(self, cold_load_s: float, reasons: Sequence[Reason] = ()) -> None:
         files = {name.as_posix(): file_digest(self.staging / name) for name in _files(self.staging)}
-        manifest = json.dumps({"files": files, "cold_load_s": cold_load_s})
+        manifest = json.dumps({"files": files, "cold_load_s": cold_load_s, "reasons": encode(list(reasons))})
         (self.staging / _MANIFEST).write_text(manifest, encoding="utf-8")
         shutil.rmtree(self.folder, ignore_errors=True)
         system.replace(self.staging, self.folder)

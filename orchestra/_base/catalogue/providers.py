@@ -9,6 +9,8 @@ TITLE = "Providers and placement"
 # fmt: off
 ROWS = (
     Row("unknown_provider", "refused", "No plugin is installed for the provider.", "See orchestra providers."),
+    Row("unknown_chip", "refused", "The provider cannot compile for a chip of that name.", "Use one of those listed."),
+    Row("no_compiler", "inconclusive", "A target's compiler cannot run on this machine.", "Install it, or use --lab."),
     Row("provider_claimed_twice", "refused", "Two plugins claim one name.", "Uninstall one."),
     Row("orchestra_version", "refused", "The plugin needs another version of Orchestra.", "Upgrade one of the two."),
     Row("plugin_error", "crashed", "The plugin raised, or broke a hook's contract.", "Run orchestra plugin check, and tell its author."),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from orchestra._preparer.services.base import Service, Sessions
-from orchestra._protocol import gauges
+from orchestra._protocol import gauges, targets
 from orchestra._protocol import preparer as asked
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
@@ -14,7 +14,7 @@ from orchestra._protocol.sessions import (
 )
 from orchestra._providers.presence import host_findings
 from orchestra._providers.provider import load_provider, named
-from orchestra.plugin import Finding, ModelInfo
+from orchestra.plugin import Explanation, Finding, ModelInfo, SessionResources
 
 if TYPE_CHECKING:
     from orchestra._preparer.gauges import GaugeSet
@@ -36,6 +36,17 @@ class Plugins(Service):
         return host_findings(
             load_provider(command.request.plugin), command.request.settings, ModelInfo(), command.opened
         )
+
+    @answers(targets.ExplainCompile)
+    def explain(self, command: targets.ExplainCompile) -> Explanation:
+        provider = load_provider(command.plugin)
+        return provider.explain_placement(command.plan, command.nodes, command.log, SessionResources())
+
+    @answers(targets.ListRuntimeProviders)
+    def runtime_providers(self, command: targets.ListRuntimeProviders) -> list[str]:
+        import onnxruntime as ort
+
+        return list(ort.get_all_providers())
 
     @answers(gauges.OpenGauges)
     def open_gauges(self, command: gauges.OpenGauges) -> gauges.Readings:

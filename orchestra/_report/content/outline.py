@@ -18,6 +18,7 @@ from orchestra._report.content import (
     shipping,
     steps,
     studies,
+    targets,
 )
 from orchestra._report.content.labels import prefixed, stand_in
 from orchestra._report.content.overview import conditions, overview
@@ -54,6 +55,8 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
     )
     if suite:
         summary, parts = conformance.described(result, brief=brief)
+    elif result.command == "targets":
+        summary, parts = targets.summary(result), [] if brief else [placement(result)]
     elif machines.by_machine(result):
         summary, parts = _of_a_lab(result, brief=brief)
     elif planned:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 import onnxruntime as ort
@@ -30,7 +32,7 @@ def compile_model(job: SessionJob, path: str, embed: bool, channel: Channel) -> 
         late = load_provider(job.plugin).open_session(stack, plan).options
         stack.callback(gc.collect)
         started = time.perf_counter()
-        with failing_as("nothing_compiled", what):
+        with failing_as("nothing_compiled", what), _logging_errors():
             if route.method == "model_compiler":
                 options, _ = sessions.build_options(_without_compiler_entries(job), late)
                 level = {name: getattr(options, name) for name in job.session_options.keys() & {_LEVEL}}
@@ -43,6 +45,16 @@ def compile_model(job: SessionJob, path: str, embed: bool, channel: Channel) -> 
                         run_unbound(session, tensors.load(feed.path))
                 del session
         return time.perf_counter() - started
+
+
+@contextlib.contextmanager
+def _logging_errors() -> Iterator[None]:
+    """A finding cuts a long error short, and some compilers give the cause last."""
+    try:
+        yield
+    except Exception as error:
+        print(error, file=sys.stderr, flush=True)
+        raise
 
 
 def _without_compiler_entries(job: SessionJob) -> SessionJob:
