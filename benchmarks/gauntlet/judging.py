@@ -81,17 +81,24 @@ class Judge:
         return Judged(verdict, _largest(checks, "noise"), _largest(checks, "signal"), reason)
 
     def polygraphy(self, seed, answers):
-        from polygraphy.comparator import IterationResult, SimpleCompareFunc
-        from polygraphy.logger import G_LOGGER
+        pairs = zip(self._feeds[seed], answers, strict=False)
+        return worst(
+            polygraphy_verdict(got, tensors.load(self._references[feed].path)) for feed, got in pairs
+        )
 
-        G_LOGGER.module_severity = G_LOGGER.CRITICAL
-        for feed, answer in zip(self._feeds[seed], answers, strict=False):
-            expected = tensors.load(self._references[feed].path)
-            if any(answer[name].shape != expected[name].shape for name in expected):
-                return "fail"
-            if not all(SimpleCompareFunc()(IterationResult(answer), IterationResult(expected)).values()):
-                return "fail"
-        return "pass"
+
+def polygraphy_verdict(answer, expected):
+    from polygraphy.comparator import IterationResult, SimpleCompareFunc
+    from polygraphy.logger import G_LOGGER
+
+    G_LOGGER.module_severity = G_LOGGER.CRITICAL
+    if any(answer[name].shape != expected[name].shape for name in expected):
+        return "fail"
+    return (
+        "pass"
+        if all(SimpleCompareFunc()(IterationResult(answer), IterationResult(expected)).values())
+        else "fail"
+    )
 
 
 def _largest(checks, unit):

@@ -1,0 +1,215 @@
+"""The layer check: each layer is redone from the provider's own inputs."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+
+from orchestra._graph.model import read_model
+from orchestra._judge.layer_check import unless_too_loose
+from orchestra._protocol import tensors
+from orchestra._protocol.answers import Tolerance, VerifySettings
+from orchestra._report.content.layers import layer_notes
+from orchestra._result.outputs import LayerCheck, VerifyResult
+from orchestra._runtime.values import run_unbound
+from orchestra._verify.layers.check import LayerVerifier
+from orchestra._verify.layers.cuts import CannotCutError
+from orchestra._verify.requests import ReferenceModel
+from orchestra.plugin import Approximation
+
+RANDOM = np.random.default_rng(0)
+X = {"x": RANDOM.uniform(-1, 1, (32, 64)).astype("f")}
+WEIGHTS = {
+    "s": np.float32(1 / 127),
+    "z": np.uint8(128),
+    "q": RANDOM.integers(-63, 64, (64, 64)).astype(np.int8),
+    "qz": np.int8(0),
+    "first": np.float32(0.002),
+    "second": np.float32(0.003),
+}
+HEAD = "(float[32,64] x) => (float[32,64] y)"
+QDQ = """{ a = QuantizeLinear(x, s, z) b = DequantizeLinear(a, s, z)
+    v = DequantizeLinear(q, first) one = MatMul(b, v)
+    c = QuantizeLinear(one, s, z) d = DequantizeLinear(c, s, z)
+    w = DequantizeLinear(q, second) two = MatMul(d, w)
+    e = QuantizeLinear(two, s, z) y = DequantizeLinear(e, s, z) }"""
+QLINEAR = """{ a = QuantizeLinear(x, s, z) one = QLinearMatMul(a, s, z, q, first, qz, s, z)
+    two = QLinearMatMul(one, s, z, q, second, qz, s, z) y = DequantizeLinear(two, s, z) }"""
+DYNAMIC = """{ a, t, u = DynamicQuantizeLinear(x) one = MatMulInteger(a, q, u) f = Cast<to=1>(one)
+    g = Mul(t, first) h = Mul(f, g) b, v, w = DynamicQuantizeLinear(h) two = MatMulInteger(b, q, w)
+    i = Cast<to=1>(two) j = Mul(v, second) y = Mul(i, j) }"""
+FLOAT = "{ v = Mul(w, first) one = MatMul(x, v) r = Relu(one) y = MatMul(r, w) }"
+WIDE = WEIGHTS | {"s": np.float32(1 / 32767), "z": np.uint16(32768)}
+
+
+@pytest.fixture
+def check(build, tmp_path):
+    """Judge a provider that runs the model with some weights `changed`, and then `spoil`s its tensors."""
+
+    def run(graph, weights=WEIGHTS, exposure="dequantised", spoil=dict, known=(), opset=17, **changed):
+        model = read_model(build(HEAD + graph, opset, **weights))
+        settings = VerifySettings(
+            precision=model.precision, tolerances={"y": Tolerance()}, approximations=known
+        )
+        layers = LayerVerifier(model, settings, tmp_path, exposure=exposure)
+        layers.write_exposed(tmp_path / "exposed.onnx")
+        proto = onnx.load(tmp_path / "exposed.onnx")
+        for tensor in proto.graph.initializer:
+            if tensor.name in changed:
+                tensor.CopyFrom(onnx.numpy_helper.from_array(np.asarray(changed[tensor.name]), tensor.name))
+        options = ort.SessionOptions()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        given = run_unbound(ort.InferenceSession(proto.SerializeToString(), options), X)
+        return layers.verify(X | given | spoil(given), tmp_path / "evidence")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("graph", "exposure"),
+    [(QDQ, "dequantised"), (QDQ, "integers"), (QLINEAR, "integers"), (DYNAMIC, "integers")],
+)
+def test_a_scale_that_is_2_percent_off_fails_in_its_own_layer(check, graph, exposure):
+    right = check(graph, exposure=exposure)
+    assert (right.verdict, right.layers) == ("pass", 3)
+    assert right.steps == pytest.approx(0.5, abs=0.01)
+    wrong = check(graph, exposure=exposure, first=WEIGHTS["first"] * np.float32(1.02))
+    assert (wrong.verdict, wrong.node, wrong.wrong_layers) == ("fail", "one", 1)
+    assert "steps" in wrong.reason
+    assert "over its limit" in wrong.reason
+
+
+def test_a_wrong_layer_is_saved_as_a_test_of_its_own(check, tmp_path):
+    check(QDQ, first=np.float32(0.003))
+    saved = tmp_path / "evidence"
+    proto = onnx.load(saved / "model.onnx")
+    onnx.checker.check_model(proto)
+    assert [node.op_type for node in proto.graph.node].count("MatMul") == 1
+    given, expected, actual = (
+        onnx.numpy_helper.to_array(onnx.load_tensor(saved / name))
+        for name in ("test_data_set_0/input_0.pb", "test_data_set_0/output_0.pb", "actual/output_0.pb")
+    )
+    exact = given @ WEIGHTS["q"] * WEIGHTS["first"]
+    assert np.abs(expected - exact.clip(-128 / 127, 1)).max() < 0.51 / 127 < np.abs(actual - exact).max()
+
+
+def test_one_element_may_be_a_step_off_but_not_two(check):
+    def moved(steps):
+        def spoil(given):
+            given["y"][3, 5] += steps * WEIGHTS["s"]
+            return given
+
+        return check(QDQ, spoil=spoil)
+
+    assert moved(1).verdict == "pass"
+    assert "at [3, 5]" in moved(2.1).reason
+
+
+def test_a_known_approximation_widens_only_its_own_operator_and_width(check):
+    def verdict(weights, operator):
+        known = (Approximation(operator=operator, error=2**-6, when="16-bit"),)
+        return check(QDQ, weights, known=known, opset=21, first=WEIGHTS["first"] * np.float32(1.02)).verdict
+
+    assert verdict(WIDE, "MatMul") == "pass"
+    assert verdict(WIDE, "Conv") == verdict(WEIGHTS, "MatMul") == "fail"
+
+
+def test_wide_weights_widen_only_their_own_channels(check):
+    stored = (WEIGHTS["q"] + np.int16(100)).astype(np.uint8)
+    stored[0, 7] = 255
+    weights = WEIGHTS | {"q": stored, "qz": np.uint8(100)}
+    graph = QDQ.replace("first)", "first, qz)").replace("second)", "second, qz)")
+    known = (Approximation(operator="MatMul", error=2**-4, when="wide weights"),)
+
+    def verdict(channel):
+        def spoil(given):
+            given["y"][:, channel] += 5 * WEIGHTS["s"]
+            return given
+
+        return check(graph, weights, known=known, spoil=spoil).verdict
+
+    assert [verdict(7), verdict(8)] == ["pass", "fail"]
+
+
+def test_a_float_layer_is_held_to_its_own_noise(check):
+    weights = {"w": RANDOM.standard_normal((64, 64)).astype("f"), "first": np.float32(1)}
+    assert check(FLOAT, weights).verdict == "pass"
+    wrong = check(FLOAT, weights, first=np.float32(1.001))
+    assert (wrong.verdict, wrong.node, wrong.wrong_layers) == ("fail", "one", 1)
+
+
+def test_fewer_cuts_leave_out_what_a_sum_reads(check):
+    graph = QDQ.replace("two = MatMul(d, w)", "m = MatMul(d, w) two = Add(m, d)")
+    assert [check(graph, exposure=each).layers for each in ("dequantised", "few")] == [3, 2]
+
+
+def test_quantisers_in_a_subgraph_are_not_claimed_to_be_checked(check):
+    branch = "g () => (float[32,64] o) { a = QuantizeLinear(x, s, z) o = DequantizeLinear(a, s, z) }"
+    with pytest.raises(CannotCutError, match="subgraph"):
+        check(f"{{ y = If<then_branch = {branch}, else_branch = {branch}>(c) }}", WEIGHTS | {"c": np.True_})
+
+
+def test_only_the_answer_that_the_layers_made_is_proved(exam):
+    model = exam(HEAD + QDQ, (32, 64), **WEIGHTS)
+    settings = VerifySettings(precision="quantised", tolerances={"y": Tolerance()})
+    drifted = model.right()["y"] + RANDOM.integers(-1, 2, (32, 64)).astype("f") * WEIGHTS["s"]
+    tensors.save(proved := f"{model.path}.proved", {"y": drifted})
+    twin_runs = []
+    judge = ReferenceModel(settings, model.model, model.model, lambda: twin_runs.append(1))
+
+    def judged(answer):
+        tensors.save(path := f"{model.path}.answer", {"y": answer})
+        reference = replace(model.references[0], proved=proved)
+        return judge.verify(path, model.feeds[0], reference, model.references[1:])["y"]
+
+    same = judged(drifted)
+    assert (same.verdict, same.judged_as, twin_runs) == ("pass", "layer by layer", [])
+    other = judged(drifted * np.float32(1.02))
+    assert other.judged_as == ""
+    wide = replace(other, verdict="pass", rms_limit=0.3 * other.signal)
+    assert unless_too_loose(settings, wide, None).verdict == "inconclusive"
+    assert unless_too_loose(settings, replace(wide, rms_limit=0.2 * other.signal), None).verdict == "pass"
+
+
+def test_the_note_claims_no_more_than_was_shown():
+    def note(**fields):
+        return layer_notes(
+            VerifyResult(layer_check=LayerCheck(verdict="pass", layers=53, inputs=4, **fields))
+        )[0]
+
+    assert note(steps=1.3, same_outputs=True) == "every one of 53 layers within 1 step, on 4 inputs"
+    assert "within 25 steps" in note(steps=25.2, same_outputs=True)
+    assert "not the session's" in note(steps=0.5)
+
+
+def test_verify_checks_the_layers_by_default_and_leaves_the_session_s_files_alone(project, build, tmp_path):
+    saved = tmp_path / "optimised.onnx"
+    keys = {
+        "model": str(build(HEAD + QDQ, **WEIGHTS)),
+        "session_options": {"optimized_model_filepath": str(saved)},
+    }
+    outcome = project.orchestra("verify", project.config(sessions={"s": keys}), "--json")
+    found = outcome.case["sessions"]["s"]["verify"]["layer_check"]
+    assert (found["verdict"], found["layers"], found["inputs"], found["same_outputs"]) == ("pass", 3, 4, True)
+    assert len(onnx.load(saved).graph.output) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("steps", "verdict"), [(100, "fail"), (1 / 3, "pass")])
+def test_a_provider_is_held_to_16_bit_steps(project, build, faulty, steps, verdict):
+    graph = """{ a = QuantizeLinear(x, s, z) b = DequantizeLinear(a, s, z) m = Mul(b, g)
+        c = QuantizeLinear(m, s, z) d = DequantizeLinear(c, s, z) y = MatMul(d, w) }"""
+    gains, weights = (
+        RANDOM.uniform(0.7, 1, (32, 64)).astype("f"),
+        RANDOM.standard_normal((64, 64)).astype("f"),
+    )
+    keys = faulty(corrupt_after=0, corrupt_value=f"{steps * WIDE['s']:.9f}") | {"cpu_nodes": "allow"}
+    keys["model"] = str(build(HEAD + graph, 21, s=WIDE["s"], z=WIDE["z"], g=gains, w=weights))
+    outcome = project.orchestra("verify", project.config(sessions={"s": keys}), "--json")
+    result = outcome.case["sessions"]["s"]["verify"]
+    assert result["verdict"] == result["layer_check"]["verdict"] == verdict
+    if verdict == "fail":
+        assert result["layer_check"]["operator"] == "Mul"
+        assert result["layer_check"]["folder"] == "evidence/s/layer"
