@@ -1,6 +1,6 @@
 """Generation beside onnxruntime-genai, on SmolLM2-135M in int4 and one thread.
 
-PYTHONPATH=tests python benchmarks/generation.py speed|loop|memory [ROUNDS]
+PYTHONPATH=tests python benchmarks/generation.py speed|loop|memory [ROUNDS [classic|windowed|pipeline]]
 
 `speed` alternates whole runs. `loop` alternates single tokens in one process, on the thread's CPU time,
 which a busy host disturbs far less.
@@ -67,16 +67,18 @@ def our_generation(folder):
     from orchestra._models.sources import fetch
     from orchestra._programs.plan import draft_program
     from orchestra._protocol.programs import TOKENS
-    from orchestra._runtime.programs import LoadedCall, Stepper, zeros
+    from orchestra._runtime.calls import LoadedCall
+    from orchestra._runtime.programs import Stepper, zeros
 
     config = SessionConfig(model=str(folder), generate={"prompt": TEXT, "new_tokens": NEW_TOKENS})
     draft, options = draft_program(lambda source: read_model(fetch(source)), config, {}), ort.SessionOptions()
     options.intra_op_num_threads = 1
-    stage = LoadedCall(
-        session=ort.InferenceSession(fetch(config.model), options), run_options=ort.RunOptions()
-    )
+    stages = {
+        part: LoadedCall(session=ort.InferenceSession(model.info.path, options), run_options=ort.RunOptions())
+        for part, model in draft.models.items()
+    }
     shared = {source.name: zeros(source) for source in draft.program.states.values()}
-    stepper, feed = Stepper(draft.program, {"": stage}, shared), draft.make_feed(0, 0)
+    stepper, feed = Stepper(draft.program, stages, shared), draft.make_feed(0, 0)
 
     return lambda: (step[TOKENS] for step in stepper.steps(feed))
 
@@ -130,9 +132,9 @@ def token_by_token(folder, first, rounds):
     return {name: [each[name] for each in found[1:]] for name in makers}
 
 
-def peak_memory(requests):
-    """Give the most that the core and each child held in a run of the built-in decoder."""
-    command = [*ORCHESTRA, "run", "builtin:decoder", "--set", "generate=true", "--set", "threads=1"]
+def peak_memory(model, requests):
+    """Give the most that the core and each child held in a run of a tiny decoder."""
+    command = [*ORCHESTRA, "run", model, "--set", "generate.new_tokens=32", "--set", "threads=1"]
     process = psutil.Popen([*command, "--requests", str(requests)], cwd=WORK, **QUIET)
     peaks = Counter()
     while process.poll() is None:
@@ -146,20 +148,35 @@ def peak_memory(requests):
     return ", ".join(f"{role} {size / 2**20:.1f} MB" for role, size in sorted(peaks.items()))
 
 
-def main(mode, rounds=8):
-    from rig import exports  # Not at the top, since the child below runs in another folder.
+def tiny_models():
+    from rig import decoder_forms
 
-    folder = exports.genai_export()
+    return {
+        "classic": "builtin:decoder",
+        "windowed": decoder_forms.with_window(WORK / "windowed.onnx", 16, evicts=True),
+        "pipeline": decoder_forms.pipeline(WORK / "pipeline"),
+    }
+
+
+def main(mode, rounds=8, form=None):
+    from rig import genai_forms  # Not at the top, since the child below runs in another folder.
+
+    for name in [form] if form else genai_forms.SMOLLM2:
+        print(name)
+        measure(mode, int(rounds), genai_forms.SMOLLM2[name](), tiny_models()[name])
+
+
+def measure(mode, rounds, folder, tiny):
     if mode == "speed":
         theirs = [sys.executable, Path(__file__).resolve(), "genai", folder]
-        report(interleave({"ours": lambda: our_run(folder), "genai": lambda: run_json(theirs)}, int(rounds)))
+        report(interleave({"ours": lambda: our_run(folder), "genai": lambda: run_json(theirs)}, rounds))
     elif mode == "loop":
         for first in ("ours", "genai"):  # The model that is loaded first is the slower, by a few per cent.
             print(f"{first} loaded first")
-            report(token_by_token(folder, first, int(rounds)))
+            report(token_by_token(folder, first, rounds))
     else:
         for requests in (100, 1000):
-            print(f"builtin:decoder, {requests} generations: {peak_memory(requests)}")
+            print(f"a tiny model, {requests} generations: {peak_memory(tiny, requests)}")
         for requests in (2, 20):
             result = run_json([*ORCHESTRA, "run", folder, "--json", "--set", "threads=1", *flags(requests)])
             held = result["cases"][0]["memory"]["peak_rss_bytes"] / 2**20

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
@@ -41,12 +41,20 @@ class GenerateConfig(ConfigTable):
     """The length of a prompt of random tokens, or a list of lengths to rotate through. 32 by default."""
     prompt: Annotated[str | list[int] | None, BeforeValidator(_prompt)] = None
     """A prompt in words, for the tokenizer beside the model, or a list of token ids."""
+    chat: bool | None = None
+    """Whether words go through the model's chat template. By default those of data do, if it has one."""
     new_tokens: _Steps | None = None
     """How many tokens to generate. 128 by default, or as many as the context has room for."""
     encoder: values.PathText | None = None
     """A model that runs first, and whose output the decoder reads."""
     prefill: values.PathText | None = None
     """The model for the first step, in an export that is split in two."""
+    embedding: values.PathText | None = None
+    """The model that turns tokens into the decoder's inputs_embeds."""
+    on_cpu: list[values.Text] | None = None
+    """The stages that run on the CPU. By default, those that genai_config.json leaves there."""
+    roles: dict[str, Literal["positions", "length_before", "length_after", "last_position", "constant"]] = {}
+    """By input, how it advances, where neither its name nor the graph shows that."""
     share_cache: bool | None = None
     """Whether one buffer is both past and present. By default it is, where the model allows."""
     cache_memory: values.MemorySetting | None = None

@@ -15,7 +15,7 @@ ENTRY_TABLES = ("raw_options", "session_config", "run_config")
 PROVIDER_KEYS = ("device", "options", "raw_options", "memory", "library")
 """These keys mean something to one provider only."""
 MODEL_SCHEMES = ("builtin:", "hf:")
-_OTHER_MODELS = {"encoder", "prefill"}
+_OTHER_MODELS = {"encoder", "prefill", "embedding"}
 WRITTEN_FILES = ("optimized_model_filepath", "profile_file_prefix")
 """These `session_options` are paths."""
 

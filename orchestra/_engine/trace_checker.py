@@ -7,16 +7,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from orchestra._base.findings import CrashedError, FindingsError, StoppedError
+from orchestra._base.findings import CrashedError, FindingsError, StoppedError, under
 from orchestra._config.programs import GenerateConfig
 from orchestra._engine.checker import Checker
 from orchestra._engine.run import Run
-from orchestra._engine.session import Session
+from orchestra._engine.session import Session, blamed
 from orchestra._link.child import Child
 from orchestra._protocol import traces
 from orchestra._protocol.answers import Answer, Feed, Reference, Uninformative
 from orchestra._protocol.programs import SCORES, TOKENS
 from orchestra._result.steps import StepErrors
+from orchestra.plugin import Finding
 
 
 class TraceChecker(Checker):
@@ -36,19 +37,21 @@ class TraceChecker(Checker):
         """For each feed, the trace of a generation in which no token was forced."""
 
     async def _references_for(self, feeds: tuple[Feed, ...]) -> list[Reference]:
+        return await self._reference_traces(feeds, self._program.steps)
+
+    async def _reference_traces(self, feeds: tuple[Feed, ...], steps: int) -> list[Reference]:
         if self._other:
-            return [await self._from_session(self._other, feed) for feed in feeds]
-        command = traces.MakeTraces(
-            session=self._session.name, runnable=_runnable(self._session), feeds=feeds
-        )
+            return [await self._from_session(self._other, feed, steps) for feed in feeds]
+        runnable = _runnable(self._session, steps)
+        command = traces.MakeTraces(session=self._session.name, runnable=runnable, feeds=feeds)
         try:
             return await self._run.preparer.call(command)
         except CrashedError as error:
             reason = f"the reference did not finish: {error.findings[0].message}"
             return [Reference(reason=reason) for _ in feeds]
 
-    async def _from_session(self, other: Session, feed: Feed) -> Reference:
-        path, steps = f"{feed.path}.reference", self._program.steps
+    async def _from_session(self, other: Session, feed: Feed, steps: int) -> Reference:
+        path = f"{feed.path}.reference"
         try:
             await other.worker.call(traces.RecordTrace(session=other.name, feed=feed, steps=steps, path=path))
         except (CrashedError, StoppedError):
@@ -60,6 +63,55 @@ class TraceChecker(Checker):
     async def _find_uninformative(self) -> Uninformative:
         """Whether a trace proves anything is a part of judging it."""
         return Uninformative()
+
+    async def try_other_inputs(self) -> None:
+        """Check one more generation, past the edges that the timed ones stop short of."""
+        session, other = self._session, self._other.planned.program if self._other else None
+        has_edges = self._program.edges or (other and other.edges)
+        if not has_edges or session.result.verify.verdict == "fail" or not self._references[0].path:
+            return
+        command = traces.PlanCrossing(
+            session=session.description, other=other, like=session.job.feeds.timed[0]
+        )
+        crossing = await self._run.preparer.call(command)
+        self._run.note(under(session.key, crossing.findings), case=self._case)
+        if crossing.feed and not await self._check_crossing(crossing.feed, crossing.steps):
+            return
+        with self._run.editing(session.result, self._case, session.name) as result:
+            assert result.generation is not None
+            result.generation.edges = list(crossing.edges)
+
+    async def _check_crossing(self, feed: Feed, steps: int) -> bool:
+        """Tell whether it had a reference to be judged by."""
+        session, path = self._session, f"{feed.path}.answer"
+        (reference,) = await self._reference_traces((feed,), steps)
+        if reference.path is None:
+            message = f"the model's edges were not checked, since with {feed.label}, {reference.reason}"
+            unchecked = Finding(code="edge_unchecked", severity="warning", key="generate", message=message)
+            self._run.note(under(session.key, [unchecked]), case=self._case)
+            return False
+        command = traces.RecordTrace(
+            session=session.name, feed=feed, steps=steps, path=path, forced=reference.path
+        )
+        with blamed(session):
+            await session.worker.call(command)
+        judged = await self._run.preparer.call(self._judging(path, feed, reference, steps))
+        with self._editing() as result:
+            result.checked += 1
+        await self._record(
+            None, judged.checks, f"before the timed window ({feed.label})", feed, reference, path
+        )
+        return True
+
+    def _judging(self, path: str, feed: Feed, reference: Reference, steps: int) -> traces.JudgeTrace:
+        return traces.JudgeTrace(
+            settings=self.settings,
+            own=_runnable(self._session, steps),
+            other=_runnable(self._other, steps) if self._other else None,
+            path=path,
+            feed=feed,
+            reference=reference,
+        )
 
     def outputs_to_watch(self) -> tuple[str, ...]:
         names = super().outputs_to_watch()
@@ -106,15 +158,10 @@ class TraceChecker(Checker):
 
     async def _judge_trace(self, answer: Answer, when: str) -> Counter[str]:
         session, reference = self._session, self._references[answer.feed]
-        command = traces.JudgeTrace(
-            settings=self.settings,
-            own=_runnable(session),
-            other=_runnable(self._other) if self._other else None,
-            path=answer.path,
-            feed=session.job.feeds.timed[answer.feed],
-            reference=reference,
+        feed = session.job.feeds.timed[answer.feed]
+        judged = await self._run.preparer.call(
+            self._judging(answer.path, feed, reference, self._program.steps)
         )
-        judged = await self._run.preparer.call(command)
         with self._run.editing(session.result, self._case, session.name) as result:
             for name, errors in judged.errors.items():
                 result.step_errors[name] = max(result.step_errors.get(name, errors), errors, key=_badness)
@@ -131,9 +178,12 @@ class TraceChecker(Checker):
         session, feed = self._session, self._session.job.feeds.timed[answer.feed]
         self._own[answer.feed] = own = str(Path(answer.path).replace(f"{feed.path}.own"))
         asked = session.config.generate
-        has_words = self._program.encoder or (isinstance(asked, GenerateConfig) and asked.prompt)
+        in_words = bool(session.config.data or (isinstance(asked, GenerateConfig) and asked.prompt))
         command = traces.ReadContinuation(
-            trace=own, reference=reference, words_from=session.config.model if has_words else None
+            trace=own,
+            reference=reference,
+            prompt=feed.path if in_words and not self._program.encoder else None,
+            words_from=session.config.model if in_words or self._program.encoder else None,
         )
         found = replace(await self._run.preparer.call(command), label=feed.label)
         with self._run.editing(session.result, self._case, session.name) as result:
@@ -146,11 +196,13 @@ class TraceChecker(Checker):
         await self._run.preparer.call(traces.SaveTraces(files=files, folder=str(folder)))
 
 
-def _runnable(session: Session) -> traces.Runnable:
+def _runnable(session: Session, steps: int) -> traces.Runnable:
     assert session.planned.program is not None
     models = {each.part: each.config.model for each in session.models}
     return traces.Runnable(
-        program=session.planned.program, models=models, custom_ops=session.config.custom_ops
+        program=replace(session.planned.program, steps=steps),
+        models=models,
+        custom_ops=session.config.custom_ops,
     )
 
 

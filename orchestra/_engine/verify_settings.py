@@ -16,9 +16,10 @@ _OTHERS = 3
 def verify_settings(session: Session, other: Session | None = None) -> VerifySettings:
     """`other` is the session that `against` names."""
     both, checks = (session, other or session), session.config.checks
-    names = [
-        tensor.name for tensor in session.planned.plan.model.outputs if not checks.leaves_out(tensor.name)
-    ]
+    made = [tensor.name for tensor in session.planned.plan.model.outputs]
+    if program := session.planned.program:  # A pipeline's logits are another stage's.
+        made += [name for name in program.answers if name not in made]
+    names = [name for name in made if not checks.leaves_out(name)]
     declared = [each.config.checks.precision or "fp32" for each in both]
     translations = [each.planned.plan.translation for each in both]
     settings = VerifySettings(

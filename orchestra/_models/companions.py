@@ -9,8 +9,9 @@ from typing import Any
 from orchestra._base.findings import RefusedError
 from orchestra._graph.files import check_inside
 from orchestra._graph.model import Model
-from orchestra._models import encoder, genai, hub
-from orchestra._models.export_files import TOKENIZER, ExportFiles
+from orchestra._models import chat, encoder, genai, hub
+from orchestra._models.export_files import SETTINGS, TOKENIZER, ExportFiles
+from orchestra._models.folders import refuse_one_stage
 
 SAMPLE_FILES = (
     *("preprocessor_config.json", "config.json", "generation_config.json", "sentence_bert_config.json"),
@@ -37,12 +38,18 @@ def files_of(
     if for_samples and not source.startswith("builtin:"):
         found |= {name: file for name in SAMPLE_FILES if (file := export.find(name))}
     if generate is not None:
-        names = ["config.json"]
-        if generate.get("prompt") or _follows_encoder(model):  # What is generated is then shown in words.
-            names.append(TOKENIZER)
+        names, config = list(SETTINGS), genai.read_genai_config(path)
+        if generate.get("prompt") or _follows_encoder(model) or (config and config.encoder):
+            names.append(TOKENIZER)  # What is generated is shown in words.
+        if generate.get("chat") or for_samples:
+            names += chat.FILES
         found |= {name: file for name in names if (file := export.find(name))}
-        for sibling in filter(None, map(export.sibling, _other_models(model, generate))):
-            found |= _with_weights(read(sibling))
+        others = [export.sibling(stem) for stem in _other_models(model, generate)]
+        others += [export.source_of(name) for name in (config.files if config else ()) if name != path.name]
+        for other in filter(None, others):
+            found |= _with_weights(read(other))
+    else:
+        refuse_one_stage(source)
     found = {name: file for name, file in found.items() if file.is_file()}
     if source.startswith("hf:"):  # They lie in two caches, and some at the repository's top.
         folder = hub.gather(source, path, found)
@@ -79,3 +86,7 @@ def _other_models(decoder: Model, generate: Mapping[str, Any]) -> Iterator[str]:
         yield "decoder_model"
     if _follows_encoder(decoder) and not generate.get("encoder"):
         yield "encoder_model"
+    if any(tensor.name == "inputs_embeds" for tensor in decoder.info.inputs) and not generate.get(
+        "embedding"
+    ):
+        yield "embed_tokens"

@@ -13,7 +13,8 @@ from orchestra._graph.model import Model
 from orchestra._models import hub
 
 TOKENIZER = "tokenizer.json"
-_MOST_BYTES = 1 << 22
+SETTINGS = ("config.json", "generation_config.json")
+_MOST_BYTES = 1 << 24
 _CONTEXT_KEYS = ("max_target_positions", "max_position_embeddings", "n_positions")
 
 
@@ -34,8 +35,12 @@ class ExportFiles:
 
     def sibling(self, stem: str) -> str | None:
         """Name a model of the same variant: `decoder_model_merged_int8` has `encoder_model_int8`."""
-        name, replaced = re.subn("^decoder_(model_merged|with_past_model)", stem, self._path.name)
-        if not (replaced and (path := self.find(name, or_above=False))):
+        name, replaced = re.subn("^decoder_(model_merged|with_past_model|model)", stem, self._path.name)
+        return self.source_of(name) if replaced else None
+
+    def source_of(self, name: str) -> str | None:
+        """Give the `model` key of a file beside the model, if it is there."""
+        if not (path := self.find(name, or_above=False)):
             return None
         return f"{self._source.rpartition('/')[0]}/{name}" if self._source.startswith("hf:") else str(path)
 
@@ -45,28 +50,48 @@ class ExportFiles:
         key = next((key for key in _CONTEXT_KEYS if _is_id(table.get(key)) and table[key]), None)
         return (table[key], f"{key} in config.json") if key else None
 
+    def window(self) -> int | None:
+        """Give the positions that the model's windowed layers attend to, if it has any."""
+        size = self._settings.get("sliding_window")
+        return size if _is_id(size) and self._settings.get("use_sliding_window", True) else None
+
     def start_tokens(self) -> list[int] | None:
         """Give what an encoder's decoder starts from. Whisper's go on to name the language and the task."""
         first, forced = map(self._settings.get, ("decoder_start_token_id", "forced_decoder_ids"))
+        if first is None:
+            first = self.read_table("generation_config.json").get("decoder_start_token_id")
         pairs = [pair for pair in forced if isinstance(pair, list)] if isinstance(forced, list) else []
         tokens: list[Any] = [first, *(pair[-1] for pair in pairs if pair)]
         return list(filter(_is_id, tokens)) if _is_id(first) else None
 
     @functools.cached_property
     def _settings(self) -> dict[str, Any]:
-        if (path := self.find("config.json")) is None:
+        """A model of several parts keeps its decoder's in a table, and may leave them null at the top."""
+        whole, settings = self.read_table("config.json"), dict[str, Any]()
+        for table in (whole.get("text_config"), whole.get("decoder"), whole):
+            if isinstance(table, dict):
+                settings |= {key: value for key, value in table.items() if value is not None}
+        return settings
+
+    def read_table(self, name: str) -> dict[str, Any]:
+        if (path := self.find(name)) is None:
             return {}
         try:
             if path.stat().st_size > _MOST_BYTES:
                 raise ValueError(f"it is over the limit of {_MOST_BYTES:,} bytes")
             table = json.loads(path.read_bytes())
         except (OSError, ValueError, RecursionError) as error:
-            hint = "It gives the model's context length. Export it again, or move it away."
+            hint = "It holds the model's settings. Export it again, or move it away."
             raise refusal("model_config", f"cannot read {path}: {error}", key="model", hint=hint) from error
         return table if isinstance(table, dict) else {}
 
-    def tokenizer(self) -> Any:
-        key, instead = "generate.prompt", "Or give a list of token ids, or generate.prompt_tokens."
+    def special_tokens(self) -> dict[str, int]:
+        added = self.read_table(TOKENIZER).get("added_tokens")
+        entries = [each for each in added if isinstance(each, dict)] if isinstance(added, list) else []
+        return {str(each.get("content")): each["id"] for each in entries if _is_id(each.get("id"))}
+
+    def tokenizer(self, key: str = "generate.prompt") -> Any:
+        instead = "Or give a list of token ids, or generate.prompt_tokens."
         if (path := self.find(TOKENIZER)) is None:
             message = f"a prompt in words needs a {TOKENIZER} beside the model, and there is none"
             raise refusal(

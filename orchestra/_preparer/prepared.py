@@ -13,6 +13,7 @@ from orchestra._config.schema import SessionConfig
 from orchestra._data.sets import shown
 from orchestra._graph.model import Model
 from orchestra._inputs.feeds import SessionInputs, write_feeds
+from orchestra._models.folders import refuse_one_stage
 from orchestra._planning.session import plan_session
 from orchestra._programs.offers import offers
 from orchestra._protocol.answers import Feeds
@@ -78,6 +79,7 @@ def prepare(description: SessionDescription, read: Callable[[str], Model]) -> Pr
         planned, draft = plan_program(read, config, description.request, description.opened)
         inputs = SessionInputs(draft.inputs(""))
     else:
+        refuse_one_stage(config.model)
         planned, inputs = plan_session(model, config, description.request, description.opened)
         planned = replace(planned, findings=(*planned.findings, *offers(model)))
     if config.data and not any(finding.code == "data_used" for finding in planned.findings):

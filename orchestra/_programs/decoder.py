@@ -1,82 +1,79 @@
-"""Reading a decoder's interface: what each input is, and what kind of cache it has."""
+"""Reading a decoder's interface: what each input is, and where its logits are.
+
+A decoder of several stages is read as one model, whose inputs are those that no earlier stage makes.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
 
-from orchestra._base.findings import RefusedError, refusal
-from orchestra._graph.index import is_integer
+from orchestra._base.findings import refusal
 from orchestra._graph.model import Model
-from orchestra._inputs.fill import Fill
-from orchestra._inputs.reading import read
-from orchestra._models.genai import read_genai_config
-from orchestra._programs.pairing import Pair, differing_axes, find_pairs
-from orchestra._protocol.programs import Role, Source
+from orchestra._models.genai import GenaiConfig
+from orchestra._programs.drafts import Bounds, unfit
+from orchestra._programs.forms.layout import Stage
+from orchestra._programs.pairing import Pair, find_pairs
+from orchestra._programs.roles import Rule, find_roles, usual_fill
+from orchestra._protocol.programs import Role
 from orchestra._protocol.tensors import ELEMENT_TYPES
 from orchestra.plugin import Tensor
 
-_ROLES: dict[str, Role] = {
-    "input_ids": "tokens",
-    "decoder_input_ids": "tokens",
-    "attention_mask": "mask",
-    "decoder_attention_mask": "mask",
-    "position_ids": "positions",
-    "cache_position": "positions",
-    "use_cache_branch": "has_past",
-}
-_RANKS = {"tokens": (2,), "mask": (2,), "positions": (1, 2), "has_past": (1,)}
 _ROTARY_TABLES = {"GroupQueryAttention": 7, "RotaryEmbedding": 2}
 
 
 class Decoder:
-    """`sizes` are the dimensions that the config names, and `bounds` what the provider's options allow."""
+    """`sizes` are the dimensions that the config names, and `roles` is `generate.roles`."""
 
     def __init__(
-        self, model: Model, sizes: Mapping[str, int], bounds: Mapping[str, tuple[tuple[int, int], ...]]
+        self,
+        stages: Sequence[Stage],
+        genai: GenaiConfig | None,
+        sizes: Mapping[str, int],
+        bounds: Bounds,
+        roles: Mapping[str, str],
     ) -> None:
-        self.model = model
-        self.genai = read_genai_config(model.files[0])
-        self.inputs = {t.name: _sized(t, sizes, bounds.get(t.name, ())) for t in model.info.inputs}
-        self.pairs = {
-            pair.input.name: replace(
-                pair, input=self.inputs[pair.input.name], output=_sized(pair.output, sizes)
-            )
-            for pair in find_pairs(model)
-        }
-
-    def _fill(self, tensor: Tensor) -> Fill:
-        """Give what a plain session would be fed, which shows how the graph uses the input."""
-        own = [each for each in self.model.info.inputs if each.name == tensor.name]
-        return read(self.model, own, {}).fills[tensor.name]
+        self.stages, self.genai, self._given_roles = stages, genai, roles
+        self.declared: dict[str, dict[str, Tensor]] = {}
+        """By part, all its inputs."""
+        self.joins: dict[str, dict[str, str]] = {}
+        """By part and input, the output of an earlier stage that feeds it."""
+        self.inputs: dict[str, Tensor] = {}
+        self.takers: dict[str, Model] = {}
+        """For each of `inputs`, the last model that takes it."""
+        self.outputs: dict[str, Tensor] = {}
+        self.pairs: dict[str, Pair] = {}
+        made: dict[str, str] = {}
+        for stage in stages:
+            info, own_bounds = stage.model.info, {} if stage.part else bounds
+            declared = {t.name: _sized(t, sizes, own_bounds.get(t.name, ())) for t in info.inputs}
+            joins = {name: made[name] for name in declared if name in made}
+            self.declared[stage.part], self.joins[stage.part] = declared, joins
+            for name in declared:
+                if name not in joins:
+                    self.inputs.setdefault(name, declared[name])
+                    self.takers[name] = stage.model
+            self.outputs |= {tensor.name: _sized(tensor, sizes) for tensor in info.outputs}
+            for pair in find_pairs(stage.model):
+                if (name := pair.input.name) not in joins and (
+                    len(stages) == 1 or len(pair.input.shape or ()) > 2
+                ):
+                    self.pairs[name] = replace(
+                        pair, input=declared[name], output=self.outputs[pair.output.name]
+                    )
+            made |= {stage.forwards.get(tensor.name, tensor.name): tensor.name for tensor in info.outputs}
 
     @cached_property
-    def roles(self) -> dict[str, Role]:
-        """The inputs that follow from the tokens. The usual names settle them, and the graph any others."""
-        renamed = {own: usual for usual, own in self.genai.inputs.items()} if self.genai else {}
-        loose = [t for t in self.inputs.values() if t.name not in self.pairs and t.bindable]
-        roles = {t.name: role for t in loose if (role := _ROLES.get(renamed.get(t.name, t.name)))}
-        for tensor in loose:
-            if tensor.name not in roles and len(tensor.shape or ()) == 2 and "encoder" not in tensor.name:
-                fill = self._fill(tensor)
-                role = "mask" if fill.masks else "positions" if fill.counts_up else None
-                role = role or ("tokens" if fill.indexes and is_integer(tensor.dtype) else None)
-                if role and role not in roles.values():
-                    roles[tensor.name] = role
-        for name, role in roles.items():
-            tensor = self.inputs[name]
-            if len(tensor.shape or ()) not in _RANKS[role] or not ELEMENT_TYPES[tensor.dtype].numpy:
-                message = (
-                    f'"{name}" is {tensor.dtype}{list(tensor.shape or ())}, which generate cannot derive'
-                )
-                hint = "It makes tokens, masks and positions of the shape [batch, length]."
-                raise unfit("input_unsupported", message, hint)
-        return roles
+    def roles(self) -> dict[str, Rule]:
+        """The inputs that follow from the tokens."""
+        loose = [
+            (t, self.takers[t.name]) for t in self.inputs.values() if t.name not in self.pairs and t.bindable
+        ]
+        return find_roles(loose, self.genai, self._given_roles)
 
-    def with_role(self, role: Role) -> Tensor | None:
-        return next((self.inputs[name] for name, each in self.roles.items() if each == role), None)
+    def with_role(self, *roles: Role) -> Tensor | None:
+        return next((self.inputs[name] for name, (role, _) in self.roles.items() if role in roles), None)
 
     @cached_property
     def tokens(self) -> Tensor:
@@ -85,18 +82,25 @@ class Decoder:
         hint = "For a model that carries a state but takes no tokens, use stream."
         raise unfit("no_tokens", "the model has no input that takes token ids", hint)
 
+    def _fixed_size(self, axis: int) -> int | None:
+        """A stage's hidden states may fix the batch or the tokens, where the embeddings leave them free."""
+        joined = (self.declared[part][name] for part, joins in self.joins.items() for name in joins)
+        hidden = [tensor for tensor in joined if len(tensor.shape or ()) == 3]
+        return next(filter(None, (size_of(tensor, axis) for tensor in (self.tokens, *hidden))), None)
+
     @property
     def batch(self) -> int:
-        return _size(self.tokens, 0) or 1
+        return self._fixed_size(0) or 1
 
     @property
     def width(self) -> int | None:
-        return _size(self.tokens, 1)
+        return self._fixed_size(1)
 
     @cached_property
     def logits(self) -> Tensor:
-        carried = {pair.output.name for pair in self.pairs.values()}
-        others = [t for t in self.model.info.outputs if t.name not in carried and t.bindable]
+        used = {pair.output.name for pair in self.pairs.values()}
+        used.update(name for joins in self.joins.values() for name in joins.values())
+        others = [t for t in self.outputs.values() if t.name not in used and t.bindable]
         name = self.genai.outputs.get("logits", "logits") if self.genai else "logits"
         scores = [t for t in others if "float" in t.dtype and len(t.shape or (0, 0)) in (2, 3)]
         found = [t for t in others if t.name == name] or scores
@@ -109,22 +113,12 @@ class Decoder:
             raise unfit("unsupported_types", message, "Cast that output to float in the model.")
         return found[0]
 
-    @property
-    def vocabulary(self) -> int | None:
-        if size := _size(self.logits, -1):
-            return size
-        fill = self._fill(self.tokens)
-        return int(fill.range[1]) + 1 if fill.indexes and fill.range else None
-
     @cached_property
-    def caches(self) -> list[Pair]:
-        """The pairs that hold a position for each token. The others are plain states."""
-        renewed = [pair for pair in self.pairs.values() if pair.input.name not in self.kept]
-        found = [p for p in renewed if p.route != "recurrent" and len(p.input.shape or ()) > 2]
-        found = [replace(p, axis=next(iter(differing_axes(p.input, p.output)), p.axis)) for p in found]
-        if growing := [pair for pair in found if _size(pair.input, pair.axis) is None]:
-            return growing
-        return found if self.with_role("mask") or any(p.route == "joined" for p in found) else []
+    def vocabulary(self) -> int | None:
+        if size := size_of(self.logits, -1):
+            return size
+        fill = usual_fill(self.takers[self.tokens.name], self.tokens.name)
+        return int(fill.range[1]) + 1 if fill.indexes and fill.range else None
 
     @cached_property
     def kept(self) -> set[str]:
@@ -133,54 +127,11 @@ class Decoder:
             return set()
         return {name for name in self.pairs if "encoder" in name or "cross" in name}
 
-    @cached_property
-    def capacity(self) -> int | None:
-        sizes = {_size(pair.input, pair.axis) for pair in self.caches}
-        if len(sizes) > 1:
-            raise unfit("cache_unsupported", "the model's caches are fixed at different lengths")
-        return next(iter(sizes), None)
-
-    @cached_property
-    def padding(self) -> Literal["left", "right"] | None:
-        """A cache that is written in place fills from the left, and one that slides, from the right."""
-        if self.capacity is None:
-            return None
-        mask, routes = self.with_role("mask"), {pair.route for pair in self.caches}
-        if mask is None:
-            message = "the cache has a fixed length, but the model takes no mask to hide its empty part"
-            raise unfit("cache_unsupported", message)
-        if routes == {"buffered"}:
-            return "right" if _size(mask, 1) else None
-        in_place = routes == {"scattered"} or _size(mask, 1) == self.capacity
-        if not in_place and not self.with_role("positions"):
-            message = (
-                "the cache has a fixed length, but the model takes no positions, and so counts the padding"
-            )
-            raise unfit(
-                "cache_unsupported", message, "Leave the cache's length free, or export position_ids."
-            )
-        return "right" if in_place else "left"
-
-    def can_share(self) -> bool:
-        return bool(self.caches) and all(pair.route == "buffered" for pair in self.caches)
-
-    def carried(self, pair: Pair, shared_length: int | None, named: Mapping[str, int]) -> Source:
-        """`named` are sizes that the encoder's output settles."""
-        cache = next((each for each in self.caches if each.input == pair.input), None)
-        source = Source(role="carried", dtype=pair.input.dtype, name=pair.output.name)
-        if cache is None:
-            return replace(source, shape=self.start_shape(pair.input, named))
-        axis, length = cache.axis % len(cache.input.shape or ()), self.capacity or shared_length or 0
-        source = replace(source, shape=self.start_shape(pair.input, named, {axis: length}), axis=axis)
-        if shared_length:
-            return replace(source, update="shared")
-        in_graph = cache.route == "slid" or _size(cache.output, axis) == self.capacity
-        return replace(source, update="appended") if self.padding == "left" and not in_graph else source
-
     def start_shape(
         self, tensor: Tensor, named: Mapping[str, int], settled: Mapping[int, int] | None = None
     ) -> tuple[int, ...]:
-        shape, batch_name = [], (self.model.types[self.tokens.name].tensor_type.shape.dim[0].dim_param,)
+        tokens = self.takers[self.tokens.name].types[self.tokens.name]
+        shape, batch_name = [], (tokens.tensor_type.shape.dim[0].dim_param,)
         for axis, size in enumerate(tensor.shape or ()):
             size = (settled or {}).get(axis, named.get(size, size) if isinstance(size, str) else size)
             if not isinstance(size, int) and (axis == 0 or size in batch_name):
@@ -194,37 +145,22 @@ class Decoder:
             shape.append(size)
         return tuple(shape)
 
-    def context(self, stated: tuple[int, str] | None) -> tuple[int, str] | None:
-        """Give the most tokens that a sequence may have, and what sets that limit, of `stated` and ours."""
-        limits = [stated, self._table_rows()]
-        if self.genai and self.genai.context_length:
-            limits.append((self.genai.context_length, "context_length in genai_config.json"))
-        if (
-            self.capacity is not None
-        ):  # The last token is never fed, and a sliding cache never holds the new one.
-            limits.append((self.capacity + (self.padding == "left"), "the fixed length of its cache"))
-        return min(filter(None, limits), default=None)
-
-    def _table_rows(self) -> tuple[int, str] | None:
-        if self.model.index is None:
-            return None
-        tables = [
-            node.input[slot]
-            for node in self.model.index.producers.values()
-            if (slot := _ROTARY_TABLES.get(node.op_type)) and slot < len(node.input)
-        ]
-        if positions := self.with_role("positions"):
-            uses = self.model.index.uses(positions.name)
+    def position_rows(self) -> int | None:
+        """Give the rows of the shortest table of positions."""
+        rows, positions = [], self.with_role("positions")
+        for index in filter(None, (stage.model.index for stage in self.stages)):
+            tables = [
+                node.input[slot]
+                for node in index.producers.values()
+                if (slot := _ROTARY_TABLES.get(node.op_type)) and slot < len(node.input)
+            ]
+            uses = index.uses(positions.name) if positions else ()
             tables += [use.operand(0) for use in uses if use.node.op_type == "Gather" and use.slot == 1]
-        rows = [shape[0] for name in tables if (shape := self.model.index.weight_shape(name))]
-        return (min(rows), "the rows of its table of positions") if rows else None
+            rows += [shape[0] for name in tables if (shape := index.weight_shape(name))]
+        return min(rows, default=None)
 
 
-def unfit(code: str, message: str, hint: str = "") -> RefusedError:
-    return refusal(code, message, key="generate", hint=hint)
-
-
-def _size(tensor: Tensor, axis: int) -> int | None:
+def size_of(tensor: Tensor, axis: int) -> int | None:
     size = tensor.shape[axis] if tensor.shape else None
     return size if isinstance(size, int) else None
 

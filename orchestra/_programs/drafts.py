@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestra._base.findings import RefusedError, refusal
 from orchestra._graph.model import Model
 from orchestra._inputs.plan import FeedPlan, InputPlan
 from orchestra._protocol.programs import Program
@@ -14,6 +15,8 @@ from orchestra._result.steps import GenerationResult, StreamResult
 from orchestra.plugin import Finding
 
 Shapes = dict[str, tuple[int, ...]]
+Bounds = Mapping[str, tuple[tuple[int, int], ...]]
+"""By input, the least and the most that the provider's options allow of each axis."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +31,9 @@ class Draft:
     """Takes the place of a label, and a seed."""
     synthetic: bool
     findings: list[Finding]
+    on_cpu: frozenset[str] = frozenset()
+    """The parts that run on the CPU provider, whatever the session's is."""
+    vocabulary: int | None = None
     tables: Mapping[str, Any] = field(default_factory=dict)
     """The keys of a config that say what was assumed."""
     generation: GenerationResult | None = None
@@ -42,3 +48,7 @@ class Draft:
 
 def assumed(key: str, message: str) -> Finding:
     return Finding(code="assumed_input", severity="info", key=key, message=message)
+
+
+def unfit(code: str, message: str, hint: str = "") -> RefusedError:
+    return refusal(code, message, key="generate", hint=hint)

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from orchestra._base.findings import refusal
+from orchestra._base.findings import RefusedError, refusal
 from orchestra._config.schema import SessionConfig
 from orchestra._graph.model import Model
 from orchestra._inputs.plan import checks_recorded_outputs, plan_inputs
 from orchestra._inputs.values import make_feed
-from orchestra._programs.decoder import Decoder, unfit
-from orchestra._programs.drafts import Shapes
+from orchestra._programs.decoder import Decoder
+from orchestra._programs.drafts import Shapes, unfit
+from orchestra._programs.pairing import pairs_by_name
 from orchestra._protocol.programs import Call, Source
 from orchestra._protocol.tensors import ELEMENT_TYPES, Value
 from orchestra._providers.shapes import resolve
@@ -29,8 +30,31 @@ def hidden_input(decoder: Decoder) -> Tensor | None:
     )
 
 
+def reads_text(encoder: Model) -> bool:
+    return any(tensor.name == _IDS for tensor in encoder.info.inputs)
+
+
 def dimension_names(model: Model) -> set[str]:
     return {size for tensor in model.info.inputs for size in tensor.shape or () if isinstance(size, str)}
+
+
+def _links(model: Model, decoder: Decoder) -> list[tuple[Tensor, Tensor]]:
+    """Pair the decoder's inputs with the encoder's outputs: its hidden states, or the caches made of them."""
+    unfed = tuple(t for t in decoder.inputs.values() if t.name not in decoder.pairs and "past" in t.name)
+    links = [(pair.input, pair.output) for pair in pairs_by_name(unfed, model.info.outputs)]
+    if hidden := hidden_input(decoder):
+        fitting = [t for t in model.info.outputs if (t.dtype, len(t.shape or ())) == (hidden.dtype, 3)]
+        if not fitting:
+            raise _no_encoder(model)
+        links.append((hidden, fitting[0]))
+    if not links:
+        raise unfit("encoder_unused", "the decoder has no input for an encoder's hidden states or caches")
+    return links
+
+
+def _no_encoder(model: Model) -> RefusedError:
+    message = f"{model.info.path} is no encoder for this decoder"
+    return unfit("encoder_unfit", message, "Name the encoder of the same export in generate.encoder.")
 
 
 class Encoder:
@@ -39,15 +63,10 @@ class Encoder:
     def __init__(self, model: Model, config: SessionConfig, decoder: Decoder) -> None:
         self.model = model
         self._inputs = {tensor.name: tensor for tensor in model.info.inputs}
-        self.reads_text = _IDS in self._inputs
-        if (hidden := hidden_input(decoder)) is None:
-            raise unfit("encoder_unused", "the decoder has no input for an encoder's hidden states")
-        self.hidden = hidden
-        fitting = [t for t in model.info.outputs if (t.dtype, len(t.shape or ())) == (hidden.dtype, 3)]
-        if not fitting or (self.reads_text and self._inputs.keys() - {_IDS, _MASK}):
-            message = f'{model.info.path} is no encoder for the input "{hidden.name}"'
-            raise unfit("encoder_unfit", message, "Name the encoder of the same export in generate.encoder.")
-        self.output = fitting[0]
+        self.reads_text = reads_text(model)
+        self._links = _links(model, decoder)
+        if self.reads_text and self._inputs.keys() - {_IDS, _MASK}:
+            raise _no_encoder(model)
         self._plan = None
         if not self.reads_text:
             names = dimension_names(model)
@@ -69,12 +88,13 @@ class Encoder:
     @property
     def call(self) -> Call:
         inputs = {name: Source(role="fed", dtype=t.dtype, name=name) for name, t in self._inputs.items()}
-        return Call(part=PART, inputs=inputs, outputs=(self.output.name,))
+        return Call(part=PART, inputs=inputs, outputs=tuple(output.name for _, output in self._links))
 
     def source(self, tensor: Tensor) -> Source | None:
         """Say how a decoder's input comes from the encoder, if it does."""
-        if tensor.name == self.hidden.name:
-            return Source(role="carried", dtype=tensor.dtype, name=self.output.name)
+        for taken, output in self._links:
+            if taken.name == tensor.name:
+                return Source(role="carried", dtype=tensor.dtype, name=output.name)
         if tensor.name == f"encoder_{_MASK}" and _MASK in self._inputs:
             return Source(role="fed", dtype=tensor.dtype, name=_MASK)
         return None
@@ -82,14 +102,20 @@ class Encoder:
     def shapes(self, index: int, prompt: tuple[int, int]) -> Shapes:
         return dict(self._plan.feeds[index].shapes) if self._plan else dict.fromkeys(self._inputs, prompt)
 
-    def output_shape(self, shapes: Shapes) -> tuple[int, ...]:
+    def output_shapes(self, shapes: Shapes) -> Shapes:
         """A size that only running would tell is given as 1. It is never used to allocate what is read."""
-        found = resolve([*self._inputs.values(), self.output], shapes)[-1].shape or ()
-        return tuple(size if isinstance(size, int) else 1 for size in found)
+        found = resolve([*self._inputs.values(), *(output for _, output in self._links)], shapes)
+        outputs = found[len(self._inputs) :]
+        return {
+            t.name: tuple(size if isinstance(size, int) else 1 for size in t.shape or ()) for t in outputs
+        }
 
     def named_sizes(self, shapes: Shapes) -> Mapping[str, int]:
-        sizes = zip(self.hidden.shape or (), self.output_shape(shapes), strict=False)
-        return {name: size for name, size in sizes if isinstance(name, str)}
+        made, sizes = self.output_shapes(shapes), dict[str, int]()
+        for taken, output in self._links:
+            pairs = zip(taken.shape or (), made[output.name], strict=False)
+            sizes |= {name: size for name, size in pairs if isinstance(name, str)}
+        return sizes
 
     def feed(self, index: int, seed: int, prompt: np.ndarray) -> dict[str, Value]:
         if self._plan:

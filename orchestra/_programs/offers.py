@@ -19,7 +19,7 @@ def offers(model: Model) -> list[Finding]:
     if not pairs:
         return []
     takes_tokens = any("int" in t.dtype and len(t.shape or ()) == 2 for t in info.inputs)
-    attends = any(pair.route == "buffered" for pair in pairs)
+    attends = any(pair.route in ("buffered", "windowed") for pair in pairs)
     if takes_tokens and (attends or any("logits" in tensor.name for tensor in info.outputs)):
         key, what, whole = "generate", "a cache", "generations"
     else:

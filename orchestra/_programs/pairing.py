@@ -15,11 +15,14 @@ from orchestra._graph.model import Model
 from orchestra._graph.walk import attribute
 from orchestra.plugin import Tensor
 
-Route = Literal["name", "copied", "cut", "joined", "slid", "scattered", "buffered", "recurrent"]
+Route = Literal[
+    "name", "copied", "cut", "joined", "slid", "scattered", "ring", "buffered", "windowed", "recurrent"
+]
 """How an output comes from its input.
 
-`joined` adds positions, `slid` then drops the oldest, and `scattered` writes them in place. `buffered` is
-an attention operator that takes either a growing cache or a large buffer. `name` has only the names to go by.
+`joined` adds positions, `slid` then drops the oldest, and `scattered` writes them in place, as `ring` does
+round and round. `buffered` is an attention operator that takes either a growing cache or a large buffer, and
+`windowed` one that evicts from a small buffer. `name` has only the names to go by.
 """
 
 # (operator, output): the input that it carries on.
@@ -55,6 +58,8 @@ class Pair:
     output: Tensor
     route: Route = "name"
     axis: int = _POSITION_AXIS
+    window: int = 0
+    """The positions that a `windowed` cache must hold."""
 
 
 def sounds_like_state(name: str) -> bool:
@@ -68,10 +73,10 @@ def find_pairs(model: Model) -> list[Pair]:
     found = [
         pair
         for output in model.info.outputs
-        for name, (route, axis) in dict(_origins(output.name, producers)).items()
+        for name, place in dict(_origins(output.name, producers)).items()
         if name in inputs
-        and route not in ("copied", "cut")
-        and fits(pair := Pair(inputs[name], output, route, axis))
+        and place.route not in ("copied", "cut")
+        and fits(pair := Pair(inputs[name], output, place.route, place.axis, place.window))
     ]
     uses = Counter(tensor for pair in found for tensor in (pair.input, pair.output))
     pairs = {p.input.name: p for p in found if uses[p.input] == uses[p.output] == 1}
@@ -118,14 +123,14 @@ def _stem(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", _TIME_WORDS.sub("", name.lower())))
 
 
-def _origins(output: str, producers: dict[str, onnx.NodeProto]) -> Iterator[tuple[str, tuple[Route, int]]]:
+def _origins(output: str, producers: dict[str, onnx.NodeProto]) -> Iterator[tuple[str, _Place]]:
     """Walk back from an output, through operators that only move values, to what no node makes."""
     start = _Place(output, 0, "copied", _POSITION_AXIS)
     scopes, stack, seen = [ChainMap(producers)], [start], {start}
     while stack:
         place = stack.pop()
         if place.name not in scopes[place.scope]:
-            yield place.name, (place.route, place.axis)
+            yield place.name, place
             continue
         node = scopes[place.scope][place.name]
         slot = list(node.output).index(place.name)
@@ -145,12 +150,19 @@ class _Place:
     route: Route
     """What lies between here and the output."""
     axis: int
+    window: int = 0
 
 
 def _before(node: onnx.NodeProto, slot: int, place: _Place) -> Iterator[_Place]:
     operator, inputs = node.op_type, list(node.input)
     if carries := _CARRIES.get((operator, slot)):
-        yield from (replace(place, name=name, route=carries[1]) for name in inputs[carries[0] :][:1])
+        place = replace(place, route=carries[1])
+        if attribute(node, "sliding_window_cache", 0):
+            place = replace(place, route="windowed", window=attribute(node, "local_window_size", 0))
+        elif operator == "TensorScatter":
+            is_ring = attribute(node, "mode", b"") in (b"circular", "circular")
+            place = replace(place, route="ring" if is_ring else "scattered", axis=attribute(node, "axis", -2))
+        yield from (replace(place, name=name) for name in inputs[carries[0] :][:1])
     elif operator == "Concat":
         if len(inputs) > 1 and place.route in ("copied", "cut"):
             route: Route = "joined" if place.route == "copied" else "slid"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from orchestra._base.findings import RefusedError, errors, refusal, under
+from orchestra._base.findings import RefusedError, errors, refusal, suggest, under
 from orchestra._base.machine import memory_limit_bytes
 from orchestra._base.units import format_size
 from orchestra._config.programs import GenerateConfig
@@ -17,19 +17,21 @@ from orchestra._graph.model import Model
 from orchestra._inputs.plan import InputPlan
 from orchestra._judge.checks import coarsest
 from orchestra._planning.session import plan_session
-from orchestra._programs.drafts import Draft
-from orchestra._programs.generation import Bounds, draft_generation
+from orchestra._programs.drafts import Bounds, Draft
+from orchestra._programs.generation import draft_generation
 from orchestra._programs.stream import draft_stream
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Feeds
 from orchestra._protocol.programs import Program, part_session
 from orchestra._protocol.sessions import Opened, OpenRequest, Planned
+from orchestra._providers.discovery import find_plugin
 from orchestra._providers.provider import load_provider
 from orchestra._result.session import TensorResult
-from orchestra.plugin import Finding, Memory, Plan
+from orchestra.plugin import Finding, Memory, Plan, Settings
 
 Reader = Callable[[str], Model]
 
+_CPU = "cpu"
 _SEEDS = 1 << 64
 _MOST_FEEDS = 256
 _TRACE_COPIES = 4  # The reference's logits and the provider's, with room to compare them.
@@ -52,14 +54,16 @@ def plan_program(
         return drafts[0].inputs("")
 
     plain = config.model_copy(update={"verify": None, "inputs": {}})
-    one_sample = config.model_copy(update={"verify": config.checks.model_copy(update={"samples": None})})
-    planned, _ = plan_session(read(config.model), one_sample, request, opened, inputs_within)
+    # The limits of outputs are checked below, since the logits may be another stage's.
+    checks = config.checks.model_copy(update={"samples": None, "outputs": {}})
+    own = config.model_copy(update={"verify": checks})
+    planned, _ = plan_session(read(config.model), own, request, opened, inputs_within)
     (draft,) = drafts
     _check_limits(draft, config, planned.plan)
     parts = {part: _plan_part(draft, part, plain, request, opened) for part in draft.models if part}
     unjudged = _unjudged_outputs(draft, config)
     every = [planned, *parts.values()]
-    memory, notes = _state_memory(config, request, planned.plan)
+    memory, notes = _state_memory(config, request, planned.plan, draft)
     whole = replace(
         planned,
         findings=(
@@ -83,21 +87,56 @@ def plan_program(
 
 def _plan_part(draft: Draft, part: str, config: SessionConfig, owner: OpenRequest, opened: Opened) -> Planned:
     request = replace(owner, settings=replace(owner.settings, name=part_session(owner.settings.name, part)))
+    if part in draft.on_cpu:
+        request = _on_cpu(request)
+        keys = {"provider": _CPU, "cpu_nodes": "allow", "compile": False, "session_config": {}}
+        config = config.model_copy(update=keys)
     try:
         planned, _ = plan_session(draft.models[part], config, request, opened, lambda _: draft.inputs(part))
     except RefusedError as error:
-        raise RefusedError(*under(f"generate.{part}", error.findings)) from None
+        first, *others = under(f"generate.{part}", error.findings)
+        if request.settings.provider != _CPU:
+            first = replace(
+                first, hint=f'{first.hint}\ngenerate.on_cpu = ["{part}"] leaves it on the CPU.'.strip()
+            )
+        raise RefusedError(first, *others) from None
     return planned
 
 
-def _state_memory(config: SessionConfig, request: OpenRequest, plan: Plan) -> tuple[Memory, list[Finding]]:
+def _on_cpu(request: OpenRequest) -> OpenRequest:
+    """Keep only the settings that are no provider's own."""
+    asked = request.settings
+    settings = Settings(
+        name=asked.name,
+        provider=_CPU,
+        threads=asked.threads,
+        dims=asked.dims,
+        fixed_dims=asked.fixed_dims,
+        concurrency=asked.concurrency,
+        base_dir=asked.base_dir,
+    )
+    return replace(request, plugin=find_plugin(_CPU), settings=settings)
+
+
+def _state_memory(
+    config: SessionConfig, request: OpenRequest, plan: Plan, draft: Draft
+) -> tuple[Memory, list[Finding]]:
     """A cache stays on the device whatever `memory` says, since no application would copy it out."""
     provider, asked = load_provider(request.plugin), config.generate
 
     def problems(memory: Memory) -> list[Finding]:
         return errors(provider.validate(replace(plan.settings, memory=memory), plan.model, plan.host))
 
-    if isinstance(asked, GenerateConfig) and asked.cache_memory:
+    readers = {c.part for c in draft.program.calls if any(s.role == "carried" for s in c.inputs.values())}
+    if draft.program.encoder:
+        readers.add(draft.program.encoder.part)
+    memory: Memory
+    if on_cpu := sorted(readers & draft.on_cpu):
+        if isinstance(asked, GenerateConfig) and asked.cache_memory not in (None, "host"):
+            message = f'the stage "{on_cpu[0]}" uses the cache, and runs on the CPU'
+            raise refusal("conflict", message, key="generate.cache_memory", hint="Remove it.")
+        memory = "host"
+    elif isinstance(asked, GenerateConfig) and asked.cache_memory:
         if found := problems(asked.cache_memory):
             raise RefusedError(*(replace(finding, key="generate.cache_memory") for finding in found))
         memory = asked.cache_memory
@@ -123,6 +162,11 @@ def _as_bound(name: str, tensor: TensorResult, program: Program, memory: Memory)
 
 def _unjudged_outputs(draft: Draft, config: SessionConfig) -> list[Finding]:
     answers, checks = draft.program.answers, config.checks
+    made = [tensor.name for model in draft.models.values() for tensor in model.info.outputs]
+    for pattern in checks.outputs:
+        if not any(selects(pattern, name) for name in made):
+            message, hint = f'the model has no output named "{pattern}"', suggest(pattern, made)
+            raise refusal("unknown_output", message, key=f"verify.outputs.{pattern}", hint=hint)
     if all(map(checks.leaves_out, answers)):
         message = f"leaves out all that {draft.program.kind} judges: {', '.join(answers)}"
         raise refusal("nothing_to_verify", message, key="verify.outputs", hint="Or set verify = false.")
@@ -150,16 +194,14 @@ def _check_limits(draft: Draft, config: SessionConfig, plan: Plan) -> None:
             "Compile with a config of one step that gives the range of shapes, and name the result in model."
         )
         raise refusal("nothing_compiled", message, key="compile", hint=hint)
-    if (count := len(draft.labels) * (config.checks.samples or 1)) > _MOST_FEEDS:
+    if (count := len(draft.labels) * ((draft.synthetic and config.checks.samples) or 1)) > _MOST_FEEDS:
         message = f"this makes {count:,} sets of inputs, and the limit with {program.kind} is {_MOST_FEEDS}"
         raise refusal("too_many_feeds", message, key=program.kind)
-    shapes = plan.model.feeds[-1]
+    shapes = {name: shape for calls in draft.shapes.values() if calls for name, shape in calls[-1].items()}
     needed = sum(tensors.size_bytes(s.dtype, shapes[name]) for name, s in program.states.items())
-    logits = next(t.shape for t in plan.model.outputs if t.name == program.answers[0])
-    if draft.generation and config.verify is not False and logits and isinstance(logits[-1], int):
-        needed += _TRACE_COPIES * tensors.size_bytes(
-            "float", (program.steps, draft.generation.batch, logits[-1])
-        )
+    if draft.generation and config.verify is not False and draft.vocabulary:
+        logits = (program.steps, draft.generation.batch, draft.vocabulary)
+        needed += _TRACE_COPIES * tensors.size_bytes("float", logits)
     if needed * config.concurrency > memory_limit_bytes() // 2:
         message = (
             f"the caches and checked answers of {config.concurrency} lane(s) take "

@@ -19,7 +19,8 @@ from orchestra._protocol.programs import PROMPT, TOKENS, Call, Program, Source
 from orchestra._protocol.traces import Runnable
 from orchestra._reference.session import reference_session
 from orchestra._reference.spread import measure_spreads
-from orchestra._runtime.programs import LoadedCall, Stepper, StepTensors, stack
+from orchestra._runtime.calls import LoadedCall
+from orchestra._runtime.programs import Stepper, StepTensors, stack
 from orchestra._runtime.values import error_text, read_host_value
 
 ReferenceSessions = Mapping[str, Any]
@@ -36,8 +37,10 @@ def reference_sessions(runnable: Runnable, read: Callable[[str], Model]) -> Refe
 
 
 @contextlib.contextmanager
-def _stepper(program: Program, sessions: ReferenceSessions) -> Iterator[Stepper]:
-    """The cache grows here even where the provider shares a buffer, so the sharing is checked too."""
+def _stepper(program: Program, sessions: ReferenceSessions, feed: Mapping[str, Any]) -> Iterator[Stepper]:
+    """Past and present are apart here even where the provider shares them, so that is checked too."""
+    if PROMPT in feed:
+        program = program.sized(feed[PROMPT].shape[1])
     stages = {part: LoadedCall(session=each, run_options=ort.RunOptions()) for part, each in sessions.items()}
     with contextlib.closing(Stepper(program.unshared(), stages, {})) as stepper:
         yield stepper
@@ -55,8 +58,8 @@ def make_traces(
         try:
             on_progress()
             sessions = sessions or reference_sessions(runnable, read)
-            with _stepper(program, sessions) as stepper:
-                inputs = tensors.load(feed.path)
+            inputs = tensors.load(feed.path)
+            with _stepper(program, sessions, inputs) as stepper:
                 traced = stepper.trace(inputs, None, read_host_value)
                 found = _random_answers(stepper, inputs, traced, on_progress) if random else Reference()
         except Exception as error:  # The runtime's exceptions share no narrower base.
@@ -92,7 +95,7 @@ def forgetful_trace(
 ) -> StepTensors:
     """Give the answers of a provider that loses the state after every step. A few tokens show that."""
     steps = min(program.steps, _FEW_STEPS) if program.kind == "generate" else program.steps
-    with _stepper(replace(program, steps=steps), sessions) as stepper:
+    with _stepper(replace(program, steps=steps), sessions, feed) as stepper:
 
         def forgetting() -> Iterator[StepTensors]:
             for step in stepper.steps(feed, forced):
@@ -118,17 +121,18 @@ def twin_trace(
         return replace(call, inputs=call.inputs | added)
 
     encoder = extended(program.encoder) if program.encoder else None
-    program = replace(program, encoder=encoder, first=extended(program.first), later=extended(program.later))
+    program = replace(program.with_calls(extended), encoder=encoder)
     feed = {**feed, **settings}
     if forced is not None:
         # A twin rounds all its weights at each call, so the forced tokens go in as one long prompt.
-        if program.width is None and not program.capacity:
+        if program.first.width is None and not program.first.capacity:
             prompt = np.concatenate([feed[PROMPT], forced[:-1].T], axis=1)
-            with _stepper(replace(program, steps=1), sessions) as stepper:
-                next(stepper.steps({**feed, PROMPT: prompt}))
+            whole = {**feed, PROMPT: prompt}
+            with _stepper(replace(program, steps=1), sessions, whole) as stepper:
+                next(stepper.steps(whole))
                 logits = stepper.carried[program.answers[0]].numpy()
             if logits.ndim == 3 and logits.shape[1] == prompt.shape[1]:
                 return {program.answers[0]: logits[:, -len(forced) :].swapaxes(0, 1).copy()}
         program = replace(program, steps=min(len(forced), _FEW_STEPS))
-    with _stepper(program, sessions) as stepper:
+    with _stepper(program, sessions, feed) as stepper:
         return stack(stepper.steps(feed, forced), program.steps)

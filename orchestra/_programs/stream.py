@@ -22,7 +22,7 @@ from orchestra._inputs.values import make_feed
 from orchestra._programs.chunks import Chunks, cut
 from orchestra._programs.drafts import Draft, assumed
 from orchestra._programs.pairing import Pair, differing_axes, find_pairs, fits, sounds_like_state
-from orchestra._protocol.programs import Call, Program, Source
+from orchestra._protocol.programs import Call, Chain, Program, Source
 from orchestra._protocol.tensors import ELEMENT_TYPES, Value
 from orchestra._result.steps import StreamResult
 from orchestra.plugin import Finding, Tensor
@@ -77,10 +77,11 @@ def draft_stream(
 
     outputs = tuple(tensor.name for tensor in model.info.outputs)
     call = Call(inputs={name: source(tensor) for name, tensor in inputs.items()}, outputs=outputs)
+    chain = Chain(calls=(call,))
     answers = tuple(name for name in outputs if name not in state.values()) or outputs
     labels = [plan.feeds[index].label for index, _ in feeds]
     return Draft(
-        program=Program(kind="stream", steps=steps, first=call, later=call, answers=answers),
+        program=Program(kind="stream", steps=steps, first=chain, later=chain, answers=answers),
         models={"": model},
         shapes={"": [dict(each.shapes) for each in plan.feeds]},
         labels=labels,

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from orchestra._protocol.answers import Answer, Feed, Reference, VerifySettings
 from orchestra._protocol.command import Command
+from orchestra._protocol.preparer import SessionDescription
 from orchestra._protocol.programs import Program
 from orchestra._result.outputs import OutputCheck
-from orchestra._result.steps import Continuation, StepErrors
+from orchestra._result.steps import Continuation, EdgeResult, StepErrors
+from orchestra.plugin import Finding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +45,33 @@ class TraceLanes(Command[list[Answer]]):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RecordTrace(Command[None]):
-    """Have a worker run another session's feed, as its reference."""
+    """Have a worker run a feed that its lanes lack: as another session's reference, or to be checked."""
 
     session: str
     feed: Feed
     steps: int
     path: str
+    forced: str | None = None
+    """The reference's trace, if this one is to be checked against it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Crossing:
+    """A generation that is only checked, and that passes the edges that the timed ones stop short of."""
+
+    feed: Feed | None = None
+    prompt_tokens: int = 0
+    steps: int = 0
+    edges: tuple[EdgeResult, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PlanCrossing(Command[Crossing]):
+    session: SessionDescription
+    other: Program | None
+    """That of the session that `against` names. A conversion may have lost one of its edges."""
+    like: Feed
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -84,6 +107,8 @@ class JudgeTokens(Command[OutputCheck]):
 class ReadContinuation(Command[Continuation]):
     trace: str
     reference: str
+    prompt: str | None = None
+    """The feed, if its prompt was words."""
     words_from: str | None
     """The model whose tokenizer is to spell the tokens out."""
 

@@ -22,6 +22,11 @@ def part_name(label: str, step: int) -> str:
     return f"step {step} {label}".rstrip()
 
 
+def stage_name(part: str, *, later: bool) -> str:
+    """Name the histogram of a stage's time in a generation, up to its first token or after it."""
+    return f"stage {'later' if later else 'first'} {part}".rstrip()
+
+
 @dataclass(kw_only=True)
 class SpanResult:
     """The times of some neighbouring steps."""
@@ -55,8 +60,34 @@ class Continuation:
     reference_tokens: list[int] = field(default_factory=list)
     parts_at: int | None = None
     """The first step, counted from 1, at which they differ."""
+    prompt: str | None = None
+    common_text: str | None = None
+    """What both say before they part."""
     text: str | None = None
     reference_text: str | None = None
+
+
+@dataclass(kw_only=True)
+class StageResult:
+    """One of a generation's several models, and the mean time that it adds to each token."""
+
+    name: str
+    part: str = ""
+    """Its key in the session's `parts`. The session's own model has none."""
+    provider: str = ""
+    first_token_s: float | None = None
+    next_token_s: float | None = None
+
+
+@dataclass(kw_only=True)
+class EdgeResult:
+    """A length past which the decoder does something new."""
+
+    kind: str
+    """`window`, `chunk` or `wrap`."""
+    length: int
+    crossed: bool
+    """Whether a checked generation went past it."""
 
 
 @dataclass(kw_only=True)
@@ -67,7 +98,7 @@ class GenerationResult:
     """New tokens in each sequence of a generation."""
     batch: int = 1
     cache: str = ""
-    """`growing`, `shared` (one buffer is past and present) or `fixed`."""
+    """`growing`, `shared` (one buffer is past and present), `fixed` or `windowed`."""
     prompt_tokens: int = 0
     """Over all the timed generations, as is `new_tokens`."""
     new_tokens: int = 0
@@ -76,6 +107,8 @@ class GenerationResult:
     tokens_per_s: float | None = None
     by_prompt: list[PromptResult] = field(default_factory=list)
     continuations: list[Continuation] = field(default_factory=list)
+    stages: list[StageResult] = field(default_factory=list)
+    edges: list[EdgeResult] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)

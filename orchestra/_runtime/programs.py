@@ -2,121 +2,26 @@
 
 from __future__ import annotations
 
-import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 from numpy.typing import NDArray
 
-from orchestra._protocol.programs import PROMPT, SCORES, TOKENS, Call, Program, Source
-from orchestra._protocol.tensors import ELEMENT_TYPES, Packed, size_bytes
-from orchestra._runtime import fastpath
+from orchestra._protocol.programs import PROMPT, SCORES, TOKENS, Call, Chain, Program, Source
+from orchestra._protocol.tensors import Packed, size_bytes
+from orchestra._runtime.calls import BoundCall, LoadedCall
+from orchestra._runtime.derived import derive
 from orchestra._runtime.values import host_value
 
 StepTensors = dict[str, NDArray[Any]]
-_HOST = ("cpu", 0)
-
-
-@dataclass(frozen=True, kw_only=True)
-class LoadedCall:
-    """A loaded model, and how to call it."""
-
-    session: Any
-    run_options: Any
-    has_run_entries: bool = False
-    wait: fastpath.RuntimeCall | None = None
-    reads_host_memory: bool = True
-    run_waits: bool = False
-    state_device: tuple[str, int] = _HOST
 
 
 def zeros(source: Source) -> Any:
     return host_value(source.dtype, source.shape, bytes(size_bytes(source.dtype, source.shape)))
-
-
-class _BoundCall:
-    """A call with a binding of its own, which is given only what has changed since the last step."""
-
-    def __init__(self, call: Call, stage: LoadedCall, on_host: set[str], shared: Mapping[str, Any]) -> None:
-        self._binding = binding = stage.session.io_binding()
-        self._stage = stage
-        self._bind_array = fastpath.array_binder(binding)
-        self._run = fastpath.bound_run(
-            stage.session, binding, stage.run_options, has_entries=stage.has_run_entries
-        )
-        self._fresh = [name for name in call.outputs if name not in shared]
-        self._devices = {name: _HOST if name in on_host else stage.state_device for name in self._fresh}
-        self._binders = [fastpath.output_binder(binding, name, *at) for name, at in self._devices.items()]
-        self._bind_outputs()  # Outputs come back in the order in which they were first bound.
-        self._shared = {name: shared[s.name] for name, s in call.inputs.items() if s.update == "shared"}
-        for name, buffer in self._shared.items():
-            binding.bind_ortvalue_input(name, buffer)
-            binding.bind_ortvalue_output(call.inputs[name].name, buffer)
-            self._devices[call.inputs[name].name] = stage.state_device
-        self.inputs = [(name, source) for name, source in call.inputs.items() if name not in self._shared]
-        self._bound: dict[str, Any] = {}
-
-    def _bind_outputs(self) -> None:
-        for bind in self._binders:
-            bind()
-
-    def __call__(self, inputs: Mapping[str, Any], *, same_shapes: bool = False) -> dict[str, Any]:
-        """With `same_shapes`, the outputs are written over the last ones, and are not given again."""
-        stage = self._stage
-        if not same_shapes:
-            self._bind_outputs()  # ORT keeps the last results as fixed buffers.
-        if stage.run_waits and (run := self._fed_run(inputs)):
-            run()
-        else:
-            self._bind_and_run(inputs)
-        if stage.wait:
-            stage.wait()
-        if same_shapes:
-            return {}
-        # `get_outputs` would wrap every shared one too.
-        results = self._binding.get_outputs_as_ortvaluevector()
-        return {name: ort.OrtValue(results[index]) for index, name in enumerate(self._fresh)}
-
-    def _fed_run(self, inputs: Mapping[str, Any]) -> fastpath.RuntimeCall | None:
-        """Let the run copy its inputs, since ordering the copies of bound ones waits for the whole device."""
-        values = {
-            name: ort.OrtValue.ortvalue_from_numpy(value) if isinstance(value, np.ndarray) else value
-            for name, value in inputs.items()
-        }
-        stage = self._stage
-        return fastpath.fed_run(
-            stage.session, values | self._shared, self._binding, self._devices, stage.run_options
-        )
-
-    def _bind_and_run(self, inputs: Mapping[str, Any]) -> None:
-        binding, bound, stage = self._binding, self._bound, self._stage
-        for name, value in inputs.items():
-            if bound.get(name) is not value:
-                bound[name] = value
-                if isinstance(value, np.ndarray):
-                    self._bind_array(name, value)
-                else:
-                    binding.bind_ortvalue_input(name, value)
-        if stage.reads_host_memory:
-            self._run()
-        else:
-            for name, buffer in self._shared.items():  # One in host memory is copied when it is bound.
-                binding.bind_ortvalue_input(name, buffer)
-            binding.synchronize_inputs()
-            self._run()
-            binding.synchronize_outputs()
-
-    def forget(self) -> None:
-        """Make the next call bind every input, since copying them to the device belongs to each request."""
-        self._bound.clear()
-
-    def close(self) -> None:
-        self._binding.clear_binding_inputs()
-        self._binding.clear_binding_outputs()
-        vars(self).clear()
 
 
 class Stepper:
@@ -124,20 +29,27 @@ class Stepper:
 
     def __init__(self, program: Program, stages: Mapping[str, LoadedCall], shared: Mapping[str, Any]) -> None:
         self.program = program
-        self._appended = [source for source in program.states.values() if source.update == "appended"]
-        on_host = {*program.answers, *(source.name for source in self._appended)}
+        sources = [source for call in program.calls for source in call.inputs.values()]
+        on_host = {s.name for s in sources if s.role == "joined" or s.update == "appended"}
+        on_host.update(program.answers)
 
-        def bound(call: Call) -> _BoundCall:
-            return _BoundCall(call, stages[call.part], on_host, shared)
+        def bound(call: Call) -> BoundCall:
+            return BoundCall(call, stages[call.part], on_host, shared)
 
         self._encoder = bound(program.encoder) if program.encoder else None
-        self._later = bound(program.later)
-        self._first = self._later if program.first == program.later else bound(program.first)
-        self._steady = all(source.update == "shared" for source in program.states.values())
-        """Whether the logits are all that a later step allocates, so that one buffer can serve them all."""
-        self._calls = {call for call in (self._encoder, self._first, self._later) if call}
-        carried = [s for call in program.calls for s in call.inputs.values() if s.role == "carried"]
-        self._empty = {s.name: shared[s.name] if s.update == "shared" else zeros(s) for s in carried}
+        self._later = [bound(call) for call in program.later.calls]
+        self._first = self._later
+        if program.first.calls != program.later.calls:
+            self._first = [bound(call) for call in program.first.calls]
+        self._steady = _is_steady(program)
+        self._calls = {call for call in (self._encoder, *self._first, *self._later) if call}
+        self._empty = {
+            s.name: shared[s.name] if s.update == "shared" else zeros(s)
+            for s in sources
+            if s.role == "carried"
+        }
+        self.seconds: defaultdict[tuple[str, bool], float] = defaultdict(float)
+        """What the last generation spent in each part, and whether that was after its first token."""
         self.carried: dict[str, Any] = {}
         """The latest value of each output, as an `OrtValue`."""
 
@@ -147,6 +59,7 @@ class Stepper:
             call.forget()
         feed = {name: _bindable(value) for name, value in feed.items()}
         self.carried = dict(self._empty)
+        self.seconds.clear()
         return self._generate(feed, forced) if self.program.kind == "generate" else self._stream(feed)
 
     def trace(
@@ -162,7 +75,7 @@ class Stepper:
         return stack(steps, program.steps)
 
     def _stream(self, feed: Mapping[str, Any]) -> Iterator[StepTensors]:
-        program, call, carried = self.program, self._later, self.carried
+        program, (call,), carried = self.program, self._later, self.carried
         carried |= {source.name: feed[name] for name, source in program.states.items() if name in feed}
         fed = {name: feed[name] for name, source in call.inputs if source.role == "fed"}
         chunks = [(name, feed[name]) for name, source in call.inputs if source.role == "chunk"]
@@ -177,15 +90,25 @@ class Stepper:
 
     def _generate(self, feed: Mapping[str, Any], forced: NDArray[Any] | None) -> Iterator[StepTensors]:
         program, (answer,) = self.program, self.program.answers
-        if self._encoder:
-            self.carried |= self._encoder({name: feed[source.name] for name, source in self._encoder.inputs})
+        if encoder := self._encoder:
+            started = perf_counter()
+            self.carried |= encoder({name: feed[source.name] for name, source in encoder.inputs})
+            self.seconds[encoder.part, False] = perf_counter() - started
         tokens, past = feed[PROMPT], 0
         for step in range(program.steps):
-            width = program.width or tokens.shape[1]
-            for start in range(0, tokens.shape[1], width):
-                past = self._decode(feed, tokens[:, start : start + width], past, self._steady and step > 1)
+            while tokens.shape[1]:
+                is_first = not past or (program.first_takes_prompt and not step)
+                chain, calls = (program.first, self._first) if is_first else (program.later, self._later)
+                new = min(tokens.shape[1], chain.width or tokens.shape[1])
+                chunk, tokens = tokens[:, :new], tokens[:, new:]
+                for call in calls:
+                    if not (call.is_head and tokens.shape[1]):
+                        self._decode(call, chain, feed, chunk, past, step)
+                past += new
             logits = self.carried[answer].numpy()
-            logits = logits[:, -1] if logits.ndim == 3 else logits
+            if logits.ndim == 3:
+                padded_after = logits.shape[1] == chain.width and chain.padding != "left"
+                logits = logits[:, new - 1 if padded_after else -1]
             chosen = logits.argmax(-1)
             yield {
                 answer: logits,
@@ -194,24 +117,33 @@ class Stepper:
             }
             tokens = (chosen if forced is None else forced[step])[:, None]
 
-    def _decode(self, feed: Mapping[str, Any], tokens: NDArray[Any], past: int, same_shapes: bool) -> int:
-        """Send these tokens through the decoder, and give the cache's new length."""
-        call, carried = self._later if past else self._first, self.carried
-        inputs = {}
+    def _decode(
+        self,
+        call: BoundCall,
+        chain: Chain,
+        feed: Mapping[str, Any],
+        tokens: NDArray[Any],
+        past: int,
+        step: int,
+    ) -> None:
+        """Send these tokens through one stage."""
+        started, carried, inputs = perf_counter(), self.carried, {}
+        for source in call.appended:
+            carried[source.name] = _fitted(carried[source.name], source)
         for name, source in call.inputs:
-            if source.role == "carried":
+            if source.role in ("carried", "joined"):
                 inputs[name] = carried[source.name]
             elif source.role == "fed":
                 inputs[name] = feed[source.name]
             else:
-                inputs[name] = derive(self.program, source, tokens, past)
-        outputs = call(inputs, same_shapes=same_shapes)
-        for source in self._appended:
+                inputs[name] = derive(chain, source, tokens, past)
+        outputs = call(inputs, same_shapes=self._steady and step > 1)
+        for source in call.appended:
             outputs[source.name] = _append(
-                carried[source.name], outputs[source.name], source, tokens.shape[1]
+                carried[source.name], outputs[source.name], source, tokens.shape[1], past
             )
         carried |= outputs
-        return int(past + tokens.shape[1])
+        self.seconds[call.part, step > 0] += perf_counter() - started
 
     def close(self) -> None:
         for call in self._calls:
@@ -219,54 +151,32 @@ class Stepper:
         vars(self).clear()
 
 
-def derive(program: Program, source: Source, tokens: NDArray[Any], past: int) -> NDArray[Any]:
-    """Make an input that follows from the new tokens and the cache's length."""
-    value = _RULES[source.role](program, source, tokens, past)
-    return np.ascontiguousarray(value, ELEMENT_TYPES[source.dtype].numpy)
+def _is_steady(program: Program) -> bool:
+    """Say whether the outputs keep their shapes from token to token, so that one buffer can serve each."""
+    early = (source for call in program.later.calls[:-1] for source in call.inputs.values())
+    if program.later.padding is None and any(source.role == "mask" for source in early):
+        return False
+    return all(source.update == "shared" for source in program.states.values())
 
 
-def _padded(program: Program, rows: NDArray[Any]) -> NDArray[Any]:
-    """Pad on the left, so that the last position is always a real token's."""
-    missing = (program.width or 0) - rows.shape[1]
-    return np.pad(rows, ((0, 0), (missing, 0))) if missing > 0 else rows
-
-
-def _positions(program: Program, source: Source, tokens: NDArray[Any], past: int) -> NDArray[Any]:
-    row = _padded(program, np.arange(past, past + tokens.shape[1])[None])
-    return row[0] if len(source.shape) == 1 else row.repeat(len(tokens), axis=0)
-
-
-@functools.cache
-def _ones(size: int) -> NDArray[Any]:
-    """A model's call leaves the CPU's caches cold, and making a mask anew then takes 20 µs."""
-    return np.ones(size, np.int64)
-
-
-def _mask(program: Program, source: Source, tokens: NDArray[Any], past: int) -> NDArray[Any]:
-    batch, new = tokens.shape
-    if program.padding is None:
-        return _ones(1 << (batch * (past + new)).bit_length())[: batch * (past + new)].reshape(batch, -1)
-    if program.padding == "right":
-        mask = np.zeros((batch, program.capacity), np.int64)
-        mask[:, : past + new] = 1
-    else:
-        mask = np.zeros((batch, program.capacity + (program.width or new)), np.int64)
-        mask[:, program.capacity - past : program.capacity] = mask[:, -new:] = 1
-    return mask
-
-
-_RULES: dict[str, Callable[[Program, Source, NDArray[Any], int], NDArray[Any]]] = {
-    "tokens": lambda program, _source, tokens, _past: _padded(program, tokens),
-    "positions": _positions,
-    "mask": _mask,
-    "has_past": lambda _program, _source, _tokens, past: np.array([past > 0]),
-}
-
-
-def _append(cache: Any, output: Any, source: Source, new: int) -> Any:
+def _append(cache: Any, output: Any, source: Source, new: int, past: int) -> Any:
+    """The result is longer than the cache only if no position is empty: the next stage may have more room."""
     old, made = (np.moveaxis(value.numpy(), source.axis, 0) for value in (cache, output))
-    joined = np.concatenate([old[new:], made[-new:]])[-len(old) :]
-    return ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(np.moveaxis(joined, 0, source.axis)))
+    empty = max(0, len(old) - past)
+    return _host_cache(np.concatenate([old[min(new, empty) :], made[-new:]]), source)
+
+
+def _fitted(cache: Any, source: Source) -> Any:
+    """Cut or pad a sliding cache on the left. A prompt's stage has less room than a token's."""
+    length = source.shape[source.axis]
+    if cache.shape()[source.axis] == length:
+        return cache
+    rows = np.moveaxis(cache.numpy(), source.axis, 0)[-length:]
+    return _host_cache(np.pad(rows, [(length - len(rows), 0)] + [(0, 0)] * (rows.ndim - 1)), source)
+
+
+def _host_cache(rows: NDArray[Any], source: Source) -> Any:
+    return ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(np.moveaxis(rows, 0, source.axis)))
 
 
 def _bindable(value: Any) -> Any:

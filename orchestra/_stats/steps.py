@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from orchestra._result.session import SessionResult
-from orchestra._result.steps import GenerationResult, SpanResult, StreamResult, part_name, spans
+from orchestra._result.steps import GenerationResult, SpanResult, StreamResult, part_name, spans, stage_name
 from orchestra._stats.histogram import Histogram
 
 
@@ -19,6 +19,7 @@ def fill_steps(session: SessionResult, parts: Mapping[str, Histogram], elapsed_s
     session.step_histograms = {name: histogram.to_json() for name, histogram in own.items()}
     if session.generation:
         _fill_generation(session.generation, own, elapsed_s)
+        _fill_stages(session.generation, parts)
         session.generation.first_token_s = timing(session, "first_token").summary()
         session.generation.next_token_s = timing(session, "next_token").summary()
     elif session.stream:
@@ -73,6 +74,14 @@ def _fill_generation(generation: GenerationResult, parts: Mapping[str, Histogram
         generation.prompt_tokens += first.count * prompt.prompt_tokens * generation.batch
         generation.new_tokens += made
     generation.tokens_per_s = generation.new_tokens / elapsed_s if generation.new_tokens else None
+
+
+def _fill_stages(generation: GenerationResult, parts: Mapping[str, Histogram]) -> None:
+    for stage in generation.stages:
+        if (first := parts.get(stage_name(stage.part, later=False))) and first.count:
+            stage.first_token_s = first.sum_s / first.count
+        if (later := parts.get(stage_name(stage.part, later=True))) and later.count:
+            stage.next_token_s = later.sum_s / later.count / (generation.steps - 1)
 
 
 def _fill_stream(stream: StreamResult, parts: Mapping[str, Histogram], elapsed_s: float) -> None:

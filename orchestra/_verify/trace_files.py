@@ -14,7 +14,7 @@ from orchestra._base.findings import RefusedError
 from orchestra._graph.model import Model
 from orchestra._models.export_files import ExportFiles
 from orchestra._protocol import traces
-from orchestra._protocol.programs import TOKENS
+from orchestra._protocol.programs import PROMPT, TOKENS
 from orchestra._reference.estimates import load_arrays
 from orchestra._result.steps import Continuation
 
@@ -27,7 +27,11 @@ def read_continuation(asked: traces.ReadContinuation, read: Callable[[str], Mode
     if asked.words_from:
         with contextlib.suppress(RefusedError):  # Only a prompt in words needs a tokenizer.
             decode = ExportFiles(asked.words_from, read(asked.words_from)).tokenizer().decode
-            return replace(found, text=decode(own), reference_text=decode(other))
+            found = replace(found, text=decode(own), reference_text=decode(other))
+            if found.parts_at:
+                found.common_text = decode(own[: found.parts_at - 1])
+            if asked.prompt:
+                found.prompt = decode(load_arrays(asked.prompt)[PROMPT][0].tolist())
     return found
 
 

@@ -26,4 +26,4 @@ class Tracing:
     @answers(traces.RecordTrace)
     def record_trace(self, command: traces.RecordTrace) -> None:
         session = cast("SteppedSession", self._sessions[command.session])
-        session.trace_as_reference(command.feed, command.steps, command.path)
+        session.record_trace(command)

@@ -1,7 +1,6 @@
 """Programs against plain calls of the runtime, which keep no cache."""
 
 import numpy as np
-import onnxruntime as ort
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,50 +9,10 @@ from orchestra._config.programs import StreamConfig
 from orchestra._programs.chunks import cut
 from orchestra._protocol.programs import PROMPT, TOKENS
 from orchestra._result.steps import spans
-from orchestra._runtime.programs import LoadedCall, Stepper, zeros
-from orchestra._runtime.values import read_host_value
 from rig import decoders
+from rig.stepping import assert_generates_as, in_one_call, session, traced
 
 SHORT = {"prompt_tokens": 7, "new_tokens": 12}
-
-
-def session(path):
-    options = ort.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    return ort.InferenceSession(str(path), options)
-
-
-def traced(drafted, forced=None):
-    """The feed and the trace of a second request, so that the first has left something behind."""
-    stages = {
-        part: LoadedCall(session=session(model.info.path), run_options=ort.RunOptions())
-        for part, model in drafted.models.items()
-    }
-    shared = {s.name: zeros(s) for s in drafted.program.states.values() if s.update == "shared"}
-    stepper = Stepper(drafted.program, stages, shared)
-    stepper.trace(drafted.make_feed(0, 1), None, read_host_value)
-    feed = drafted.make_feed(0, 0)
-    return feed, stepper.trace(feed, forced, read_host_value)
-
-
-def in_one_call(path, prompt, tokens):
-    """The logits of each step, from one call on the whole text."""
-    ids = np.concatenate([prompt, tokens[:-1].T], axis=1)
-    known = {"input_ids": ids, "ids": ids, "attention_mask": np.ones_like(ids), "mask": np.ones_like(ids)}
-    known["position_ids"] = np.cumsum(np.ones_like(ids), axis=1) - 1
-    live = session(path)
-    feed = {
-        i.name: known[i.name] if i.name in known else np.zeros((len(ids), i.shape[1], 0, 16), np.float32)
-        for i in live.get_inputs()
-    }
-    return live.run(None, feed)[0][:, -len(tokens) :].swapaxes(0, 1)
-
-
-def assert_generates_as(drafted, path):
-    feed, trace = traced(drafted)
-    expected = in_one_call(path, feed[PROMPT], trace[TOKENS])
-    np.testing.assert_allclose(trace[drafted.program.answers[0]], expected, atol=1e-4)
-    assert trace[TOKENS].tolist() == expected.argmax(-1).tolist()
 
 
 @pytest.mark.parametrize(
@@ -76,7 +35,7 @@ def test_a_cache_gives_the_logits_of_the_whole_text(draft, dims, cache):
 @pytest.mark.parametrize(("kind", "padding"), [("slid", "left"), ("added", "left"), ("scattered", "right")])
 def test_a_model_exported_with_a_fixed_cache_is_padded_on_the_right_side(draft, tmp_path, kind, padding):
     drafted = draft(decoders.fixed(tmp_path / "fixed.onnx", kind), generate=SHORT)
-    assert drafted.program.padding == padding
+    assert drafted.program.later.padding == padding
     assert_generates_as(drafted, draft(generate=True).models[""].info.path)
 
 

@@ -40,11 +40,15 @@ class Planning(Service):
 
         config = SessionConfig.model_validate(command.config)
         model = self._models.read(config.model)
-        if config.generate:  # Its data is the encoder's, if it has one.
-            from orchestra._programs.encoder import PART
+        if config.generate:  # Its data is prompts, or else the encoder's.
+            from orchestra._programs.encoder import PART, reads_text
             from orchestra._programs.plan import draft_program
+            from orchestra._programs.prompts import list_prompt_files
 
-            model = draft_program(self._models.get, config, {}).models.get(PART, model)
+            encoder = draft_program(self._models.get, config, {}).models.get(PART)
+            if encoder is None or reads_text(encoder):
+                return list_prompt_files(config)
+            model = encoder
         return list_files(model, config)
 
     @answers(asked.ReadSignature)

@@ -35,6 +35,14 @@ class Tracing(Service):
 
         return make_traces(command.runnable, self._models.get, command.feeds, self._progress(command.session))
 
+    @answers(traces.PlanCrossing)
+    def plan_crossing(self, command: traces.PlanCrossing) -> traces.Crossing:
+        from orchestra._programs.edges import plan_crossing
+
+        draft = self._sessions.get(command.session).draft
+        assert draft is not None
+        return plan_crossing(draft, command.other, command.like)
+
     @answers(traces.JudgeTrace)
     def judge_trace(self, command: traces.JudgeTrace) -> traces.Judged:
         from orchestra._verify.traces import verify_trace

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import PureWindowsPath
 
 from orchestra._report.content import phrases
 from orchestra._report.content.labels import prefixed
@@ -22,8 +22,9 @@ from orchestra._report.document import (
     section,
 )
 from orchestra._result.run import CaseResult
-from orchestra._result.session import PartResult, SessionResult
-from orchestra._result.steps import Continuation, GenerationResult, SpanResult
+from orchestra._result.session import SessionResult
+from orchestra._result.steps import Continuation, GenerationResult, SpanResult, StageResult
+from orchestra.plugin import CPU_PROVIDER
 
 _STEP_TIME = ChartAxis(title="time of a step", unit="s")
 _MOST_LINES = 6
@@ -32,7 +33,9 @@ _CACHES = {
     "growing": "a cache that grows",
     "shared": "one buffer as past and present",
     "fixed": "a cache of fixed length",
+    "windowed": "a cache the size of its window",
 }
+_EDGES = {"window": "its window of {:,}", "chunk": "its chunk of {:,}", "wrap": "its cache's wrap at {:,}"}
 _COVERS = [
     "The first token's time runs from the request's start, or under a rate from its arrival, through any "
     "encoder and the whole prompt, to the choice of that token. It leaves out tokenizing.",
@@ -51,29 +54,37 @@ def summary(cases: Sequence[CaseResult]) -> list[Block]:
     """Give the figures that a screen shows under the table of sessions."""
     prompts: list[TableRow] = []
     streams: list[TableRow] = []
+    stages: list[TableRow] = []
     notes: list[str] = []
     for label, session in _sessions(cases):
         if generation := session.generation:
+            stages += _stage_rows(label, session, generation)
             prompts += _prompt_rows(label, generation)
             notes += [prefixed(label, line) for line in _generation_notes(generation)]
-        notes += [prefixed(label, name, _part_note(part, session)) for name, part in session.parts.items()]
+        for name, part in session.parts.items():
+            if part.compile:
+                notes.append(prefixed(label, name, f"compiled: {part.compile.path}"))
         if (stream := session.stream) and stream.step_s:
             count = session.requests * stream.steps
             times = (phrases.statistic(stream.step_s, name, count) for name in ("p50", "p99"))
             streams.append([label, f"{stream.steps:,}", *times, phrases.rate(stream.steps_per_s)])
     return [
         Table(["session", "prompt", "first token p50", "next token p50", "p99", "tokens/s"], prompts),
+        Table(["session", "stage", "provider", "nodes", "load", "of first token", "of next token"], stages),
         Table(["session", "steps a stream", "step p50", "p99", "steps/s"], streams),
         Notes(notes),
     ]
 
 
-def _part_note(part: PartResult, owner: SessionResult) -> str:
-    nodes = phrases.nodes(replace(owner, **vars(part)))
-    compiled = f"; compiled: {part.compile.path}" if part.compile else ""
-    return (
-        f"{PureWindowsPath(part.model).name}; nodes {nodes}; load {phrases.duration(part.load_s)}{compiled}"
-    )
+def _stage_rows(label: str, session: SessionResult, generation: GenerationResult) -> Iterator[TableRow]:
+    # A run that an earlier release stored has parts, and no stages.
+    for stage in generation.stages or [StageResult(name=name, part=name) for name in session.parts]:
+        own = replace(session, **vars(session.parts[stage.part])) if stage.part else session
+        provider = stage.provider or session.provider
+        if provider != session.provider:
+            own = replace(own, provider=provider, chain=[{"name": CPU_PROVIDER, "options": {}}])
+        times = (phrases.duration(each) for each in (own.load_s, stage.first_token_s, stage.next_token_s))
+        yield [label, stage.name, provider, phrases.nodes(own), *times]
 
 
 def _prompt_rows(label: str, generation: GenerationResult) -> Iterator[TableRow]:
@@ -98,19 +109,39 @@ def _generation_notes(generation: GenerationResult) -> Iterator[str]:
         if generation.tokens_per_s
         else line
     )
-    for each in generation.continuations[:_MOST_LINES]:
-        yield from (prefixed(each.label, line) for line in _continuation(each))
+    if crossed := [_EDGES[edge.kind].format(edge.length) for edge in generation.edges if edge.crossed]:
+        yield f"the check goes past {' and '.join(crossed)}"
+    continuations = generation.continuations[:_MOST_LINES]
+    shown = next(
+        (each for each in continuations if each.parts_at), continuations[0] if continuations else None
+    )
+    for each in continuations:
+        yield prefixed(each.label, _parting(each))
+        if each is shown:
+            yield from (prefixed(each.label, line) for line in _texts(each))
 
 
-def _continuation(found: Continuation) -> Iterator[str]:
+def _parting(found: Continuation) -> str:
     if found.parts_at is None:
-        yield "left to itself, it generates the same tokens as the reference"
-    else:
-        yield f"left to itself, it parts from the reference at token {found.parts_at:,}, which is no check"
-    if found.text is not None:
+        return "left to itself, it generates the same tokens as the reference"
+    return f"left to itself, it parts from the reference at token {found.parts_at:,}, which is no check"
+
+
+def _texts(found: Continuation) -> Iterator[str]:
+    if found.prompt is not None:
+        cut = found.prompt[:-_SHOWN_CHARACTERS]  # The user's words follow what a chat template adds.
+        yield f"prompt: {'…' if cut else ''}{_quoted(found.prompt[len(cut) :])}"
+    if found.text is None:
+        return
+    if found.parts_at is None or found.reference_text is None:
         yield f"generated: {_quoted(found.text)}"
-    if found.reference_text is not None and found.parts_at is not None:
-        yield f"reference: {_quoted(found.reference_text)}"
+        return
+    # A token may end inside a character, which the common text then spells otherwise.
+    common = os.path.commonprefix([found.common_text or "", found.text, found.reference_text])  # noqa: RUF071 - no paths
+    if common:
+        yield f"both begin: {_quoted(common)}"
+    yield f"generated: {_quoted(found.text[len(common) :])}"
+    yield f"reference: {_quoted(found.reference_text[len(common) :])}"
 
 
 def _quoted(text: str) -> str:

@@ -9,7 +9,7 @@ from time import perf_counter
 
 from orchestra._protocol.programs import SCORES, TOKENS
 from orchestra._protocol.tensors import Value
-from orchestra._result.steps import part_name, spans
+from orchestra._result.steps import part_name, spans, stage_name
 from orchestra._runtime.fastpath import RuntimeCall
 from orchestra._runtime.programs import Stepper, StepTensors, stack
 from orchestra._worker.load.lanes import Lane
@@ -29,6 +29,13 @@ class ProgramSlot:
             (slice(span.start, span.stop), lane.parts.setdefault(part_name(label, span.start), array("d")))
             for span in groups
         ]
+        parts = {call.part for call in program.calls}
+        self._stages = {
+            (part, later): lane.parts.setdefault(stage_name(part, later=later), array("d"))
+            for part in parts
+            for later in (False, True)
+            if len(parts) > 1
+        }
         self._answers: list[StepTensors] = []
         self.request: RuntimeCall = self._request
 
@@ -44,6 +51,9 @@ class ProgramSlot:
         elapsed_s = [ended - started for started, ended in itertools.pairwise(times)]
         for span, record in self._records:
             record.extend(elapsed_s[span])
+        for key, record in self._stages.items():
+            if key in self._stepper.seconds:
+                record.append(self._stepper.seconds[key])
 
     def poison(self) -> None:
         """A step that wrote nothing would give the answer of the one before, which is wrong as it is."""

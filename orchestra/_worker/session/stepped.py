@@ -12,15 +12,17 @@ from typing import Any
 
 from orchestra._base.findings import FindingsError
 from orchestra._protocol import tensors as tensor_files
-from orchestra._protocol.answers import Answer, Feed
+from orchestra._protocol.answers import Answer
 from orchestra._protocol.channel import Channel
-from orchestra._protocol.programs import TOKENS, Program, part_session
+from orchestra._protocol.programs import PROMPT, TOKENS, Program, part_session
 from orchestra._protocol.sessions import CPU_PROVIDER, Bound, SessionJob
 from orchestra._protocol.tensors import size_bytes
-from orchestra._protocol.traces import TraceLanes
+from orchestra._protocol.traces import RecordTrace, TraceLanes
+from orchestra._providers.provider import load_provider
 from orchestra._providers.shapes import resolve
 from orchestra._result.session import TensorResult
-from orchestra._runtime.programs import LoadedCall, Stepper
+from orchestra._runtime.calls import LoadedCall
+from orchestra._runtime.programs import Stepper
 from orchestra._runtime.values import error_text
 from orchestra._worker.load.lanes import Lane
 from orchestra._worker.load.order import feed_order
@@ -96,12 +98,19 @@ class SteppedSession(LiveSession):
                 answers.append(replace(answer, path=str(path), changed_inputs=changed))
         return answers
 
-    def trace_as_reference(self, feed: Feed, steps: int, path: str) -> None:
-        """Run another session's feed, which may be longer than this one's buffers."""
-        self.phase("running the reference", limit="request")
+    def record_trace(self, asked: RecordTrace) -> None:
+        """Run a feed that the lanes do not have, with buffers that are long enough for it."""
+        self.phase("checking outputs" if asked.forced else "running the reference", limit="request")
+        feed: Mapping[str, Any] = tensor_files.load(asked.feed.path)
+        program = replace(self._program, steps=asked.steps)
+        if not asked.forced:
+            program = program.unshared()
+        if PROMPT in feed:
+            program = program.sized(feed[PROMPT].shape[1])
+        tokens = tensor_files.load(asked.forced)[TOKENS] if asked.forced else None
         with contextlib.ExitStack() as stack, failing_as("request_failed", "the request failed"):
-            stepper, _ = self._new_stepper(stack, replace(self._program, steps=steps).unshared())
-            tensor_files.save(path, self._trace(stepper, tensor_files.load(feed.path), None))
+            stepper, _ = self._new_stepper(stack, program)
+            tensor_files.save(asked.path, self._trace(stepper, feed, tokens))
 
     def _trace(self, stepper: Stepper, feed: Mapping[str, Any], forced: Any) -> dict[str, Any]:
         return stepper.trace(feed, forced, self.runner.allocator.download)
@@ -115,11 +124,14 @@ class SteppedSession(LiveSession):
         settings = replace(plan.settings, memory=self._program.state_memory)
         # With no size, an output is given a device and no buffer.
         tensors = tuple(replace(t, shape=None) if t.role == "output" else t for t in self._tensors(live))
-        return self._provider.plan_allocation(settings, tensors, plan.host)
+        return load_provider(live.job.plugin).plan_allocation(settings, tensors, plan.host)
+
+    def _live(self, part: str) -> LiveSession:
+        return self._loaded[part_session(self.job.name, part)]
 
     def _stages(self) -> Iterator[tuple[str, LoadedCall]]:
         for part in {call.part for call in self._program.calls}:
-            live = self._loaded[part_session(self.job.name, part)]
+            live = self._live(part)
             allocation, runner = self._allocation(live), live.runner
             last = next(call for call in self._program.calls if call.part == part).outputs[-1]
             stage = LoadedCall(
@@ -136,16 +148,14 @@ class SteppedSession(LiveSession):
     def _new_stepper(
         self, stack: contextlib.ExitStack, program: Program
     ) -> tuple[Stepper, list[TensorBuffer]]:
-        placements = self._allocation(self).inputs
-        buffers = {
-            source.name: self.runner.allocator.allocate(
-                stack,
-                Tensor(name=name, role="input", dtype=source.dtype, shape=source.shape),
-                placements[name],
-            )
-            for name, source in program.states.items()
-            if source.update == "shared"
-        }
+        buffers = {}
+        for call in program.later.calls:
+            live = self._live(call.part)
+            placements = self._allocation(live).inputs
+            for name, source in call.inputs.items():
+                if source.update == "shared":
+                    tensor = Tensor(name=name, role="input", dtype=source.dtype, shape=source.shape)
+                    buffers[source.name] = live.runner.allocator.allocate(stack, tensor, placements[name])
         _clear(list(buffers.values()))
         stepper = Stepper(program, dict(self._stages()), {name: each.value for name, each in buffers.items()})
         stack.callback(stepper.close)
@@ -159,6 +169,8 @@ class SteppedSession(LiveSession):
                 shape=None if t.shape is None else list(t.shape), dtype=t.dtype, role=t.role
             )
         for name, source in self._program.states.items():
+            if name not in described:  # It is another stage's.
+                continue
             shared = source.update == "shared"
             memory = (allocation.inputs[name] if shared else allocation.outputs[source.name]).memory
             for each in (described[name], described[source.name]):
