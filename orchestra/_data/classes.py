@@ -16,7 +16,6 @@ from orchestra._data.tables import numbered_lines, read_text
 from orchestra.plugin import Finding
 
 _MOST_NAMED = 5
-_NUMBER = re.compile(r"([0-9]{1,9})([.,]0+)?")
 _HINT = "Set classes to a list of the model's classes in the order of its scores, or a file with one a line."
 
 
@@ -68,11 +67,11 @@ def class_indices(samples: Sequence[Sample], classes: Sequence[str]) -> list[int
         label = sample.label or ""
         if label in found or label in faults:
             continue
-        number = _NUMBER.fullmatch(label)
-        plain = str(int(number[1])) if number else _plain(label)
+        number = _whole_number(label)
+        plain = _plain(label) if number is None else str(number)
         matches = exact.get(label) or names.get(plain) or synonyms.get(plain) or []
-        if not matches and number and (not classes or int(plain) < len(classes)):
-            matches = [int(plain)]
+        if not matches and number is not None and (not classes or number < len(classes)):
+            matches = [number]
         if len(matches) == 1:
             found[label] = matches[0]
             continue
@@ -84,8 +83,18 @@ def class_indices(samples: Sequence[Sample], classes: Sequence[str]) -> list[int
     return [found[sample.label or ""] for sample in samples]
 
 
+def _whole_number(label: str) -> int | None:
+    """A spreadsheet may write 1 as "1,0" or "1.00E+00"."""
+    if not re.fullmatch(r"\d{1,9}([.,]\d+)?([eE]\+?\d{1,2})?", label) or re.fullmatch(
+        r"[1-9]\d*[.,]000", label
+    ):
+        return None
+    number = float(label.replace(",", "."))
+    return int(number) if number.is_integer() else None
+
+
 def _plain(name: str) -> str:
-    return " ".join(re.split(r"[\s_-]+", unicodedata.normalize("NFKC", name).casefold().strip()))
+    return " ".join(re.split(r"[\s_]+|(?<=\w)-", unicodedata.normalize("NFKC", name).casefold().strip()))
 
 
 def _unknown(sample: Sample, classes: Sequence[str], matches: Sequence[int]) -> Finding:

@@ -9,12 +9,21 @@ from typing import Any, Literal, Protocol
 
 from numpy.typing import NDArray
 
+from orchestra._base.findings import refusal
+from orchestra._data.strays import listed
 from orchestra.plugin import Finding
 
 Kind = Literal["pictures", "sound", "text", "arrays", "tensors"]
 """An "arrays" sample is a row of one array. A "tensors" sample is a whole set of inputs, of any batch."""
 Arrays = dict[str, NDArray[Any]]
 MOST_SAMPLES = 1_000_000
+
+_PICTURES = ".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .heic .heif"
+_SOUND = ".wav .flac .mp3 .ogg .opus .aif .aiff .au .m4a .aac .wma"
+MEDIA: dict[str, Kind] = {
+    **dict.fromkeys(_PICTURES.split(), "pictures"),
+    **dict.fromkeys(_SOUND.split(), "sound"),
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,6 +49,8 @@ class Listing:
     tables: list[Path] = field(default_factory=list)
     """The other files that were read, such as those of labels."""
     notes: list[Finding] = field(default_factory=list)
+    by_folder: bool = False
+    """Whether any labels are the names of folders."""
 
 
 class Preprocessor(Protocol):
@@ -48,3 +59,17 @@ class Preprocessor(Protocol):
 
     def __call__(self, samples: Sequence[Sample]) -> Arrays:
         """Give the inputs for a batch of samples. Several threads may call this at once."""
+
+
+def one_kind(files: Sequence[Path]) -> Kind:
+    examples = {MEDIA[file.suffix.lower()]: file for file in files}
+    if len(examples) > 1:
+        message = f"it mixes pictures and sound: {listed(list(examples.values()))}"
+        raise refusal("data_format", message, key="data", hint="Give one kind.")
+    return next(iter(examples))
+
+
+def sample_name(folder: Path, file: Path) -> str:
+    """A name that is not UTF-8 could not be written to a report."""
+    name = file.relative_to(folder) if file.is_relative_to(folder) else file
+    return name.as_posix().encode(errors="replace").decode()

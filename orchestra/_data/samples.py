@@ -6,6 +6,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -130,6 +131,7 @@ def open_raw(model: Model, config: SessionConfig, dims: Mapping[str, int]) -> Sa
     if listing := list_samples(entries, asked):
         inputs = open_inputs(model, config, dims)
         _check_keys(listing.kind, asked)
+        _drop_speakers(listing, model)
         preprocessor = _preprocessor(listing, model, inputs, exporter, config, asked)
     elif not config.inputs.keys() >= {t.name for t in model.info.inputs} and not config.stream:
         inputs = open_inputs(model, config, dims)
@@ -153,6 +155,18 @@ def _check_keys(kind: Kind, asked: PreprocessConfig) -> None:
     if idle:
         raise refusal(
             "bad_preprocess", f"has no effect on {kind}", key=f"preprocess.{idle[0]}", hint="Remove it."
+        )
+
+
+def _drop_speakers(listing: Listing, model: Model) -> None:
+    """Speech is often filed by speaker, and a folder's name must not pass for a transcript."""
+    scores_classes = any(tensor.shape is None or len(tensor.shape) <= 2 for tensor in model.info.outputs)
+    if listing.kind == "sound" and listing.by_folder and listing.samples[0].label and not scores_classes:
+        listing.samples = [replace(sample, label=None) for sample in listing.samples]
+        message = "the subfolders are not taken as labels, since the model scores no classes"
+        hint = "Give transcripts in a metadata.csv, or in a .txt beside each clip."
+        listing.notes.append(
+            Finding(code="not_used", severity="info", key="data", message=message, hint=hint)
         )
 
 

@@ -6,7 +6,6 @@ import csv
 import io
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +18,7 @@ from orchestra.plugin import Finding
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _MOST_BYTES = 256 << 20
+_MOST_KEYS = 256
 _DELIMITERS = (",", ";", "\t", "|")
 _HEADER_ROWS = 20
 """How far down a header is looked for, below titles and empty rows."""
@@ -83,9 +83,14 @@ def read_table(path: Path, known: Sequence[str], notes: list[Finding]) -> Table:
     if path.suffix.lower() in (".jsonl", ".ndjson"):
         return _read_json_lines(path, text)
     delimiter, place = _find_header(path, text, set(map(plain_name, known)))
-    rows = list(_parse(path, text, delimiter, strict=True))[place:]
+    rows = list(_parse(text, delimiter))
     if not rows:
         raise refusal("data_empty", f"{path} is empty", key="data")
+    _check_quotes(path, text, delimiter, rows)
+    if place:
+        rows = rows[place:]
+        message = f"the header of {path} is on line {rows[0][0]}, and what is above it is not read"
+        notes.append(Finding(code="not_used", severity="info", message=message, key="data"))
     columns = rows[0][1]
     while not columns[-1]:
         columns.pop()
@@ -105,7 +110,7 @@ def _find_header(path: Path, text: str, known: set[str]) -> tuple[str, int]:
     """Give the delimiter, and the header's place among the rows that are not empty."""
     headers: list[tuple[bool, int, int, str]] = []
     for delimiter in sorted(_DELIMITERS, key=lambda each: each != "\t" or path.suffix.lower() != ".tsv"):
-        for place, (_, cells) in zip(range(_HEADER_ROWS), _parse(path, text, delimiter), strict=False):
+        for place, (_, cells) in zip(range(_HEADER_ROWS), _parse(text, delimiter), strict=False):
             is_known = any(plain_name(cell) in known for cell in cells)
             if is_known or not place:
                 headers.append((is_known, sum(map(bool, cells)), place, delimiter))
@@ -115,19 +120,14 @@ def _find_header(path: Path, text: str, known: set[str]) -> tuple[str, int]:
     return best[3], best[2]
 
 
-def _parse(path: Path, text: str, delimiter: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+def _parse(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(_MOST_BYTES)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    line, found = 1, []
+    line = 1
     for cells in reader:
-        if any(cell.strip() for cell in cells):
-            if not strict:
-                yield line, [cell.strip() for cell in cells]
-            found.append((line, cells))
+        if any(stripped := [cell.strip() for cell in cells]):
+            yield line, stripped
         line = reader.line_num + 1
-    if strict:
-        _check_quotes(path, text, delimiter, found)
-        yield from ((line, [cell.strip() for cell in cells]) for line, cells in found)
 
 
 def _check_quotes(path: Path, text: str, delimiter: str, rows: Rows) -> None:
@@ -138,7 +138,7 @@ def _check_quotes(path: Path, text: str, delimiter: str, rows: Rows) -> None:
         for _ in reader:
             pass
     except csv.Error:
-        line = max(start for start, _ in rows if start <= reader.line_num)
+        line = max((start for start, _ in rows if start <= reader.line_num), default=1)
         message = f"line {line} of {path} has a cell that opens with a quote, and does not end with one"
         hint = 'Put quotes around the whole cell, and write each quote within it as "".'
         raise refusal("data_columns", message, key="data", hint=hint) from None
@@ -154,7 +154,10 @@ def _read_json_lines(path: Path, text: str) -> Table:
         if not isinstance(record, dict):
             raise _not_a_record(path, line, "it is not in braces")
         records.append((line, record))
-    columns = [name for name, _ in Counter(name for _, each in records for name in each).most_common(256)]
+    columns = list(dict.fromkeys(name for _, record in records for name in record))
+    if len(columns) > _MOST_KEYS:
+        message = f"{path} has {len(columns):,} different keys, and the limit is {_MOST_KEYS}"
+        raise refusal("data_too_large", message, key="data")
     return Table(path, columns, [(line, [_cell(each.get(c)) for c in columns]) for line, each in records])
 
 

@@ -73,6 +73,8 @@ class TextPreprocessor:
         limits = [(self._length, "the model's length")] if self._length else []
         for file, key in _LIMITS:
             if type(limit := exporter.settings(file).get(key)) is int and 0 < limit < _NO_LIMIT:
+                if file == CONFIG and "roberta" in str(exporter.settings(file).get("model_type")):
+                    limit -= 2  # Its positions start at 2.
                 limits.append((limit, f"{key} in {file}"))
         return min(limits) if limits else (None, "")
 

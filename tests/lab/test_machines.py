@@ -15,6 +15,7 @@ import numpy as np
 import onnx
 import psutil
 import pytest
+from PIL import Image
 
 import orchestra
 import rig
@@ -111,6 +112,36 @@ def test_weights_and_data_travel_once(lab, client):
     assert not first.session["verify"]["synthetic_inputs"]
     assert sent_bytes(first) > weights.nbytes and sent_bytes(second) == 0
     assert not (lab.home / "plain/cache/lab/files" / hashlib.sha256(private).hexdigest()).exists()
+
+
+def test_samples_travel_with_their_labels_and_preprocessing(lab, client):
+    graph = "(float[1,3,4,4] x) => (float[1,3] y) { y = ReduceMean<axes=[2,3], keepdims=0>(x) }"
+    onnx.save(
+        onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 17]> g {graph}'),
+        client.folder / "m.onnx",
+    )
+    colours = ["red", "green", "blue"]
+    files = {
+        "preprocessor_config.json": '{"size": 4, "do_normalize": false}',
+        "classes.txt": "\n".join(colours),
+        "lists/set.csv": "file_name,label\n" + "\n".join(f"../photos/{c}/1.png,{c}" for c in colours),
+        "mine.py": "import numpy\ndef make(path): return numpy.full((3, 4, 4), len(path.split('/')[-2]))",
+    }
+    for name in (*files, *(f"photos/{colour}/1.png" for colour in colours)):
+        (path := client.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if name in files:
+            path.write_text(files[name], "utf-8")
+        else:
+            Image.new("RGB", (6, 6), path.parent.name).save(path)
+    common = {"model": "m.onnx", "classes": "classes.txt", "threads": 1}
+    sessions = {
+        "table": {"data": "lists/set.csv", **common},
+        "function": {"data": "photos", "preprocess": "mine.py:make", **common},
+    }
+    outcome = in_lab(lab, client, "verify", client.config(sessions=sessions), "--on", "plain").expect(0)
+    said = json.dumps(outcome.result)
+    assert "as in preprocessor_config.json" in said and "by mine.py:make" in said
+    assert f"3 pictures from {client.folder}/photos, 3 classes" in said
 
 
 def test_a_language_model_takes_the_files_that_are_read_beside_it(lab, client):

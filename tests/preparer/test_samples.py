@@ -192,6 +192,28 @@ def test_labels_that_do_not_fit_are_refused_by_name(model, photos, write):
     assert not opened(net, photos, preprocess=PLAIN | {"label_column": False}).labelled
 
 
+@pytest.mark.parametrize(
+    ("folders", "labels"),
+    [
+        (("zip/val/car", "zip/val/train/more"), ["car", "train"]),
+        (("car", "train"), ["car", "train"]),
+        (("test", "train"), [None, None]),
+    ],
+)
+def test_folders_that_wrap_or_split_the_data_are_no_labels(model, write, folders, labels):
+    for folder in folders:
+        write(f"set/{folder}/1.png", Image.new("L", (2, 2)))
+    assert [each.label for each in opened(model("float[1,3,4,4] x"), "set", preprocess=PLAIN)] == labels
+
+
+def test_a_speakers_folder_is_no_transcript(model, write):
+    soundfile.write(write("speech/19/198/19-198-1.flac", b""), np.ones(80) / 2, 8000)
+    net, table = model("float[1,t] x", "y = Identity(x)", "float[1,t,2] y"), {"sample_rate": 8000}
+    assert not opened(net, "speech", preprocess=table).labelled
+    write("speech/19/198/19-198.trans.txt", "19-198-1 GOOD DAY\n")
+    assert opened(net, "speech", preprocess=table)[0].label == "GOOD DAY"
+
+
 def test_metadata_labels_pictures_and_may_leave_none_out(model, photos, write):
     net = model("float[1,3,4,4] x")
     table = write("photos/metadata.jsonl", json.dumps({"file_name": "dog\\2.png", "label": 1}))
@@ -222,7 +244,7 @@ def test_the_users_function_makes_the_tensors(model, photos, write):
         'text,label\n"good, café",1\nbad film,0\n',
         "\ufeffsep=;\r\nReviews;\r\n;\r\n Label ;TEXT;\r\n1,0;good, café;\r\n\r\n0,0;bad film;\r\n;;\r\n",
         "text\tlabel\rgood, café\t1\rtext\tlabel\rbad film\t0".encode("utf-16"),
-        'id,text,label\n7, "good, café" ,1\n8,bad film,0'.encode("cp1252"),
+        'id,text,label\n7, "good, café" ,1.00E+00\n8,bad film,0'.encode("cp1252"),
     ],
 )
 def test_a_table_as_a_spreadsheet_saves_it_reads_as_a_clean_one(bert, write, content):
@@ -237,6 +259,7 @@ def test_a_table_as_a_spreadsheet_saves_it_reads_as_a_clean_one(bert, write, con
         ("text,review,label\na,b,1", '"text" and "review"'),
         ("text,label,class\na,1,1", '"label" and "class"'),
         ("good film,1\nbad film,0", "which column"),
+        ("id,label\n7,1", "which column"),
         ("text,label\ngood, film,1", "line 2"),
         ('text,label\ngood,1\n"bad,0\nfilm,1', "line 3"),
         ("text,label\n,1", 'nothing under "text"'),
