@@ -129,7 +129,7 @@ def _note_unread(listing: Listing, files: Sequence[Path]) -> None:
 
 
 def _by_subfolder(folder: Path, files: Sequence[Path], asked: PreprocessConfig) -> list[Sample]:
-    """A file's label is its first folder, below those that only wrap the rest or name splits such as "val"."""
+    """A file's label is its first folder, below any that wrap the rest or name splits such as "val"."""
     names = [sample_name(folder, file) for file in files]
     paths = [name.split("/")[:-1] for name in names]
     while all(paths):
@@ -144,7 +144,7 @@ def _by_subfolder(folder: Path, files: Sequence[Path], asked: PreprocessConfig) 
 
 
 def _read_transcripts(listing: Listing, files: Sequence[Path]) -> None:
-    """Take each clip's transcript from the .txt of its name, or from LibriSpeech's lists, if there are any."""
+    """Take each clip's transcript from the .txt of its name, or from LibriSpeech's lists, if any."""
     clips = {sample.file.with_suffix("") for sample in listing.samples}
     said: dict[Path, str] = {}
     for file in files:

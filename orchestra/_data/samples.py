@@ -99,10 +99,13 @@ class Samples:
     @property
     def description(self) -> str:
         """As in "1,040 pictures from photos, 8 classes"."""
+        return self.describe([Path(entry).name for entry in self._config.data])
+
+    def describe(self, entries: Sequence[str]) -> str:
         noun, labels = _NOUNS[self.kind], {sample.label for sample in self}
         if len(self) > 1:
             noun = "sets of tensors" if self.kind == "tensors" else f"{noun}s"
-        text = f"{len(self):,} {noun} from {sets.shown(self._config.data)}"
+        text = f"{len(self):,} {noun} from {sets.shown(entries)}"
         if not self.labelled:
             return text
         if self.kind == "sound" and len(labels) > len(self) / 2:

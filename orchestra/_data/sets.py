@@ -230,10 +230,7 @@ def _list_folder(model: Model, path: Path, findings: list[Finding], parsed: dict
 
 
 def shown(entries: Sequence[str]) -> str:
-    """Name the entries of `data`, from the current folder if they are below it."""
-    paths = [Path(entry) for entry in entries[:3]]
-    names = [str(p.relative_to(Path.cwd()) if Path.cwd() in p.parents else p) for p in paths]
-    return ", ".join(names) + (f" and {len(entries) - 3:,} more" if len(entries) > 3 else "")
+    return ", ".join(entries[:3]) + (f" and {len(entries) - 3:,} more" if len(entries) > 3 else "")
 
 
 def children(folder: Path) -> list[Path]:

@@ -100,7 +100,7 @@ def _read_samples(model: Model, config: SessionConfig) -> tuple[list[DataSet], l
             made = as_set(samples.arrays(*indices), samples[indices[0]].file)
             found.append(replace(made, sample=samples[indices[0]].name))
         if not notes:
-            message = f"{samples.description}; {samples.preprocessing}"
+            message = f"{samples.describe(config.data)}; {samples.preprocessing}"
             if len(picked) < len(samples):
                 names = strays.listed([samples[index].name for index in picked])
                 message += f". Checks and timed runs use {len(picked):,} of them (verify.samples): {names}"
