@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from orchestra._base.findings import RefusedError
 from orchestra._commands.command import Job
 from orchestra._commands.matrix.cases import CaseCommand
+from orchestra._commands.matrix.winner import record_script
 from orchestra._commands.unused import timing_keys
 from orchestra._config.loading import Config
 from orchestra._engine import loading, windows
@@ -21,6 +23,8 @@ from orchestra.plugin import Finding
 class Verify(CaseCommand):
     NAME = "verify"
     locate: bool = False
+    script_in: str | None = None
+    """The folder for which the case is also recorded as Python."""
 
     async def jobs(self, run: Run, configs: Sequence[Config]) -> list[Job]:
         run.note(timing_keys(configs[0], self.NAME))
@@ -40,6 +44,8 @@ class Verify(CaseCommand):
                     await locating.locate(case)
             else:
                 await _check(case)
+            if self.script_in:
+                await record_script(case, Path(self.script_in))
             await case.close()
 
 

@@ -17,5 +17,5 @@ class Recipe:
     """Python source for the value of each attribute of `SessionOptions`."""
     by_argument: bool
     """Whether the chain goes in the `providers` argument."""
-    devices: dict[str, list[int]]
-    """For a provider that is added by device: which of the devices listed under its name."""
+    devices: dict[str, list[tuple[str, int]]]
+    """For a provider that is added by device: each one's kind, and its place among those of that kind."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from orchestra._engine.session import Session
 from orchestra._protocol.recipe import Recipe
@@ -12,7 +13,18 @@ ValueSource = Callable[[str, str], str]
 """Gives the Python for the value of a key: a literal, or for a secret the variable that holds it."""
 
 
-def as_python(case_id: str, sessions: Sequence[tuple[Session, Recipe]], source: ValueSource) -> str:
+_FIND_DEVICE = """def find_device(provider, kind, place):
+    wanted = (provider, getattr(ort.OrtHardwareDeviceType, kind))
+    found = [each for each in ort.get_ep_devices() if (each.ep_name, each.device.type) == wanted]
+    if place >= len(found):
+        raise RuntimeError(f"{provider} lists {len(found)} {kind} devices on this machine")
+    return found[place]"""
+
+
+def as_python(
+    case_id: str, sessions: Sequence[tuple[Session, Recipe]], source: ValueSource, folder: Path | None = None
+) -> str:
+    """`folder` is where the script will lie. It finds a model there by name, so the two can be moved."""
     environment = {key: value for _, recipe in sessions for key, value in recipe.environment.items()}
     libraries = {name: path for _, recipe in sessions for name, path in recipe.libraries.items()}
     imports = dict.fromkeys(module for _, recipe in sessions for module in recipe.imports)
@@ -23,14 +35,15 @@ def as_python(case_id: str, sessions: Sequence[tuple[Session, Recipe]], source: 
         ["import onnxruntime as ort", *(f"import {module}" for module in imports)],
         ["ort.disable_telemetry_events()  # On Windows the variable has no effect."],
         [f"ort.register_execution_provider_library({name!r}, {path!r})" for name, path in libraries.items()],
+        [_FIND_DEVICE] if any(recipe.devices for _, recipe in sessions) else [],
         ["sessions = {}", "run_options = {}"],
-        *(list(_session(session, recipe, source)) for session, recipe in sessions),
+        *(list(_session(session, recipe, source, folder)) for session, recipe in sessions),
         ["# outputs = sessions[name].run(None, inputs, run_options[name])"],
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
-def _session(session: Session, recipe: Recipe, source: ValueSource) -> Iterator[str]:
+def _session(session: Session, recipe: Recipe, source: ValueSource, folder: Path | None) -> Iterator[str]:
     plan, name = session.job.plan, repr(session.name)
 
     def table(entries: Mapping[str, str]) -> str:
@@ -50,12 +63,15 @@ def _session(session: Session, recipe: Recipe, source: ValueSource) -> Iterator[
         yield f"providers = [{', '.join(f'({entry.name!r}, {table(entry.options)})' for entry in chain)}]"
     for entry in () if recipe.by_argument else chain:
         if entry.name in recipe.devices:
-            chosen = ", ".join(f"devices[{position}]" for position in recipe.devices[entry.name])
-            yield f"devices = [device for device in ort.get_ep_devices() if device.ep_name == {entry.name!r}]"
+            places = recipe.devices[entry.name]
+            chosen = ", ".join(f"find_device({entry.name!r}, {kind!r}, {place})" for kind, place in places)
             yield f"options.add_provider_for_devices([{chosen}], {table(entry.options)})"
         elif entry.name != CPU_PROVIDER:
             yield f"options.add_provider({entry.name!r}, {table(entry.options)})"
-    yield f"model = {plan.model.path!r}"
+    if (path := Path(plan.model.path)).parent == folder:
+        yield f"model = os.path.join(os.path.dirname(os.path.abspath(__file__)), {path.name!r})"
+    else:
+        yield f"model = {plan.model.path!r}"
     providers = ", providers=providers" if recipe.by_argument else ""
     yield f"sessions[{name}] = ort.InferenceSession(model, options{providers}, enable_fallback=0)"
     yield f"sessions[{name}].disable_fallback()"

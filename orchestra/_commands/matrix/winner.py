@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from orchestra._commands.command import Job
 from orchestra._commands.matrix.snippet import ValueSource, as_python
@@ -38,12 +38,14 @@ def value_source(run: Run, config: Config, sessions: Sequence[Session]) -> Value
     return source
 
 
-async def record_script(case: Case) -> None:
+async def record_script(case: Case, folder: Path | None = None) -> None:
     """Record a loaded case as Python, since its workers are gone by the time that it wins."""
     source = value_source(case.run, case.config, case.sessions)
-    recipes = [(session, await session.worker.call(ReadRecipe(session.name))) for session in case.sessions]
+    originals = {session.config.checks.against for session in case.sessions}  # No application needs them.
+    shipped = [session for session in case.sessions if session.name not in originals]
+    recipes = [(session, await session.worker.call(ReadRecipe(session.name))) for session in shipped]
     with case.editing_case() as result:
-        result.script = as_python(case.id, recipes, source)
+        result.script = as_python(case.id, recipes, source, folder)
 
 
 def choose_winners(run: Run, config: Config, jobs: Sequence[Job]) -> None:

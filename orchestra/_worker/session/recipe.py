@@ -10,6 +10,7 @@ from orchestra._protocol.recipe import Recipe
 from orchestra._protocol.sessions import SessionJob
 from orchestra._runtime import sessions
 from orchestra._worker.host.environment import IMPORTS
+from orchestra.plugin import Device
 
 
 def recipe(job: SessionJob, environment: dict[str, str]) -> Recipe:
@@ -20,7 +21,7 @@ def recipe(job: SessionJob, environment: dict[str, str]) -> Recipe:
         listed = [device for device in job.plan.host.devices if device.provider == entry.name]
         chosen = entry.devices or [device for device in listed if "library_path" in device.metadata][:1]
         if chosen:
-            devices[entry.name] = [[each.index for each in listed].index(device.index) for device in chosen]
+            devices[entry.name] = [_among_its_kind(device, listed) for device in chosen]
         libraries |= {d.registration: d.metadata["library_path"] for d in chosen if d.registration}
     return Recipe(
         environment=environment,
@@ -30,6 +31,10 @@ def recipe(job: SessionJob, environment: dict[str, str]) -> Recipe:
         by_argument=providers is not None,
         devices=devices,
     )
+
+
+def _among_its_kind(device: Device, listed: list[Device]) -> tuple[str, int]:
+    return device.type, [each.index for each in listed if each.type == device.type].index(device.index)
 
 
 def _source(value: Any) -> str:
