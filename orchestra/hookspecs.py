@@ -20,6 +20,7 @@ from orchestra.plugin import (
     Gauge,
     Host,
     LogLine,
+    ModelFormats,
     ModelInfo,
     Node,
     Placement,
@@ -44,6 +45,11 @@ def orchestra_describe_provider() -> ProviderInfo | None:
 @_hookspec
 def orchestra_list_chips() -> Sequence[Chip] | None:
     """Name the chips that the provider can compile for without having them, for `orchestra targets`."""
+
+
+@_hookspec
+def orchestra_describe_formats(settings: Settings) -> ModelFormats | None:
+    """Say which shapes, types and quantisations the device takes, for `orchestra adapt`."""
 
 
 @_hookspec

@@ -32,6 +32,7 @@ from orchestra.plugin import (
     Gauge,
     Host,
     LogLine,
+    ModelFormats,
     ModelInfo,
     Node,
     Placement,
@@ -82,6 +83,9 @@ class Provider:
         with self._guard(f"in {hook}"):
             chips = tuple(getattr(self._manager.hook, hook)() or ())
         return tuple(self._expect(hook, Chip, chip) for chip in chips)
+
+    def describe_formats(self, settings: Settings) -> ModelFormats | None:
+        return self._call("orchestra_describe_formats", ModelFormats, settings=settings)
 
     def open_provider(self, stack: Stack, settings: Settings) -> ProviderSetup:
         return (

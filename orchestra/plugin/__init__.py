@@ -6,6 +6,7 @@ The hooks themselves are in `orchestra.hookspecs`.
 import pluggy
 
 from orchestra.plugin._assignment import CPU_PROVIDER, Explanation, LogLine, Node, Reason
+from orchestra.plugin._formats import ModelFormats
 from orchestra.plugin._gauges import Gauge
 from orchestra.plugin._helpers import cache_in_use, library_stamp, nearest
 from orchestra.plugin._host import Device, Host, ProviderSetup
@@ -42,6 +43,7 @@ __all__ = [
     "Gauge",
     "Host",
     "LogLine",
+    "ModelFormats",
     "ModelInfo",
     "Node",
     "Option",

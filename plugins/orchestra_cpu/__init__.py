@@ -11,6 +11,7 @@ from orchestra.plugin import (
     ChainEntry,
     Finding,
     Gauge,
+    ModelFormats,
     ProviderInfo,
     Settings,
     Tensor,
@@ -28,6 +29,12 @@ _APPROXIMATIONS = tuple(
 @hookimpl
 def orchestra_describe_provider() -> ProviderInfo:
     return ProviderInfo(runtime_name=_NAME, summary="ONNX Runtime's own CPU kernels", devices=("CPU",))
+
+
+@hookimpl
+def orchestra_describe_formats() -> ModelFormats:
+    # On x64 without VNNI, products of uint8 and full-range int8 saturate.
+    return ModelFormats(wide_activations="uint16", weight_bits=7)
 
 
 @hookimpl

@@ -15,6 +15,7 @@ from orchestra.plugin import (
     Gauge,
     Host,
     LogLine,
+    ModelFormats,
     ModelInfo,
     Plan,
     ProviderInfo,
@@ -48,6 +49,16 @@ def orchestra_describe_provider() -> ProviderInfo:
         options=OPTIONS,
         findings=FINDINGS,
     )
+
+
+@hookimpl
+def orchestra_describe_formats(settings: Settings) -> ModelFormats:
+    if settings.device.startswith("NPU"):
+        return ModelFormats(fixed_shapes=True, takes_float64=False, wide_activations="uint16")
+    if settings.device.startswith("GPU"):
+        return ModelFormats(takes_float64=False)
+    # A mode may choose any device, and products of full-range weights saturate on a CPU without VNNI.
+    return ModelFormats(fixed_shapes=settings.device != "CPU", takes_float64=False, weight_bits=7)
 
 
 @hookimpl

@@ -15,6 +15,7 @@ from orchestra.plugin import (
     Finding,
     Host,
     LogLine,
+    ModelFormats,
     ModelInfo,
     Node,
     Plan,
@@ -44,6 +45,18 @@ def orchestra_describe_provider() -> ProviderInfo:
             "EPContext encryption config unavailable",
             "Unable to get producer node for OrtValueInfo",
         ),
+    )
+
+
+@hookimpl
+def orchestra_describe_formats(settings: Settings) -> ModelFormats:
+    if settings.device == "GPU":
+        return ModelFormats(fixed_shapes=True, takes_float64=False, activations=None)
+    return ModelFormats(
+        fixed_shapes=True,
+        takes_float64=False,
+        wide_activations="uint16",
+        per_tensor_operators=("MatMul", "LayerNormalization"),
     )
 
 

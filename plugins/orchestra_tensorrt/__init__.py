@@ -14,6 +14,7 @@ from orchestra.plugin import (
     Gauge,
     Host,
     LogLine,
+    ModelFormats,
     ModelInfo,
     Placement,
     Plan,
@@ -32,6 +33,7 @@ from orchestra_cuda.options import RUNTIME_NAME as CUDA
 from orchestra_cuda.options import as_strings
 from orchestra_tensorrt import dla, files, installation, rules
 from orchestra_tensorrt.catalogue import FINDINGS
+from orchestra_tensorrt.formats import FORMATS
 from orchestra_tensorrt.options import CUDA_PREFIX, DECISIVE, OPTIONS, PROFILES, RUNTIME_NAME, cuda_options
 from orchestra_tensorrt.profiles import Profiles
 
@@ -48,6 +50,11 @@ def orchestra_describe_provider() -> ProviderInfo:
         findings=FINDINGS,
         takes_library=True,
     )
+
+
+@hookimpl
+def orchestra_describe_formats() -> ModelFormats:
+    return FORMATS
 
 
 @hookimpl

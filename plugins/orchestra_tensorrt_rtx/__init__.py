@@ -17,6 +17,7 @@ from orchestra.plugin import (
     Gauge,
     Host,
     LogLine,
+    ModelFormats,
     ModelInfo,
     Node,
     Plan,
@@ -32,6 +33,7 @@ from orchestra.plugin import (
 from orchestra_cuda import devices, memory, rules, streams
 from orchestra_cuda.options import STREAM, as_strings
 from orchestra_tensorrt.catalogue import FINDINGS
+from orchestra_tensorrt.formats import FORMATS
 from orchestra_tensorrt.profiles import Profiles
 from orchestra_tensorrt_rtx import installation, reasons
 from orchestra_tensorrt_rtx.options import (
@@ -63,6 +65,11 @@ def orchestra_describe_provider() -> ProviderInfo:
             "[TensorRT EP] No graph will run",  # The report says so.
         ),
     )
+
+
+@hookimpl
+def orchestra_describe_formats() -> ModelFormats:
+    return FORMATS
 
 
 @hookimpl

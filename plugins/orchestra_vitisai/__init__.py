@@ -13,6 +13,7 @@ from orchestra.plugin import (
     Explanation,
     Finding,
     Host,
+    ModelFormats,
     ModelInfo,
     Plan,
     ProviderInfo,
@@ -37,6 +38,21 @@ def orchestra_describe_provider() -> ProviderInfo:
         options=options.OPTIONS,
         findings=FINDINGS,
         takes_library=True,
+    )
+
+
+@hookimpl
+def orchestra_describe_formats() -> ModelFormats:
+    # AMD calls these A8W8 and A16W8. The NPU has no fp16.
+    return ModelFormats(
+        fixed_shapes=True,
+        takes_float64=False,
+        takes_float16=False,
+        activations="int8",
+        wide_activations="int16",
+        mixed_widths=False,
+        symmetric=True,
+        per_tensor_operators=("Conv", "ConvTranspose", "Gemm", "MatMul", "LayerNormalization"),
     )
 
 
