@@ -13,7 +13,7 @@ from orchestra._config.problems import shown
 from orchestra._config.strict import ConfigTable
 
 
-def _share(value: Any) -> float:
+def parse_share(value: Any) -> float:
     share = None
     with contextlib.suppress(ValueError):
         if isinstance(value, str) and value.strip().endswith("%"):
@@ -37,7 +37,7 @@ class ToleranceConfig(ConfigTable):
     """Absolute tolerance."""
     cosine: Annotated[float, Field(ge=-1, le=1)] | None = None
     """The least cosine similarity."""
-    top1: Annotated[float, BeforeValidator(_share), WithJsonSchema(_SHARE_SCHEMA)] | None = None
+    top1: Annotated[float, BeforeValidator(parse_share), WithJsonSchema(_SHARE_SCHEMA)] | None = None
     """The least share of rows, over all the data, whose best class is the reference's, such as "99%"."""
     kl: Annotated[float, Field(ge=0)] | None = None
     """The greatest mean KL divergence from the reference's classes, in nats."""

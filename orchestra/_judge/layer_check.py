@@ -45,9 +45,7 @@ def wrong_layer(check: LayerCheck) -> Finding:
     if check.wrong_layers > 1:
         lines.append(f"It is the first of {check.wrong_layers} wrong layers, among {check.layers}.")
     if not check.same_outputs:
-        lines.append(
-            "Exposing the layers changed the outputs, so the session may compute it otherwise."
-        )
+        lines.append("Exposing the layers changed the outputs, so the session may compute it otherwise.")
     if check.folder:
         lines.append(f"Its test case is in the run folder, under {check.folder}.")
     return Finding(code="layer_differs", message=message, hint="\n".join(lines))

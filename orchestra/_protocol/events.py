@@ -10,6 +10,7 @@ from typing import Any, ClassVar, get_args
 
 from orchestra._base.findings import Verdict
 from orchestra._protocol.windows import Tick
+from orchestra._result.adaptation import Adaptation
 from orchestra._result.comparison import Comparison
 from orchestra._result.run import CaseResult, Ranking, Result
 from orchestra._result.session import SessionResult
@@ -175,6 +176,12 @@ class Ranked:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Adapted:
+    NAME: ClassVar = "adapted"
+    adaptation: Adaptation
+
+
+@dataclass(frozen=True, kw_only=True)
 class Finished:
     NAME: ClassVar = "finished"
     at: str = ""
@@ -193,6 +200,17 @@ CaseEvent = (
     | CaseFinished
 )
 LabEvent = CaseResumed | CasesOrdered
-Event = Started | Noted | CaseStarted | CaseEvent | Compared | RoundFinished | Ranked | LabEvent | Finished
+Event = (
+    Started
+    | Noted
+    | CaseStarted
+    | CaseEvent
+    | Compared
+    | RoundFinished
+    | Ranked
+    | Adapted
+    | LabEvent
+    | Finished
+)
 
 BY_NAME: dict[str, type[Event]] = {kind.NAME: kind for kind in get_args(Event)}

@@ -9,6 +9,7 @@ from typing import Any
 from orchestra._base.catalogue import verdict_of, with_effects
 from orchestra._base.codec import encode
 from orchestra._base.findings import Verdict
+from orchestra._result.adaptation import Adaptation
 from orchestra._result.comparison import Comparison
 from orchestra._result.gauges import GaugeResult
 from orchestra._result.session import (
@@ -113,6 +114,7 @@ class Result(_Judged):
     host: dict[str, Any] = field(default_factory=dict)
     cases: list[CaseResult] = field(default_factory=list)
     comparison: Comparison | None = None
+    adaptation: Adaptation | None = None
     ranking: Ranking | None = None
     rankings: dict[str, Ranking] = field(default_factory=dict)
     """In place of `ranking`, when a matrix ran on unlike machines: one for each set of `peers`."""

@@ -136,6 +136,8 @@ class RunState:
                     result.ranking = event.ranking
                 for name, rank in event.ranks.items():
                     self.cases[name].apply(events.Changed(case=name, changes={"rank": rank}))
+            case events.Adapted():
+                result.adaptation = event.adaptation
             case events.Finished():
                 result.finished = event.at or None
             case _:
