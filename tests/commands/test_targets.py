@@ -4,6 +4,7 @@ import onnx
 import pytest
 
 from rig.fixtures import or_skip
+from rig.lab import Lab
 from rig.tensorrt_rtx import tensorrt_rtx_environment
 from rig.zoo import zoo_model
 
@@ -103,3 +104,13 @@ def test_engines_for_two_gpus_share_a_folder_and_are_sealed(project, compilers):
     project.orchestra(*plan).expect(0)
     engine.write_bytes(b"another")
     assert engine.name in project.orchestra(*plan).expect(2).said("context_altered")
+
+
+@pytest.mark.slow
+def test_a_lab_sends_each_target_to_a_machine_with_its_compiler(project, qnn, tmp_path):
+    with Lab(tmp_path / "lab") as lab:
+        lab.join("desk", environment=or_skip(tensorrt_rtx_environment))
+        flags = ("--for", "qnn:SM8650,openvino:4000,tensorrt-rtx:sm89", "--lab", lab.folder, "--json")
+        outcome = project.orchestra("targets", project.model(), "--dim", "N=1", *flags).expect(2)
+    assert [verdict for verdict, _ in rows(outcome).values()] == ["pass", "refused", "pass"]
+    assert "desk has no openvino compiler" in outcome.said("absent")

@@ -47,6 +47,7 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
     planned = result.command == "plan"
     leading = _leading(result)
     announcements = {finding for finding in phrases.all_findings(result) if finding.code == "stand_in"}
+    shown = {*shown, *targets.beside_the_point(result)}
     # A test's findings are the reason for its outcome, and are given with that.
     remarks = findings.remarks(replace(result, cases=[]) if suite else result, {*shown, *announcements})
     errors, warnings, notes = (

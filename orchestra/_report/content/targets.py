@@ -7,6 +7,7 @@ from orchestra._report.content import phrases
 from orchestra._report.document import Block, Notes, Table, TableRow, VerdictCell
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult
+from orchestra.plugin import Finding
 
 _HEADER = ("target", "verdict", "compiles", "work", "partitions", "size", "left on the CPU")
 _CAVEAT = "No answer and no speed was checked: nothing was loaded or run."
@@ -22,6 +23,12 @@ def summary(result: Result) -> list[Block]:
             label = f"{title}: {name}" if len(case.sessions) > 1 else title
             rows.append([label, VerdictCell(case.verdict), *_cells(case, session)])
     return [Table(_HEADER, rows), Notes([_CAVEAT])] if rows else []
+
+
+def beside_the_point(result: Result) -> list[Finding]:
+    """Give the notes on inputs that were planned, and that no compiler is sent."""
+    findings = phrases.all_findings(result) if result.command == "targets" else []
+    return [finding for finding in findings if finding.code == "assumed_input"]
 
 
 def _cells(case: CaseResult, session: SessionResult) -> list[str]:
