@@ -1,14 +1,16 @@
-"""How much memory there is."""
+"""How much memory there is, and how many cores."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from pathlib import Path
 
 import psutil
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_CGROUP_QUOTAS = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
 
 @functools.cache
@@ -19,3 +21,20 @@ def memory_limit_bytes() -> int:
         with contextlib.suppress(OSError, ValueError):
             limits.append(int(Path(path).read_bytes()))
     return int(min(limits))
+
+
+def allowed_cores() -> int:
+    """Count the logical cores that this process may run on."""
+    affinity = getattr(psutil.Process(), "cpu_affinity", None)  # macOS has none.
+    return len(affinity()) if affinity else psutil.cpu_count() or 1
+
+
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """Count the cores that this process can keep busy, which a container's quota may make fewer."""
+    counts = [allowed_cores()]
+    for names in _CGROUP_QUOTAS:
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = map(int, b" ".join((cgroup / name).read_bytes() for name in names).split())
+            if quota > 0:
+                counts.append(math.ceil(quota / period))
+    return min(counts)

@@ -17,6 +17,7 @@ from orchestra._base.units import format_size
 from orchestra._config.loading import Config
 from orchestra._engine import chooser, monitor
 from orchestra._engine.checker import Checker
+from orchestra._engine.footprint import Footprint
 from orchestra._engine.gauges import Gauges
 from orchestra._engine.parts import add_parts, part_result
 from orchestra._engine.run import Run
@@ -56,6 +57,7 @@ class Case:
         self.checkers: dict[str, Checker] = {}
         self.compiled: dict[str, Entry] = {}
         self.gauges = Gauges(run, case_id)
+        self.footprints: dict[Child, Footprint] = {}
         self._started = events.CaseStarted(
             case=case_id, settings=dict(matrix_values or {}), alone=alone, judged=judged
         )
@@ -211,7 +213,12 @@ class Case:
         self.guard_memory()
 
     def peak_rss_bytes(self) -> int:
-        return sum(monitor.peak_rss_bytes(worker.pid) for worker in self.workers if worker.alive)
+        """Give the most that an application would have held so far, in the workers' present lives."""
+        return sum(footprint.peak_bytes for footprint in self.footprints.values())
+
+    def is_fresh(self, worker: Child) -> bool:
+        """Say whether the worker's process has yet to be given buffers."""
+        return worker not in self.footprints or self.footprints[worker].pid != worker.pid
 
     def guard_memory(self) -> None:
         held = monitor.rss_bytes(self.workers)

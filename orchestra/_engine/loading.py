@@ -8,14 +8,15 @@ from functools import partial
 from pathlib import Path
 
 from orchestra._base.findings import FindingsError, under
-from orchestra._engine import placement
+from orchestra._engine import first_requests, placement
 from orchestra._engine.case import Case
 from orchestra._engine.checker import Checker
 from orchestra._engine.compiled import use_compiled
+from orchestra._engine.footprint import Footprint
 from orchestra._engine.guesses import unless_guessed
 from orchestra._engine.session import Session, blamed, record_loaded
 from orchestra._protocol.preparer import WriteFeeds
-from orchestra._protocol.worker import Bind, Load, Open
+from orchestra._protocol.worker import Bind, Load, Open, ReadCodeSize
 from orchestra._result.session import ShapeResult
 from orchestra.plugin import ABSENT, Finding
 
@@ -72,11 +73,20 @@ async def load(case: Case, *, bind: bool = True) -> None:
         await case.check_models()  # A model that is half written does not load.
         raise
     await case.check_models()
-    if bind:
-        for session in case.sessions:
+    sending = case.sessions if bind else []
+    for session in sending:
+        with blamed(session):
+            if session.job.program:  # Its buffers are those that an application would have.
+                await _bind(case, session)
+            elif case.is_fresh(session.worker):
+                await first_requests.send(case, session)
+    for worker, group in case.by_worker.items():
+        if case.is_fresh(worker):
+            case.footprints[worker] = Footprint(worker, group, await worker.call(ReadCodeSize()))
+    for session in sending:
+        if not session.job.program:
             with blamed(session):
-                async with unless_guessed(case.run, session):
-                    await _bind(case, session)
+                await _bind(case, session)
     if (peak := case.peak_rss_bytes()) > case.result.memory.peak_rss_bytes:
         with case.editing_case() as result:
             result.memory.peak_rss_bytes = peak
@@ -106,13 +116,15 @@ async def _load(case: Case, session: Session, *, bind: bool) -> None:
 
 
 async def _bind(case: Case, session: Session) -> None:
-    async with placement.listening(case, session, session.worker) as log:
+    async with unless_guessed(case.run, session), placement.listening(case, session, session.worker) as log:
         bound = await session.worker.call(Bind(session.name))
     for each in session.models:
         await placement.after_requests(case, each, log)
     shapes: dict[str, ShapeResult] = {}
     for feed, tensors in zip(session.job.feeds.timed, bound.tensors, strict=True):
-        shapes.setdefault(feed.label, ShapeResult(label=feed.label, tensors=tensors))
+        first_s, kept = bound.first_by_shape_s.get(feed.label), session.kept_bytes.get(feed.label)
+        shape = ShapeResult(label=feed.label, tensors=tensors, first_request_s=first_s, kept_bytes=kept)
+        shapes.setdefault(feed.label, shape)
     with case.editing(session) as result:
         result.first_request_s = result.first_request_s or bound.first_request_s
         result.tensors, result.copies_in_request = bound.tensors[0], bound.copies_in_request

@@ -25,6 +25,15 @@ def rss_bytes(workers: Sequence[Child]) -> int:
     return _total(workers, lambda process: process.memory_info().rss) or 0
 
 
+def private_bytes(workers: Sequence[Child]) -> int | None:
+    return _total(workers, lambda process: system.private_bytes(process) or 0) or None
+
+
+def pages_bytes(workers: Sequence[Child]) -> int:
+    """Give the private memory where the system counts it, and else the resident size."""
+    return private_bytes(workers) or rss_bytes(workers)
+
+
 def _total(workers: Sequence[Child], read: Callable[[Any], int]) -> int | None:
     with contextlib.suppress(psutil.Error):
         return sum(read(psutil.Process(worker.pid)) for worker in workers if worker.alive)
@@ -38,7 +47,7 @@ async def usage(workers: Sequence[Child]) -> Usage:
     return Usage(
         rss_bytes=rss_bytes(workers),
         heap_bytes=sum(heaps) if heaps else None,
-        private_bytes=_total(workers, lambda process: system.private_bytes(process) or 0) or None,
+        private_bytes=private_bytes(workers),
         device_bytes=sum(devices.values()) if devices else None,
         threads=_total(workers, lambda process: process.num_threads()),
         descriptors=_total(workers, system.descriptors) or None,

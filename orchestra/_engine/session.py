@@ -39,6 +39,11 @@ class Session:
     """To be read only, once the session is in a case: `Case.editing` changes it."""
     findings: list[Finding]
     warm_request_s: float | None = None
+    input_bytes: int = 0
+    """Of its largest plain request, as is `output_bytes`."""
+    output_bytes: int = 0
+    kept_bytes: dict[str, int] = field(default_factory=dict)
+    """The memory that each shape after the first kept, in the order in which they were first sent."""
     load_log: list[LogLine] = field(default_factory=list)
     traced: bool = False
     """Whether its nodes are counted from a trace of its first requests."""

@@ -11,11 +11,12 @@ import anyio
 from orchestra._base.findings import CrashedError
 from orchestra._config.schema import RequestCount, RunConfig
 from orchestra._engine.case import Case
+from orchestra._engine.crowding import crowding
 from orchestra._engine.session import Session
 from orchestra._engine.tasks import together
 from orchestra._link.child import Child
 from orchestra._protocol.windows import Pace, Tick, Window
-from orchestra._protocol.worker import Drive, MeasureLoopCost
+from orchestra._protocol.worker import Drive, MeasureLoopCost, PrepareToDrive
 
 _LONGEST_AUTO_WARMUP_S = 1.0
 _LEAST_MAX_WAIT_S = 2.0
@@ -56,6 +57,7 @@ async def warm_up(case: Case) -> None:
         with case.editing(session) as result:
             result.loop_cost_s = cost_s
             result.worker, result.isolation = case.workers.index(session.worker), case.settings.isolation
+    case.note_on_case(crowding(case))
     if window := warmup_window(case.settings):
         await drive(case, window, on_tick)
 
@@ -125,6 +127,8 @@ async def drive(
 
     def take(worker: Child, tick: Tick) -> None:
         share = 1 / len(groups)  # Workers tick side by side, so their times must not add up.
+        if window.purpose != "check":
+            case.footprints[worker].sample()
         tick = replace(tick, gauges=case.gauges.take())
         on_tick(replace(tick, elapsed_s=tick.elapsed_s * share, suspended_s=tick.suspended_s * share))
         # Python threads keep running through a native hang, so ticks alone prove nothing.
@@ -147,5 +151,9 @@ async def drive(
     async def watch() -> None:
         await case.gauges.watch(case.sessions, window, ended)
 
+    for worker, group in groups.items():
+        if not case.footprints[worker].has_had_load:
+            await worker.call(PrepareToDrive(window, tuple(session.name for session in group)))
+        case.footprints[worker].start_window()
     ended = anyio.Event()
     await together([run_all, watch])

@@ -115,8 +115,17 @@ class Loaded:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FirstSent:
+    input_bytes: int
+    output_bytes: int
+    heap_bytes: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Bound:
     first_request_s: float
+    first_by_shape_s: dict[str, float] = field(default_factory=dict)
+    """The first request of each shape, by its label."""
     tensors: tuple[dict[str, TensorResult], ...]
     """For each timed feed."""
     copies_in_request: bool

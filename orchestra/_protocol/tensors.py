@@ -70,6 +70,14 @@ def size_bytes(dtype: str, shape: tuple[int, ...]) -> int:
     return (math.prod(shape) * ELEMENT_TYPES[dtype].bits + 7) // 8
 
 
+def value_bytes(value: Value) -> int:
+    if isinstance(value, list):
+        return sum(map(value_bytes, value))
+    if isinstance(value, Packed):
+        return len(value.data)
+    return value.nbytes if isinstance(value, np.ndarray) else 0
+
+
 def from_bytes(dtype: str, shape: tuple[int, ...], data: bytes) -> NDArray[Any] | Packed:
     numpy_type = ELEMENT_TYPES[dtype].numpy
     if numpy_type is None:

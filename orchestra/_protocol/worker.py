@@ -8,7 +8,7 @@ from orchestra._protocol.answers import Answer, Feed, Watched
 from orchestra._protocol.command import Command, Streaming
 from orchestra._protocol.placement import Assignment
 from orchestra._protocol.recipe import Recipe
-from orchestra._protocol.sessions import Bound, Loaded, Opened, OpenRequest, SessionJob
+from orchestra._protocol.sessions import Bound, FirstSent, Loaded, Opened, OpenRequest, SessionJob
 from orchestra._protocol.windows import Tick, Window, WorkerUsage
 from orchestra.plugin import Explanation, LogLine
 
@@ -54,6 +54,15 @@ class Compile(Command[float]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class SendFirst(Command[FirstSent]):
+    """Send an unbound request for each feed, and keep nothing of it but its shapes."""
+
+    session: str
+    feeds: tuple[Feed, ...]
+    reads_heap: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Bind(Command[Bound]):
     session: str
 
@@ -85,6 +94,14 @@ class Record(Command[None]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class PrepareToDrive(Command[None]):
+    """Take the memory that checks in a window need, so that it is not mistaken for the model's."""
+
+    window: Window
+    sessions: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Drive(Streaming[Tick]):
     window: Window
     sessions: tuple[str, ...]
@@ -105,6 +122,11 @@ class Profile(Command[tuple[str, int]]):
 @dataclass(frozen=True, eq=False, repr=False)
 class ReadRecipe(Command[Recipe]):
     session: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ReadCodeSize(Command[int]):
+    """Give the resident bytes that the worker's own code took."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,9 +40,16 @@ class ThresholdResult:
 class ShapeResult:
     label: str
     tensors: dict[str, TensorResult]
+    first_request_s: float | None = None
+    kept_bytes: int | None = None
+    """How much more memory the process held after this shape's first requests. None for the first shape."""
     requests: int = 0
     latency_s: dict[str, float] | None = None
     histogram: dict[str, Any] | None = None
+
+    def __deepcopy__(self, memo: object) -> ShapeResult:
+        """Its fields are only ever replaced whole, and each edit of a session copies all its shapes."""
+        return copy.copy(self)
 
 
 @dataclass(kw_only=True)

@@ -33,7 +33,6 @@ class Ledger:
         assert soak is not None
         series.append(soak.series, point)
         soak.elapsed_s, soak.intervals = point.t_s, soak.intervals + 1
-        self.case.memory.peak_rss_bytes = max(self.case.memory.peak_rss_bytes, point.usage.rss_bytes)
 
     def add_cycle(self, point: Point) -> None:
         soak = self.case.soak

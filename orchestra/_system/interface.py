@@ -92,6 +92,10 @@ class System(ABC):
         """Rename a file or folder atomically. Raise `HeldError` if one is still held after `patience_s`."""
 
     @abstractmethod
+    def resident_bytes(self) -> int:
+        """Give this process's resident size, without psutil, which a worker may lack. Zero if unknown."""
+
+    @abstractmethod
     def heap_bytes(self) -> int | None:
         """Give the bytes that this process's C allocator has handed out, or None if it does not say."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import mmap
 import re
 import signal
 import sys
@@ -48,6 +49,11 @@ class Linux(Posix):
         return running_under(
             "systemd-inhibit", "--what=idle:sleep", "--who=Orchestra", "--why=A soak is running"
         )
+
+    def resident_bytes(self) -> int:
+        with contextlib.suppress(OSError):
+            return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+        return 0
 
     def heap_bytes(self) -> int | None:
         if not hasattr(_libc, "mallinfo2"):  # It came with glibc 2.33.

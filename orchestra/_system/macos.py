@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import fcntl
+import os
 import sys
 import time
 from contextlib import AbstractContextManager
@@ -55,6 +56,11 @@ class MacOS(Posix):
 
     def staying_awake(self) -> AbstractContextManager[None]:
         return running_under("/usr/bin/caffeinate", "-i")
+
+    def resident_bytes(self) -> int:
+        usage = _ResourceUsage()
+        _libc.proc_pid_rusage(os.getpid(), _RUSAGE_INFO_V0, ctypes.byref(usage))
+        return int(usage.resident_size)
 
     def heap_bytes(self) -> int | None:
         statistics = _MallocStatistics()

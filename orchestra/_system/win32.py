@@ -44,6 +44,15 @@ class PowerThrottling(ctypes.Structure):
     _fields_ = (("version", DWORD), ("controlled", DWORD), ("switched_on", DWORD))
 
 
+class MemoryCounters(ctypes.Structure):
+    _fields_ = (
+        ("size_and_faults", DWORD * 2),
+        ("peak_working_set", c_size_t),
+        ("working_set", c_size_t),
+        ("quotas_and_page_file", c_size_t * 6),
+    )
+
+
 class HeapEntry(ctypes.Structure):
     _fields_ = (
         ("data", c_void_p),
@@ -75,6 +84,7 @@ AssignProcessToJobObject = _declare("AssignProcessToJobObject", BOOL, HANDLE, HA
 CloseHandle = _declare("CloseHandle", BOOL, HANDLE)
 CreateJobObject = _declare("CreateJobObjectW", HANDLE, c_void_p, LPCWSTR)
 GetProcessHeap = _declare("GetProcessHeap", HANDLE)
+GetProcessMemoryInfo = _declare("K32GetProcessMemoryInfo", BOOL, HANDLE, c_void_p, DWORD)
 HeapLock = _declare("HeapLock", None, HANDLE, library=_keeping_gil)
 HeapUnlock = _declare("HeapUnlock", None, HANDLE, library=_keeping_gil)
 HeapWalk = _declare("HeapWalk", BOOL, HANDLE, c_void_p, library=_keeping_gil)

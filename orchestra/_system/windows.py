@@ -171,6 +171,11 @@ class Windows(System):
                     raise HeldError(error.errno, reason, str(target)) from None
             time.sleep(_RETRY_S)
 
+    def resident_bytes(self) -> int:
+        counters = win32.MemoryCounters()
+        win32.GetProcessMemoryInfo(win32.THIS_PROCESS, ctypes.byref(counters), ctypes.sizeof(counters))
+        return int(counters.working_set)
+
     def heap_bytes(self) -> int | None:
         """Add up the blocks of the process's heap, from which the C runtime allocates.
 

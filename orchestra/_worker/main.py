@@ -16,11 +16,12 @@ from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
 from orchestra._protocol.placement import LOG_MARK, Assignment
 from orchestra._protocol.recipe import Recipe
-from orchestra._protocol.sessions import Bound, Loaded, Opened
+from orchestra._protocol.sessions import Bound, FirstSent, Loaded, Opened
 from orchestra._protocol.windows import Window, WorkerUsage
 from orchestra._system import system
+from orchestra._worker import BARE_BYTES
 from orchestra._worker.host.environment import open_providers
-from orchestra._worker.host.heap import heap_bytes
+from orchestra._worker.host.heap import heap_bytes, rough_heap_bytes
 from orchestra._worker.load.pacing import Halt
 from orchestra.plugin import Explanation
 
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 AHEAD = ("orchestra._protocol.tensors", "concurrent.futures.thread")
 """For a worker that starts early. Nothing here may import the runtime, whose environment plugins set."""
+
+_CODE_BYTES = system.resident_bytes() - BARE_BYTES  # numpy and the runtime are yet to be imported.
 
 
 class Worker:
@@ -83,6 +86,15 @@ class Worker:
 
         return compile_model(command.job, command.path, command.embed, self._channel)
 
+    @answers(asked.SendFirst)
+    def send_first(self, command: asked.SendFirst) -> FirstSent:
+        sent = [self._sessions[command.session].send_first(feed) for feed in command.feeds]
+        return FirstSent(
+            input_bytes=max(each.input_bytes for each in sent),
+            output_bytes=max(each.output_bytes for each in sent),
+            heap_bytes=rough_heap_bytes() if command.reads_heap else None,
+        )
+
     @answers(asked.Bind)
     def bind(self, command: asked.Bind) -> Bound:
         return self._sessions[command.session].bind()
@@ -103,6 +115,11 @@ class Worker:
         from orchestra._protocol import tensors
 
         tensors.save(command.path, self._sessions[command.session].run_once(command.feed))
+
+    @answers(asked.PrepareToDrive)
+    def prepare_to_drive(self, command: asked.PrepareToDrive) -> None:
+        for name in command.sessions:
+            self._watcher(name, command.window)
 
     @answers(asked.Drive)
     def drive(self, command: asked.Drive) -> None:
@@ -148,6 +165,10 @@ class Worker:
 
         added = {key: value for key, value in os.environ.items() if self._inherited.get(key) != value}
         return recipe(self._sessions[command.session].job, added)
+
+    @answers(asked.ReadCodeSize)
+    def code_size(self, command: asked.ReadCodeSize) -> int:
+        return max(0, _CODE_BYTES)
 
     @answers(asked.ReadUsage)
     def usage(self, command: asked.ReadUsage) -> WorkerUsage:

@@ -16,6 +16,8 @@ ROWS = (
     Row("read_back", "none", "Each request copies an output to the host, to wait for the device."),
     Row("loop_cost", "none", "The measuring loop adds a notable share to the latency."),
     Row("gil_waits", "none", "Waits for Python's GIL are likely to lengthen the tail.", "Use fewer lanes in a process."),
+    Row("too_many_threads", "none", "The sessions' threads outnumber the cores, so requests wait for each other.", "Lower threads or concurrency."),
+    Row("shape_memory", "none", "Each new shape keeps memory, so a service that takes any size may keep growing.", "Pad inputs to a few sizes."),
     Row("host_busy", "none", "Other work on the host may have slowed the run.", "Run on a quiet machine."),
     Row("unstable", "none", "The median had not settled by run.max_duration.", "Raise it."),
     Row("suspended", "none", "The run was suspended for a time that no figure counts."),

@@ -17,6 +17,7 @@ from orchestra._commands.compare.sides import Live, Stored, check_comparable
 from orchestra._config.loading import Config
 from orchestra._config.schema import RunConfig
 from orchestra._engine.case import Case
+from orchestra._engine.monitor import peak_rss_bytes
 from orchestra._engine.run import Run
 from orchestra._engine.tasks import together
 from orchestra._judge import comparison as ratios
@@ -213,7 +214,7 @@ def _as_side(stored: Result, label: str) -> CaseResult:
 
 def _both_fit(loaded: Live, other: Live) -> bool:
     """A device's memory is not known, and some devices serve one process at a time."""
-    held_bytes = loaded.result.memory.peak_rss_bytes
+    held_bytes = sum(peak_rss_bytes(worker.pid) for worker in loaded.case.workers)
     left_bytes = min(psutil.virtual_memory().available, memory_limit_bytes() - held_bytes)
     needed_bytes = max(held_bytes, _LOADED_PER_FILE_BYTE * other.model_bytes)
     return loaded.on_cpu and other.on_cpu and bool(left_bytes > _MEMORY_MARGIN * needed_bytes)

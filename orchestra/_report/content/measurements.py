@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from orchestra._base.units import format_size
 from orchestra._report.content import phrases, plots
 from orchestra._report.content.labels import prefixed, sessions
 from orchestra._report.content.overview import conditions
@@ -26,7 +27,21 @@ def latency(result: Result, described: Sequence[CaseResult]) -> Section:
     if any(phrases.is_thin(name, requests) for _, requests, _ in measured for name in _STATISTICS):
         notes.insert(0, phrases.THIN_NOTE)
     table = Table(["session", "requests", *_STATISTICS.values()], rows)
-    return section("Latency", Charts(plots.distributions(result)), table, Notes(notes))
+    return section("Latency", Charts(plots.distributions(result)), table, Notes(notes), _new_shapes(result))
+
+
+def _new_shapes(result: Result) -> Table:
+    rows: list[TableRow] = [
+        [
+            f"{label}, {shape.label}",
+            phrases.duration(shape.first_request_s),
+            "" if shape.kept_bytes is None else format_size(shape.kept_bytes),
+        ]
+        for label, _, session in sessions(result)
+        for shape in session.by_shape
+        if shape.first_request_s is not None
+    ]
+    return Table(["session", "first request", "memory kept"], rows, "What each new shape costs")
 
 
 def _measured(result: Result) -> Iterator[tuple[str, int, Mapping[str, float] | None]]:

@@ -25,6 +25,11 @@ def heap_bytes(lanes: Iterable[Lane]) -> int | None:
     return system.heap_bytes()
 
 
+def rough_heap_bytes() -> int | None:
+    """Read the heap as it is, which is quick, and right to within what the caches hold."""
+    return system.heap_bytes() if _is_counted() else None
+
+
 @cache
 def _is_counted() -> bool:
     """Whether the figure moves at all. Under a preloaded allocator, such as jemalloc, it stands still."""

@@ -8,7 +8,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from orchestra._protocol.answers import Feed
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.placement import Assignment
 from orchestra._protocol.sessions import CPU_PROVIDER, Bound, Loaded, SessionJob
-from orchestra._protocol.tensors import ELEMENT_TYPES, Packed, Value
+from orchestra._protocol.tensors import ELEMENT_TYPES, Packed, Value, value_bytes
 from orchestra._providers.provider import load_provider
 from orchestra._providers.shapes import resolve
 from orchestra._result.session import TensorResult
@@ -52,6 +52,15 @@ def failing_as(code: str, what: str) -> Iterator[None]:
         raise FindingsError(Finding(code=code, message=message, hint=error_hint(error))) from None
 
 
+@dataclass(frozen=True)
+class FirstRequest:
+    """What is kept of the unbound request that each feed is first sent as."""
+
+    output_shapes: dict[str, tuple[int, ...] | None]
+    input_bytes: int
+    output_bytes: int
+
+
 class LiveSession:
     def __init__(self, job: SessionJob, channel: Channel) -> None:
         self.job = job
@@ -61,6 +70,8 @@ class LiveSession:
         self._plugin_stack = contextlib.ExitStack()
         self._slot_stack = contextlib.ExitStack()
         self._runner: Runner | None = None
+        self._first_requests: dict[Feed, FirstRequest] = {}
+        self._first_by_shape_s: dict[str, float] = {}
 
     @property
     def runner(self) -> Runner:
@@ -85,6 +96,7 @@ class LiveSession:
             allocator=Allocator(self._provider, resources, next(iter(sessions.listed_devices(first)), None)),
             wait=resources.wait,
         )
+        self._declared = [*live_tensors(session, "input"), *live_tensors(session, "output")]
         # The runtime records no placement for its own format, and would seem to count no node.
         counts = sessions.can_count_nodes() and not plan.model.path.lower().endswith(".ort")
         self._assignment = assignment.recorded(session) if counts else ()
@@ -127,13 +139,22 @@ class LiveSession:
     def explain(self, log: tuple[LogLine, ...]) -> Explanation:
         return self._provider.explain_placement(self.job.plan, self._nodes, log, self.resources)
 
-    def bind(self) -> Bound:
-        """Send the first request, then give every lane a slot for every set of inputs."""
-        feeds, session = self.job.feeds, self.runner.session
-        self._declared = [*live_tensors(session, "input"), *live_tensors(session, "output")]
+    def send_first(self, feed: Feed) -> FirstRequest:
         _refuse_unreadable(self._declared)
+        values = tensor_files.load(feed.path)
+        answers, elapsed_s = self._probe(values, feed.label)
+        self._first_by_shape_s.setdefault(feed.label, elapsed_s)
+        self._first_requests[feed] = FirstRequest(
+            output_shapes={name: _shape(value) for name, value in answers.items()},
+            input_bytes=sum(map(value_bytes, values.values())),
+            output_bytes=sum(map(value_bytes, answers.values())),
+        )
+        return self._first_requests[feed]
+
+    def bind(self) -> Bound:
+        """Send any first request that is still due, and give every lane a slot for every set of inputs."""
+        feeds = self.job.feeds
         self._findings: list[Finding] = []
-        self._first_request_s: float | None = None
         self._copies = False
         self.lanes = [
             Lane(f"{self.job.name}-{index}", feed_order(feeds.timed, index))
@@ -149,7 +170,8 @@ class LiveSession:
             for lane, slot in zip(self.lanes, self._make_slots(feed)[0], strict=True):
                 lane.check_only.append(slot)
         return Bound(
-            first_request_s=self._first_request_s or 0.0,
+            first_request_s=next(iter(self._first_by_shape_s.values()), 0.0),
+            first_by_shape_s=self._first_by_shape_s,
             tensors=tuple(described),
             copies_in_request=self._copies,
             findings=tuple(dict.fromkeys(self._findings)),
@@ -178,17 +200,16 @@ class LiveSession:
             return run_unbound(session, values, run_options), time.perf_counter() - started
 
     def _make_slots(self, feed: Feed) -> tuple[list[Slot], dict[str, TensorResult]]:
+        answered = (self._first_requests.get(feed) or self.send_first(feed)).output_shapes
         values = tensor_files.load(feed.path)
-        answers, elapsed_s = self._probe(values, feed.label)
-        self._first_request_s = self._first_request_s or elapsed_s
         shapes = {name: shape for name, value in values.items() if (shape := _shape(value)) is not None}
         tensors = tuple(
-            self._confirmed(tensor, answers) if tensor.role == "output" else tensor
+            self._confirmed(tensor, answered[tensor.name]) if tensor.role == "output" else tensor
             for tensor in resolve(self._declared, shapes)
         )
         described = {
             t.name: TensorResult(
-                shape=_listed(_shape((values if t.role == "input" else answers).get(t.name))),
+                shape=_listed(shapes.get(t.name) if t.role == "input" else answered[t.name]),
                 dtype=t.dtype,
                 role=t.role,
             )
@@ -238,9 +259,8 @@ class LiveSession:
             lane.submit(slot.request).result()
         return slot
 
-    def _confirmed(self, tensor: Tensor, answers: Mapping[str, Value]) -> Tensor:
+    def _confirmed(self, tensor: Tensor, actual: tuple[int, ...] | None) -> Tensor:
         """Exporters get shapes wrong, and a buffer of the wrong size fails or corrupts memory."""
-        actual = _shape(answers[tensor.name])
         # For an output that is also an input, the runtime hands back the input and fills no buffer.
         is_input = any(t.name == tensor.name and t.role == "input" for t in self._declared)
         if not tensor.static or actual is None or (actual == tensor.shape and not is_input):

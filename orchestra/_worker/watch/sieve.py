@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestra._protocol import tensors
-from orchestra._protocol.tensors import Packed, Value
+from orchestra._protocol.tensors import Value
 
 Outputs = Mapping[str, Value]
 
@@ -93,7 +93,7 @@ class Sieve:
                 self.full = True
                 return
             self._far[key] = kept
-            self._far_bytes += sum(map(_size_bytes, outputs.values()))
+            self._far_bytes += sum(map(tensors.value_bytes, outputs.values()))
 
     def kept(self) -> list[Kept]:
         return [*self._far.values(), *self._farthest.values()]
@@ -114,11 +114,3 @@ def _typical(array: NDArray[Any]) -> float:
     sizes = np.abs(array.reshape(-1)[:: 1 + array.size // _SCALE_ELEMENTS]).astype(np.float64)
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     return float(np.sort(sizes)[sizes.size // 2]) if sizes.size else 0.0
-
-
-def _size_bytes(value: Value) -> int:
-    if isinstance(value, list):
-        return sum(map(_size_bytes, value))
-    if isinstance(value, Packed):
-        return len(value.data)
-    return value.nbytes if isinstance(value, np.ndarray) else 0
