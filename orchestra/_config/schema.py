@@ -284,6 +284,8 @@ class SessionConfig(ConfigTable):
     """A table, "file.py:function", or an exporter's folder. By default, the files beside the model."""
     classes: Classes | None = None
     """The model's classes: a list of names, or a file of them. By default id2label in config.json."""
+    exclude: list[values.Text] = []
+    """The names of samples to leave out, such as those that calibrated the model: "cat/3.jpg"."""
     generate: Generate = False
     """True, or a table, makes each request a generation by a language model."""
     stream: Stream = False

@@ -21,6 +21,7 @@ from orchestra._data.exporter import Exporter
 from orchestra._data.fitting import check_not_preprocessed, fixed_size, open_inputs
 from orchestra._data.listing import list_samples
 from orchestra._data.sample import Arrays, Kind, Listing, Preprocessor, Sample
+from orchestra._data.strays import listed
 from orchestra._graph.model import Model
 from orchestra._protocol.tensors import Value
 from orchestra.plugin import Finding, Tensor
@@ -43,6 +44,7 @@ class Samples:
     def __init__(
         self, listing: Listing, preprocessor: Preprocessor, exporter: Exporter, config: SessionConfig
     ) -> None:
+        listing = _without(listing, config.exclude)
         self.kind: Kind = listing.kind
         self.notes: Sequence[Finding] = listing.notes
         self.preprocessor = preprocessor
@@ -151,6 +153,20 @@ def open_raw(model: Model, config: SessionConfig, dims: Mapping[str, int]) -> Sa
         samples.batch = next((fixed_size(tensor, 0) or 1 for tensor in batched), 1)
     _check_labels(samples, model, config)
     return samples
+
+
+def _without(listing: Listing, names: Sequence[str]) -> Listing:
+    if not names:
+        return listing
+    excluded = set(names)
+    kept = [sample for sample in listing.samples if sample.name not in excluded]
+    if not kept:
+        raise refusal("data_empty", "leaves no sample", key="exclude")
+    message = f"left out {len(listing.samples) - len(kept):,} samples"
+    if unknown := sorted(excluded - {sample.name for sample in listing.samples}):
+        message += f"; the data has none named {listed(unknown)}"
+    note = Finding(code="not_used", severity="warning" if unknown else "info", key="exclude", message=message)
+    return replace(listing, samples=kept, notes=[*listing.notes, note])
 
 
 def _check_keys(kind: Kind, asked: PreprocessConfig) -> None:
