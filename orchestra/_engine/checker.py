@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestra._base.findings import under
+from orchestra._base.findings import CrashedError, under
 from orchestra._base.units import format_duration
 from orchestra._engine import references
+from orchestra._engine.other_inputs import OtherInputs, uninformative_in
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session
 from orchestra._engine.verify_settings import neighbours, starts_with_layers, verify_settings, wants_layers
 from orchestra._judge.layer_check import layers_could_decide, unless_too_loose, wrong_layer
 from orchestra._judge.totals import OutputTotals
 from orchestra._link.child import Child
-from orchestra._protocol.answers import Answer, Feed, Reference, Tolerance, Uninformative, input_changed
+from orchestra._protocol.answers import Answer, Feed, Reference, Uninformative, input_changed
 from orchestra._protocol.preparer import SaveEvidence
 from orchestra._protocol.verifying import (
-    FALLBACK_INPUTS,
-    FindUninformative,
+    FindOverflow,
     VerifyAnswer,
-    WriteFallbackInputs,
 )
 from orchestra._protocol.worker import Collect, CollectWatched
 from orchestra._result.outputs import OWN_REFERENCE, OutputCheck, VerifyResult
@@ -36,6 +35,7 @@ if TYPE_CHECKING:
 
 _LAYER_INPUTS = 4
 _NOT_YET = "the run ended before any output was checked"
+_OVERFLOW_FEEDS = 8
 
 
 class Checker:
@@ -100,98 +100,49 @@ class Checker:
         source = "recorded outputs" if any(each.recorded for each in found) else OWN_REFERENCE
         with self._editing() as result:
             result.reference = f"session {self._other.name}" if self._other else source
+            result.different_inputs = uninformative.different_inputs or len(feeds)
             result.against = self._other.name if self._other else ""
             result.precision, result.rejected = self.settings.precision, any(each.rejected for each in found)
+        if self.settings.precision in ("fp16", "quantised") and not self._session.job.program:
+            await self._note_overflow(feeds[:_OVERFLOW_FEEDS])
+
+    async def _note_overflow(self, feeds: tuple[Feed, ...]) -> None:
+        if all(each.path and not each.reason for each in self._references):  # Or it may kill the preparer.
+            with contextlib.suppress(CrashedError):
+                found = await self._run.preparer.call(FindOverflow(settings=self.settings, feeds=feeds))
+                self._run.note(under(self._session.key, found), case=self._case)
 
     async def _find_uninformative(self) -> Uninformative:
-        return await self._uninformative_in(self._session.job.feeds.checked, self._references)
-
-    async def _uninformative_in(
-        self, feeds: Sequence[Feed], references: Sequence[Reference]
-    ) -> Uninformative:
-        config = self._session.config
-        from_files = config.data or any(
-            table.file for table in (config.inputs | config.checks.inputs).values()
+        return await uninformative_in(
+            self._run, self._session, self.settings, self._session.job.feeds.checked, self._references
         )
-        one_drawn = self._session.planned.synthetic and config.checks.samples == 1
-        command = FindUninformative(
-            settings=self.settings,
-            feeds=tuple(feeds),
-            references=tuple(references),
-            can_vary=self._session.result.verify.required and bool(from_files or one_drawn),
-        )
-        return await self._run.preparer.call(command)
 
     async def try_other_inputs(self) -> None:
-        """Look for inputs that make each uninformative output move, and judge the answers to them."""
-        session = self._session
-        if session.job.plan.translation.replays_buffers:
+        """Judge the answers to the probes, and to inputs that make each uninformative output move."""
+        if self._session.job.plan.translation.replays_buffers or self._session.job.program:
             return
-        for numbers in ((0,), tuple(range(1, FALLBACK_INPUTS))):  # The first is usually enough.
-            if not self._needs_other_inputs():
-                return
-            like = session.job.feeds.checked[0]
-            command = WriteFallbackInputs(session=session.description, like=like, numbers=numbers)
-            feeds = tuple(await self._run.preparer.call(command))
-            for feed, reference in zip(feeds, await self._references_for(feeds), strict=True):
-                if self._needs_other_inputs() and not reference.rejected:
-                    await self._try(feed, reference)
+        await OtherInputs(
+            run=self._run,
+            case=self._case,
+            session=self._session,
+            settings=self.settings,
+            references=[self._references[each] for each in (0, *self._neighbours[0][:2])],
+            uninformative=self._totals.uninformative,
+            one_input=self._one_input,
+            references_for=self._references_for,
+            compare=self._compare,
+            record=self._record_other,
+        ).try_all()
+        if self._session.result.verify.outputs:
+            self._store_totals()
 
-    def _needs_other_inputs(self) -> bool:
-        return bool(self._totals.uninformative) and self._session.result.verify.verdict != "fail"
-
-    async def _try(self, feed: Feed, reference: Reference) -> None:
-        moved = await self._moved(feed, self._references[0], reference)
-        if reference.path and not moved:
-            return
-        if await references.record(self._session, feed, path := f"{feed.path}.answer"):
-            return
-        checks = await self._compare(path, feed, reference, self._references[:1])
-        right = all(check.verdict == "pass" for check in checks.values())
-        if self._one_input and any((each.min_top1, each.max_kl) != (None, None) for each in checks.values()):
-            right = False  # Those limits hold over the user's data, and say nothing of this answer.
-        wrong = {name for name, check in checks.items() if check.verdict == "fail"}
-        if not right and not (wrong and self._limits_hold_for_any_input()):
-            # The answer cannot be judged. All that one real input lacks is proof that it is not repeated.
-            repeated = await self._repeated(feed, path)
-            if repeated.isdisjoint(wrong & moved):
-                self._settle(self._one_input - repeated)
-                return
+    async def _record_other(
+        self, checks: dict[str, OutputCheck], feed: Feed, reference: Reference, path: str
+    ) -> None:
         with self._editing() as result:
             result.checked += 1
+            result.different_inputs += 1
         await self._record(None, checks, f"before the timed window ({feed.label})", feed, reference, path)
-        self._settle(moved)
-
-    def _limits_hold_for_any_input(self) -> bool:
-        """Other inputs may overflow fp16, or leave the range that a conversion or a limit was made for."""
-        settings = self.settings
-        if settings.precision in ("fp16", "quantised"):
-            return False
-        given = settings.against or any(each != Tolerance() for each in settings.tolerances.values())
-        return not (given and self._one_input)
-
-    async def _moved(self, feed: Feed, first: Reference, other: Reference) -> set[str]:
-        """Give the uninformative outputs that differ between the first feed and this one."""
-        if not (first.path and other.path):
-            return set()
-        alike = await self._uninformative_in((self._session.job.feeds.checked[0], feed), (first, other))
-        return self._totals.uninformative.keys() - alike.reasons.keys()
-
-    async def _repeated(self, feed: Feed, answer: str) -> set[str]:
-        """Give the outputs with one input for which the provider's `answer` to `feed` is its first again."""
-        first = self._session.job.feeds.checked[0]
-        if not self._one_input or await references.record(
-            self._session, first, path := f"{first.path}.answer"
-        ):
-            return set(self._one_input)
-        return self._one_input - await self._moved(feed, Reference(path=path), Reference(path=answer))
-
-    def _settle(self, names: set[str]) -> None:
-        for name in names:
-            self._totals.uninformative.pop(name, None)
-        self._one_input -= names
-        if names:
-            self._store_totals()
 
     async def check(self, when: str, *, fresh: bool = True) -> Counter[str]:
         """Judge each lane's answers, and give the errors of the requests that failed."""

@@ -16,6 +16,7 @@ from orchestra._base.digests import FileVersion, file_digest, file_stamp
 from orchestra._base.findings import refusal
 from orchestra._graph import files
 from orchestra._graph.index import GraphIndex, inlined
+from orchestra._graph.precision import float_precision, has_quantised_nodes, is_small_float
 from orchestra._graph.walk import all_graphs, all_nodes, all_tensors, attribute, declared_shape, fed_inputs
 from orchestra._protocol.tensors import ELEMENT_TYPES, TYPE_NAMES
 from orchestra.plugin import ContextNode, ModelInfo, Precision, Tensor
@@ -28,17 +29,6 @@ _RANDOM = {
     "RandomUniform",
     "RandomUniformLike",
 }
-_QUANTISED_WORDS = (
-    "Quantize",
-    "QLinear",
-    "Integer",
-    "NBits",
-    "Bnb4",
-    "QGemm",
-    "QAttention",
-    "QOrdered",
-    "QMoE",
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +42,9 @@ class Model:
     version: FileVersion
     """That of its own file, as it was read."""
     precision: Precision
+    """The coarsest of its tensors'."""
+    float_precision: Precision = "fp32"
+    """The coarsest of those that are not quantised."""
     random_ops: tuple[str, ...] = ()
 
     @cached_property
@@ -98,16 +91,17 @@ def _read_onnx_format(path: Path) -> Model:
     )
     numbers = {tensor.data_type for tensor in all_tensors(proto)}
     numbers |= {attribute(node, "to") for node in nodes if node.op_type == "Cast"}
-    precision = _precision(info, {TYPE_NAMES.get(number, "") for number in numbers})
-    if _has_quantised_weights(proto, nodes):
-        precision = "quantised"
+    dtypes = {TYPE_NAMES.get(number, "") for number in numbers}
+    dtypes |= {tensor.dtype for tensor in (*info.inputs, *info.outputs)}
+    floats, small_floats = float_precision(dtypes), any(map(is_small_float, dtypes))
     return Model(
         info=info,
         proto=proto,
         types={value.name: value.type for value in (*outputs, *inputs)},
         files=(path, *map(Path, info.weight_files)),
         version=version,
-        precision=precision,
+        precision="quantised" if small_floats or has_quantised_nodes(proto, nodes) else floats,
+        float_precision=floats,
         random_ops=_random_ops(proto, nodes),
     )
 
@@ -138,22 +132,6 @@ def _context(node: onnx.NodeProto, path: Path) -> ContextNode:
         return ContextNode(source=text("source"), binary=None)
     files.check_inside(path, path.parent / location)
     return ContextNode(source=text("source"), binary=str(path.parent / location))
-
-
-def _has_quantised_weights(proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> bool:
-    fed = {value.name for value in fed_inputs(proto)}
-    return any(node.op_type == "DequantizeLinear" and fed.isdisjoint(node.input[:1]) for node in nodes)
-
-
-def _precision(info: ModelInfo, inner_dtypes: set[str]) -> Precision:
-    dtypes = inner_dtypes | {tensor.dtype for tensor in (*info.inputs, *info.outputs)}
-    if any(word in operator for operator in info.operators for word in _QUANTISED_WORDS):
-        return "quantised"
-    if any(dtype.startswith(("float8", "float4")) for dtype in dtypes):
-        return "quantised"
-    if "bfloat16" in dtypes:
-        return "bf16"
-    return "fp16" if "float16" in dtypes else "fp32"
 
 
 def _random_ops(proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> tuple[str, ...]:
@@ -196,9 +174,9 @@ def _read_ort_format(path: Path) -> Model:
         outputs=tuple(_describe(value, "output") for value in outputs),
     )
     types = {value.name: value.type for value in (*outputs, *inputs)}
-    return Model(
-        info=info, proto=None, types=types, files=(path,), version=version, precision=_precision(info, set())
-    )
+    dtypes = {tensor.dtype for tensor in (*info.inputs, *info.outputs)}
+    precision = "quantised" if any(map(is_small_float, dtypes)) else float_precision(dtypes)
+    return Model(info=info, proto=None, types=types, files=(path,), version=version, precision=precision)
 
 
 def parse_type(text: str, shape: Sequence[Any] | None) -> onnx.TypeProto:

@@ -17,7 +17,7 @@ from orchestra._data.stored import StoredValue, open_file
 from orchestra._graph.index import is_integer
 from orchestra._graph.model import Model
 from orchestra._inputs.fill import Fill
-from orchestra._inputs.roles import integer_limits
+from orchestra._inputs.ranges import integer_limits
 from orchestra._inputs.shapes import Given, Sizes, show
 from orchestra.plugin import Tensor
 

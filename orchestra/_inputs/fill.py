@@ -16,6 +16,8 @@ class Fill:
     reason: str = ""
     value: Any = None
     range: tuple[float, float] | None = None
+    column_ranges: tuple[tuple[float, float], ...] = ()
+    """A range for each place along the last axis."""
     indexes: bool = False
     """Whether the top of `range` is the last valid index."""
     length_of: InputAxis | None = None

@@ -21,6 +21,7 @@ from orchestra._graph.walk import attribute
 from orchestra._inputs import companions
 from orchestra._inputs.caches import Cache
 from orchestra._inputs.fill import Fill
+from orchestra._inputs.ranges import integer_limits, stated_range
 from orchestra._protocol.tensors import ELEMENT_TYPES
 from orchestra.plugin import Tensor
 
@@ -98,6 +99,7 @@ def choose_fill(
         companions.image_size(tensor, inputs)
         or (graph and _by_use(graph, tensor))
         or companions.by_name(tensor, inputs, cache)
+        or (graph and stated_range(graph, tensor))
         or _plain(tensor)
     )
     if cache and fill.counts_up and words(tensor.name) & {"position", "positions"}:
@@ -152,11 +154,6 @@ def _index(graph: GraphIndex, tensor: Tensor) -> Fill | None:
     counts_up = bool(words(tensor.name) & {"position", "positions"})
     reason = "rows of the table that it indexes"
     return Fill(range=(low, max(low, high)), indexes=True, counts_up=counts_up, reason=reason)
-
-
-def integer_limits(dtype: str) -> tuple[int, int]:
-    count = 1 << ELEMENT_TYPES[dtype].bits
-    return (0, count - 1) if dtype.startswith("u") else (-count // 2, count // 2 - 1)
 
 
 def _mask(graph: GraphIndex, tensor: Tensor) -> Fill | None:

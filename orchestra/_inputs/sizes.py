@@ -15,7 +15,7 @@ _IMAGE_SIDE = 224
 _VOLUME_SIDE = 32
 _AUDIO_SAMPLES = 16000
 AUDIO_CHUNK = 512
-_AUDIO_WORDS = {"samples", "waveform", "wav", "pcm"}
+_AUDIO_WORDS = {"samples", "waveform", "waveforms", "wav", "wavs", "pcm"}
 
 
 def usual_size(tensor: Tensor, shape: Shape, axis: int, role: AxisRole | None) -> int:

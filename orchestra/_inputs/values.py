@@ -18,6 +18,7 @@ from orchestra._graph.model import Model
 from orchestra._inputs.fill import Fill
 from orchestra._inputs.plan import SEQUENCE_ITEMS, Generated, InputPlan
 from orchestra._inputs.shapes import Sizes
+from orchestra._inputs.textures import textured
 from orchestra._protocol.tensors import Value
 from orchestra.plugin import Tensor
 
@@ -30,6 +31,7 @@ _CHUNK_ELEMENTS = 1 << 20
 _SHORT_ROW = 32
 _MOST_ROWS = 4096
 _REDRAWS = 32
+_SIGNALS = {"float", "float16", "bfloat16", "double", "uint8", "int8"}
 
 
 def make_feed(model: Model, plan: InputPlan, index: int, seed: int) -> dict[str, Value]:
@@ -91,6 +93,14 @@ def _array(dtype: str, fill: Fill, shape: Sizes, random: np.random.Generator) ->
         array[...] = (
             (np.arange(shape[-1]) if shape else 0) + (fill.range[0] if fill.range else 0) + fill.offset
         )
+    elif fill.column_ranges:
+        lows, highs = np.transpose(fill.column_ranges)
+        array[...] = random.uniform(lows, highs, shape)
+    elif fill.range and dtype in _SIGNALS and not fill.indexes and (items := textured(shape, random)):
+        low, high = fill.range
+        for number, item in enumerate(items):
+            values = (item.astype(np.float64) * ((high - low) / 2) + (high + low) / 2).clip(low, high)
+            array[number] = np.rint(values) if is_integer(dtype) else values
     elif array.size:
         flat = array.reshape(-1)
         # In chunks, since numbers are drawn at up to eight times their final size.

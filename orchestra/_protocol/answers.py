@@ -146,3 +146,5 @@ class Uninformative:
     reasons: dict[str, str] = field(default_factory=dict)
     one_input: tuple[str, ...] = ()
     """Those of them that lack nothing but a second input."""
+    different_inputs: int = 0
+    """How many of the sets of inputs differ from each other."""

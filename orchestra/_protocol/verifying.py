@@ -8,7 +8,7 @@ from orchestra._protocol.answers import Feed, Reference, Uninformative, VerifySe
 from orchestra._protocol.command import Command
 from orchestra._protocol.preparer import SessionDescription
 from orchestra._result.outputs import OutputCheck
-from orchestra.plugin import Precision
+from orchestra.plugin import Finding, Precision
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -51,3 +51,26 @@ class WriteFallbackInputs(Command[list[Feed]]):
 
 
 FALLBACK_INPUTS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    """Inputs that reach what the timed ones do not."""
+
+    feed: Feed
+    ordinary: bool
+    """Whether its numbers are of the usual sizes, so that every limit holds for it."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class WriteProbes(Command[list[Probe]]):
+    session: SessionDescription
+    like: Feed
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FindOverflow(Command[list[Finding]]):
+    """Look for values that overflow fp16, which the reference computes in fp32."""
+
+    settings: VerifySettings
+    feeds: tuple[Feed, ...]

@@ -22,7 +22,9 @@ from orchestra._reference.noise import (
     sample,
     wide,
 )
+from orchestra._reference.reach import Reach
 from orchestra._reference.rounding import EXACT, Rounding
+from orchestra._reference.ties import TieBreaker
 from orchestra._reference.twin import Twin
 from orchestra._result.outputs import OutputCheck
 from orchestra._runtime.values import error_text
@@ -77,13 +79,20 @@ class NoiseEstimator:
     """Runs a model's twin, which is made when it is first needed."""
 
     def __init__(
-        self, model: Model, custom_ops: str | None, inner: Iterable[str], on_progress: Callable[[], object]
+        self,
+        model: Model,
+        custom_ops: str | None,
+        inner: Iterable[str],
+        on_progress: Callable[[], object],
+        reach: Reach | None = None,
     ) -> None:
         """`inner` are the tensors to give besides the outputs."""
         self._model = model
         self._custom_ops = custom_ops
         self._inner = list(inner)
         self._on_progress = on_progress
+        self._reach = reach
+        self._tie_breaker: TieBreaker | None = None
 
     @functools.cached_property
     def _twin(self) -> Twin | str:
@@ -91,7 +100,7 @@ class NoiseEstimator:
             return "a compiled or .ort model cannot be rewritten"
         self._on_progress()
         try:
-            return Twin(self._model, self._custom_ops, self._inner)
+            return Twin(self._model, self._custom_ops, self._inner, self._reach)
         except Exception as error:  # The runtime's exceptions share no narrower base.
             return error_text(error)
 
@@ -104,6 +113,16 @@ class NoiseEstimator:
         except Exception as error:
             raise NoTwinError(error_text(error)) from None
 
+    def other_ties(self, inputs: Mapping[str, tensors.Value], bits: int) -> list[Arrays]:
+        """Give the answers that follow if near-ties go the other way. A model may make no decision."""
+        self._on_progress()
+        try:
+            if self._tie_breaker is None:
+                self._tie_breaker = TieBreaker(self._model, self._custom_ops)
+            return [load_arrays(answer) for answer in self._tie_breaker.answers(inputs, bits)]
+        except Exception:  # With no alternative, a failure stands.
+            return []
+
 
 def estimate_noise(
     run_twin: Callable[[Rounding, int], Arrays],
@@ -113,6 +132,7 @@ def estimate_noise(
     *,
     exact: Callable[[], Arrays] | None = None,
     shown: Shown = lambda name, shape: None,
+    precision_of: Callable[[str], Precision] | None = None,
 ) -> NoiseEstimate:
     """`exact` gives every tensor with no rounding, where that is known already."""
     found = NoiseEstimate(precision=precision, rounding=rounding)
@@ -129,7 +149,8 @@ def estimate_noise(
         if len(alike) < draws:
             found.reshaped.add(name)
         if alike and expected.size:
-            found.measured[name] = measure_noise(expected, alike, precision, shown(name, expected.shape))
+            own = precision_of(name) if precision_of else precision
+            found.measured[name] = measure_noise(expected, alike, own, shown(name, expected.shape))
             found.flipped[name] = max(float(np.mean(each != sample(expected))) for each in alike)
             if is_whole(expected.dtype) and expected.size == 1:  # A count has no spread to go by.
                 found.moved[name] = float(np.abs(wide(np.array(alike)) - wide(expected)).max())

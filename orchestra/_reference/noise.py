@@ -52,6 +52,8 @@ class Noise:
     """How many times its noise the twin's worst element moved."""
     gain: float = 0.0
     """The largest share by which the twin's norm moved."""
+    step: float = 0.0
+    """That to which a conversion quantises the output itself."""
 
     @property
     def measured(self) -> bool:
@@ -128,7 +130,7 @@ def noise_at(want: Floats, noise: Noise, lying: Layout) -> Floats:
     size = np.abs(want)
     rounding = _ROUNDING * 2.0 ** -min(_STORED_BITS[noise.precision], lying.bits)
     least = noise.share * (lying.spread + np.minimum(np.abs(want - lying.centre), size))
-    least += rounding * size + (_LEAST_NOISE + lying.step / 4)
+    least += rounding * size + (_LEAST_NOISE + max(lying.step, noise.step) / 4)
     return least if noise.by_size is None else np.maximum(least, noise.by_size[_groups(size)])
 
 

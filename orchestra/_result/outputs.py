@@ -131,6 +131,8 @@ class VerifyResult:
     """How many answers were compared, in all."""
     checked_in_window: int = 0
     """How many of those were timed."""
+    different_inputs: int = 0
+    """How many different sets of inputs those answered. 0 if that was not counted."""
     rejected: bool = False
     """Whether the reference refused a request, so that no figure for it can pass."""
     changed_inputs: list[str] = field(default_factory=list)

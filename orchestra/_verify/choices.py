@@ -77,7 +77,8 @@ def compare_choices(
     if wrong.any():
         index, text = example(int(order.reshape(-1)[np.argmax(np.where(wrong, gaps, -1.0))]))
         reason = (
-            f"a choice scores {gaps[wrong].max():.3g} away from the right one, which is no near-tie; "
+            f"a choice scores {gaps[wrong].max():.3g} away from the right one, which is no near-tie "
+            f"(up to {slack(best)[wrong][gaps[wrong].argmax()]:.3g}); "
             f"{int(wrong.sum())} of {got.size} elements are off; {text}"
         )
         return OutputCheck(verdict="fail", reason=reason, worst_index=index, judged_as=judged_as)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,6 +65,14 @@ class Expected:
         if self._estimator:
             return self._estimator(precision, arithmetic, draws)
         return NoiseEstimate(precision=precision, rounding=EXACT)
+
+    def precision(self, name: str, coarsest: Precision, arithmetic: Precision) -> Precision:
+        """Give one output's own precision, which is finer than the `coarsest` if that does not feed it."""
+        return coarsest
+
+    def other_ties(self, name: str, arithmetic: Precision) -> list[Any]:
+        """Give what an output would be, had the near-ties inside the model gone the other way."""
+        return []
 
     def inner(self) -> Arrays:
         """Give the tensors behind the outputs, which `meanings` names."""

@@ -33,9 +33,13 @@ _MOST_SIGNAL = 0.5  # Right answers stay under 0.3 of the signal, and another in
 # An error past that share of the signal is wrong from here on, and undecided below. Right answers from
 # quantised models, the only ones that come near that share, stay under 2.
 _NOISES_PAST_SIGNAL = 3.0
+# A conversion's twin rounds at least as much as the conversion should, so its noise leaves less room.
+_DOUBTFUL_SIGNAL, _DOUBTFUL_NOISES = 0.25, 2.0
+_OWN_LIMITS = 'Say what is close enough on real inputs: data = "FOLDER", with verify.top1, kl or cosine'
 _MOST_UNDEFINED = 0.1  # A few padded slots may be NaN. More mean that the model or its inputs are broken.
 _MOST_GAIN = 0.1
 _GAIN_ELEMENTS = 16
+_LEAST_FILL = 9000
 _MEAN_TO_RMS = math.sqrt(math.pi / 2)
 
 
@@ -83,6 +87,10 @@ def compare(
         return _differs(f"its shape is {list(actual.shape)}, not {list(expected.shape)}")
     if expected.dtype.kind in "OU" or actual.dtype.kind in "OU":
         return _compare_text(actual, expected)
+    if scales.shown is not None and not is_whole(actual.dtype):
+        # Pooling multiplies by the mask, which clears any number in the padding, but no NaN.
+        spoils = ~np.isfinite(actual) & (np.abs(expected) < _LEAST_FILL)
+        scales = replace(scales, shown=scales.shown | spoils) if spoils.any() else scales
     if limits := given_limits(expected, tolerance, precision, recorded):
         return _by_limits(actual, expected, limits, recorded, scales.shown)
     return _by_noise(actual, expected, scales.noise or assumed_noise(precision), scales)
@@ -220,22 +228,33 @@ def _judge_distance(
     drowned = share > _MOST_SIGNAL
     unrelated = known.converted and found.live >= _GAIN_ELEMENTS and score >= signal.own_score > 0
     if noises > MOST_NOISES or (drowned and (noises > _NOISES_PAST_SIGNAL or unrelated)):
+        if error:  # Each element has a noise of its own, so these are the figures for an error like this one.
+            over = noises / MOST_NOISES if noises > MOST_NOISES else share / _MOST_SIGNAL
+            check.noise, check.rms_limit, check.atol = error / noises, error / over, None
         return _fail_at_worst(check, size, found, actual, expected)
     level = _MEAN_TO_RMS * found.plain_scores / max(1, found.live)
-    if found.worst_score > _MOST_TAILS * noise.tail * max(1.0, level):
+    if found.worst_score > (most := _MOST_TAILS * noise.tail * max(1.0, level)):
+        worst = wide(expected.reshape(-1)[found.worst_at :][:1])
+        check.atol = most * float(noise_at(np.nan_to_num(worst), noise, lying)[0])
         size = f"it is off by up to {found.largest:.3g}, {_times(found.worst_score)} {basis}"
         return _fail_at_worst(check, size, found, actual, expected)
     if found.live >= _GAIN_ELEMENTS and found.rms(found.expected) > own_noise and not drowned:
         gain, limit = math.sqrt(found.actual / found.expected), max(_MOST_GAIN, _MOST_TAILS * noise.gain)
         if abs(gain - 1) > limit and not is_whole(expected.dtype):
             reason = f"its norm is {gain:.3g} times the reference's, more than {limit:.0%} off"
-            return replace(check, verdict="fail", reason=reason)
+            rms_limit = limit * found.rms(found.expected)
+            return replace(check, verdict="fail", reason=reason, rms_limit=rms_limit, atol=None)
     if drowned:
         reason = (
             f"it is off by {of_signal}, which rounding alone could explain, "
             "so a right answer cannot be told from a wrong one on these inputs"
         )
         return replace(check, verdict="inconclusive", reason=reason)
+    if known.converted and share > _DOUBTFUL_SIGNAL and noises > _DOUBTFUL_NOISES:
+        reason = (
+            f"{size}, which is more than a faithful conversion usually is, but too little to prove a fault"
+        )
+        return replace(check, verdict="inconclusive", reason=reason, remedy=_OWN_LIMITS)
     return check
 
 

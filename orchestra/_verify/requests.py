@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +22,12 @@ from orchestra._reference.estimates import (
     NoiseEstimator,
     NoTwinError,
     estimate_noise,
+    is_numeric,
     load_arrays,
     samples,
 )
-from orchestra._reference.rounding import EXACT, Rounding, is_finer, rounding
+from orchestra._reference.reach import Reach, find_reach, output_step
+from orchestra._reference.rounding import EXACT, Rounding, is_finer, plain_precision, rounding
 from orchestra._verify.expected import Expected, Tensors
 from orchestra._verify.meanings import Meanings
 from orchestra._verify.verifier import Checks, Verifier
@@ -46,6 +50,7 @@ class ReferenceModel:
         # The twin is of the finer model, and rounds as much as the coarser one does.
         self._twin_is_own = is_finer(own, other)
         self.model = own if self._twin_is_own else other
+        self._models = own, other
         self.outputs = {tensor.name: tensor for tensor in self.model.info.outputs}
         self.rounding = functools.cache(
             lambda arithmetic: rounding(arithmetic, own, other, function_bits=settings.function_bits)
@@ -66,7 +71,23 @@ class ReferenceModel:
     @functools.cached_property
     def estimator(self) -> NoiseEstimator:
         inner = self.meanings.inner_tensors
-        return NoiseEstimator(self.model, self.settings.custom_ops, inner, self._on_progress)
+        return NoiseEstimator(self.model, self.settings.custom_ops, inner, self._on_progress, self._reach)
+
+    @functools.cached_property
+    def _reach(self) -> Reach:
+        own, other = self._models
+        return find_reach(self.model, other if self._twin_is_own else own)
+
+    def precision(self, name: str, coarsest: Precision, arithmetic: Precision) -> Precision:
+        if coarsest == arithmetic or name not in self._reach.plain:
+            return coarsest
+        return plain_precision(arithmetic, *self._models)
+
+    def output_step(self, name: str) -> float:
+        """Give the step by which the conversion's real numbers differ from the original's."""
+        if not self.converted or name not in self.outputs or "float" not in self.outputs[name].dtype:
+            return 0.0
+        return max(output_step(model, name) for model in self._models)
 
     def _new_expected(self, feed: Feed, reference: Reference) -> ExpectedRequest:
         if reference.inputs and not self._twin_is_own:
@@ -80,6 +101,7 @@ class ExpectedRequest(Expected):
         self.converted = model.converted
         self._model = model
         self._inputs = inputs
+        self._other_ties: dict[Precision, list[str]] = {}
         self._twin_outputs = functools.cache(self._run_twin)
 
     def load(self, answer: Tensors) -> tuple[Arrays, Arrays]:
@@ -91,6 +113,21 @@ class ExpectedRequest(Expected):
     @functools.cached_property
     def meanings(self) -> Meanings:
         return self._model.meanings
+
+    def precision(self, name: str, coarsest: Precision, arithmetic: Precision) -> Precision:
+        return self._model.precision(name, coarsest, arithmetic)
+
+    def other_ties(self, name: str, arithmetic: Precision) -> list[Any]:
+        """They are kept in files, since they may be large."""
+        if arithmetic not in self._other_ties:
+            bits = self._model.rounding(arithmetic).values
+            answers = self._model.estimator.other_ties(tensors.load(self._inputs), bits)
+            paths = [f"{self._inputs}.ties-{arithmetic}-{number}" for number in range(len(answers))]
+            for path, answer in zip(paths, answers, strict=True):
+                tensors.save(path, {n: from_numpy(value) for n, value in answer.items() if is_numeric(value)})
+            self._other_ties[arithmetic] = paths
+        answers = [load_arrays(path) for path in self._other_ties[arithmetic]]
+        return [answer[name] for answer in answers if name in answer]
 
     def inner(self) -> Arrays:
         """They are kept in a file, since they may be large."""
@@ -124,14 +161,18 @@ class ExpectedRequest(Expected):
             return load_arrays(self._values) | self.inner()
 
         computed = not (self._model.settings.against or self.reference.recorded)
-        return estimate_noise(
+        found = estimate_noise(
             functools.partial(self._model.estimator.run, tensors.load(self._inputs)),
             precision,
             self._model.rounding(arithmetic),
             draws,
             exact=known if computed else None,
             shown=self.shown,
+            precision_of=lambda name: self.precision(name, precision, arithmetic),
         )
+        for name, noise in found.measured.items():
+            found.measured[name] = replace(noise, step=self._model.output_step(name))
+        return found
 
     def _run_twin(self, names: tuple[str, ...], rounding: Rounding, draw: int) -> Arrays:
         outputs = self._model.estimator.run(tensors.load(self._inputs), rounding, draw)

@@ -110,12 +110,13 @@ def _by_choices(check: OutputCheck, got: NDArray[Any], want: NDArray[Any], noise
     reach = MOST_NOISES * float(noise_at(best, noise, layout(want)).max())
     # Two logits may each move, and errors of a deviation d give a divergence of at most d * d / 2.
     margin, most_kl = math.sqrt(2) * reach, reach**2 / 2 + float(np.finfo(np.float32).eps)
+    unlimited = replace(check, atol=None, rms_limit=None)  # It met those, and the reason gives its own.
     if not top1_matches(got, want, margin).all():
         reason = f"it chooses a token that the reference scores more than {margin:.3g} under its best"
-        return replace(check, verdict="fail", reason=reason)
+        return replace(unlimited, verdict="fail", reason=reason)
     if (kl := float(kl_divergence(got, want).max())) > most_kl:
         reason = f"its KL divergence is {kl:.3g}, and the model's noise explains {most_kl:.3g}"
-        return replace(check, verdict="fail", reason=reason)
+        return replace(unlimited, verdict="fail", reason=reason)
     return check
 
 

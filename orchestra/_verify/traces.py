@@ -16,6 +16,7 @@ from orchestra._protocol.answers import Tolerance
 from orchestra._protocol.programs import TOKENS
 from orchestra._protocol.traces import Judged, JudgeTrace
 from orchestra._reference.estimates import Arrays, NoiseEstimate, NoTwinError, estimate_noise, load_arrays
+from orchestra._reference.reach import Reach, find_reach
 from orchestra._reference.rounding import EXACT, Rounding, is_finer, rounding
 from orchestra._reference.twin import Twin, twin_settings
 from orchestra._result.steps import StepErrors
@@ -163,8 +164,14 @@ class ExpectedTrace(Expected):
     @functools.cached_property
     def _twins(self) -> reference.ReferenceSessions:
         custom_ops, inner = self._twin_of.custom_ops, self.meanings.inner_tensors
-        models = self._twin_of.models
-        return {part: Twin(self._read(path), custom_ops, inner).session for part, path in models.items()}
+        own, other = self._asked.own, self._asked.other or self._asked.own
+        converted, twins = (other if self._twin_of is own else own).models, {}
+        for part, path in self._twin_of.models.items():
+            model = self._read(path)
+            # A part with no counterpart may be anywhere in the conversion, so all of it is rounded.
+            reach = find_reach(model, self._read(converted[part])) if part in converted else Reach()
+            twins[part] = Twin(model, custom_ops, inner, reach).session
+        return twins
 
     def _run_twin(self, bits: Rounding, draw: int) -> Arrays:
         self._on_progress()

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import filecmp
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from orchestra._base.digests import file_digest
 from orchestra._base.findings import RefusedError
 from orchestra._config.schema import InputConfig, SessionConfig
 from orchestra._data.stored import StoredValue
@@ -20,10 +21,10 @@ from orchestra._inputs.plan import Generated, InputPlan, plan_inputs
 from orchestra._inputs.values import make_feed
 from orchestra._protocol import tensors
 from orchestra._protocol.answers import Feed, Reference, Uninformative
+from orchestra._verify.joined import silent_parts
 
 _EMPTY = "empty"
 _GAINS = (1.0, 3.0, 10.0, 255.0, 0.1)
-_CELLS = (4, 9)
 _FIRST_SEED = 1 << 96
 
 
@@ -42,7 +43,8 @@ def uninformative_outputs(
     usable = [(feed, each) for feed, each in zip(feeds, references, strict=True) if each.path]
     if not usable:
         return Uninformative()
-    one_input = all(filecmp.cmp(usable[0][0].path, feed.path, shallow=False) for feed, _ in usable[1:])
+    different = len({file_digest(Path(feed.path)) for feed, _ in usable})
+    one_input = different == 1
     recorded = set.intersection(*(set(reference.recorded) for _, reference in usable))
     first: dict[str, str] = {}
     alike = set(names) if one_input and can_vary else set(names) - recorded
@@ -53,11 +55,19 @@ def uninformative_outputs(
         alike = {name for name in found if first.setdefault(name, found[name]) == found[name]}
     if one_input and not can_vary:
         alike = {name for name in alike if first[name] == _EMPTY}
-    if not alike:
-        return Uninformative()
     tried = f"all {len(usable)} sets of inputs" if len(usable) > 1 else "these inputs"
-    reasons, lacking = {}, []
-    for name in _unvouched(model, alike, set(names) - alike):
+    reasons, lacking, telling = {}, [], set(names) - alike
+    if not one_input:
+        parts = silent_parts(model, telling - recorded, [str(each.path) for _, each in usable])
+        silent = {part.tensor for part in parts if part.silent}
+        telling = (telling - {part.output for part in parts}) | {p.tensor for p in parts if not p.silent}
+        unvouched = _unvouched(model, silent, telling)
+        for part in (part for part in parts if part.tensor in unvouched):
+            reasons[part.output] = (
+                f'its part "{part.tensor}" is the same for {tried}, '
+                "so a provider that did not compute that would pass"
+            )
+    for name in _unvouched(model, alike, telling):
         if one_input and (first[name] != _EMPTY or name in recorded):
             reasons[name] = (
                 "there is one set of inputs, so a provider that repeated its first answer would pass"
@@ -66,7 +76,7 @@ def uninformative_outputs(
         else:
             what = "empty" if first[name] == _EMPTY else "the same"
             reasons[name] = f"it is {what} for {tried}, so a provider that computed nothing would pass"
-    return Uninformative(reasons=reasons, one_input=tuple(lacking))
+    return Uninformative(reasons=reasons, one_input=tuple(lacking), different_inputs=different)
 
 
 def _digests(path: str, names: Collection[str]) -> dict[str, str]:
@@ -111,10 +121,7 @@ def _unvouched(model: Model, alike: set[str], telling: set[str]) -> list[str]:
 def fallback_inputs(
     model: Model, config: SessionConfig, plan: InputPlan, like: Feed, numbers: Iterable[int]
 ) -> Iterator[Feed]:
-    """Draw the inputs of `like` anew. Those with only a default range get other scales, zeros and patches.
-
-    Fine noise looks the same everywhere to a model of images or sound.
-    """
+    """Draw the inputs of `like` anew. Those with only a default range get other scales, and zeros."""
     tables = config.inputs | config.checks.inputs
     plan = _without_files(model, config, tables, plan)
     drawn = {}
@@ -122,13 +129,12 @@ def fallback_inputs(
         if isinstance(source, Generated) and source.fill.value is None and not source.fill.counts_up:
             drawn[name] = source.fill
     for number in numbers if drawn else ():
-        gain, cells = _GAINS[number // len(_CELLS)], _CELLS[number % len(_CELLS)]
         feed, new = tensors.load(like.path), make_feed(model, plan, 0, _FIRST_SEED + number)
         for name, fill in drawn.items():
             feed[name] = value = new[name]
             has_range = fill.reason or (name in tables and tables[name].range)
             if not has_range and isinstance(value, np.ndarray) and value.dtype.kind in "fiu":
-                feed[name] = _varied(value, gain, cells, with_zeros=number % 2 == 1)
+                feed[name] = _varied(value, _GAINS[number // 2], with_zeros=number % 2 == 1)
         tensors.save(path := f"{like.path}.fallback-{number}", feed)
         label = ", ".join(filter(None, [like.label, "other inputs"]))
         yield replace(like, path=path, recorded=None, label=label)
@@ -152,20 +158,7 @@ def _without_files(
         return plan
 
 
-def _varied(value: NDArray[Any], gain: float, cells: int, *, with_zeros: bool) -> NDArray[Any]:
-    varied = _coarse(value, cells)
+def _varied(value: NDArray[Any], gain: float, *, with_zeros: bool) -> NDArray[Any]:
     if value.dtype.kind == "f":
-        varied = varied * value.dtype.type(gain)
-    if with_zeros:
-        varied = np.maximum(varied, 0)
-    return np.asarray(varied, value.dtype, "C")
-
-
-def _coarse(array: NDArray[Any], cells: int) -> NDArray[Any]:
-    """Make patches of one value along the last two axes of an image."""
-    if array.ndim != 4:
-        return array
-    for axis in (-3, -2, -1):
-        if (side := array.shape[axis]) > 2 * cells:
-            array = np.take(array, np.arange(side) * cells // side, axis)
-    return array
+        value = value * value.dtype.type(gain)
+    return np.asarray(np.maximum(value, 0) if with_zeros else value, value.dtype, "C")

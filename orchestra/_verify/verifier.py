@@ -23,6 +23,7 @@ from orchestra._verify.outputs import ErrorScales, compare, element_limit
 from orchestra._verify.random_outputs import compare_random
 from orchestra._verify.selections import judge_selection
 from orchestra._verify.steps import at_first_wrong_step, judge_steps
+from orchestra._verify.ties import follow_ties
 from orchestra._verify.tolerances import given_limits
 from orchestra.plugin import Precision
 
@@ -123,7 +124,13 @@ class Verifier:
         for name in judged:
             if name in names and name not in checks:
                 check = self._by_meaning(name, actual, wanted, inner, estimate)
-                checks[name] = check or self._by_noise(name, actual[name], wanted[name], estimate)
+                check = check or self._by_noise(name, actual[name], wanted[name], estimate)
+                undecided = check.verdict == "inconclusive" and check.noise is None  # A shape, or integers.
+                if (check.verdict == "fail" or undecided) and self._limits_are_measured(name):
+                    ties = self._expected.other_ties(name, arithmetic)
+                    judge = functools.partial(self._compare, name, actual[name], noise=estimate.noise(name))
+                    check = follow_ties(check, actual[name], wanted[name], ties, judge)
+                checks[name] = check
         return checks
 
     def _proved(self, answer: Tensors, checks: Checks) -> Checks:
@@ -181,18 +188,21 @@ class Verifier:
         return has_meaning or self._limits_are_measured(name)
 
     def _explain_by_lower_precision(self, answer: Tensors, checks: Checks) -> None:
-        precision, draws = self._settings.precision, self._expected.draws[-1]
+        draws = self._expected.draws[-1]
         wrong = [
             name
             for name, check in checks.items()
             if check.verdict == "fail" and self._limits_are_measured(name) and not _is_gross(check)
         ]
         for lower in _LOWER:
-            if wrong and coarsest(precision, lower) != precision:
-                for name, check in self.check_with_noise(answer, wrong, lower, draws).items():
-                    if name in wrong and _explains(check):
+            if finer := [name for name in wrong if coarsest(own := self._precision(name), lower) != own]:
+                for name, check in self.check_with_noise(answer, finer, lower, draws).items():
+                    if name in finer and _explains(check):
                         checks[name].explained_by = lower
                         wrong.remove(name)
+
+    def _precision(self, name: str) -> Precision:
+        return self._expected.precision(name, self._settings.precision, self._settings.arithmetic)
 
     def _shown(self, name: str, want: Any) -> NDArray[np.bool_] | None:
         if is_numeric(want) and want.shape:
@@ -204,6 +214,10 @@ class Verifier:
     ) -> OutputCheck:
         """Compare element by element. Once they are `reordered`, no mask and no other answer fits them."""
         tolerance, precision = self._tolerances[name], self._settings.precision
+        if (
+            tolerance != Tolerance()
+        ):  # Finding an output's own takes the graph, and only a given limit needs it.
+            precision = self._precision(name)
         scales = ErrorScales(noise=noise, converted=self._expected.converted)
         if self._expected.stepped and not reordered:
             return judge_steps(got, want, tolerance, precision, scales, logits=self._expected.logits)

@@ -40,7 +40,7 @@ def test_timed_answers_are_counted_whatever_their_kind(run_together):
 
 def test_the_screen_says_how_much_was_checked_and_what_that_rules_out(project):
     said = " ".join(project.orchestra("run", project.model(), "--duration", "0.3s").expect(0).stdout.split())
-    assert "timed answers checked, so fewer than 1 in" in said
+    assert "timed answers checked, on 4 different inputs, so a repeat goes wrong less than once in" in said
 
 
 def test_each_shape_gets_the_samples_that_were_asked_for(run_together, project):

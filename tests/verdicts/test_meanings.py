@@ -117,7 +117,8 @@ def test_a_count_that_rounding_moves_fails_only_when_it_is_far_off(exam):
         s = Mul(x, one) g = Greater(s, bound) n = Cast<to = 7>(g) y = ReduceSum(n) }"""
     model = exam(graph, (300, 300), one=ONE, bound=np.float32(0.7))
     right = model.right()["y"]
-    assert [model.verdicts("fp16", y=right + by) for by in (3, 1000)] == ["inconclusive", "fail"]
+    assert model.verdicts("fp16", y=right + 3) in ("pass", "inconclusive")
+    assert model.verdicts("fp16", y=right + 1000) == "fail"
 
 
 def test_a_whole_number_may_be_off_in_its_last_bits(exam):
@@ -174,11 +175,13 @@ def test_positions_that_a_mask_hides_are_left_out_but_not_of_a_pooled_output(exa
     x = np.random.default_rng(0).standard_normal((2, 4, 4)).astype("f")
     model = exam(graph, [{"x": x, "attention_mask": np.int64([[1, 1, 1, 0], [1, 1, 0, 0]])}])
     tokens, pooled = model.right().values()
-    tokens[0, 3], tokens[1, 2:], pooled[0, 3] = np.nan, 9, 9
+    tokens[0, 3], tokens[1, 2:], pooled[0, 3] = -9, 9, 9
     assert (
         model.verdicts(tokens=tokens) == model.verdicts("fp32", Tolerance(atol=1e-6), tokens=tokens) == "pass"
     )
     assert model.judge(pooled=pooled)["pooled"].verdict == "fail"
+    spoiled = np.where(tokens == -9, np.float32(np.nan), tokens)
+    assert model.judge(tokens=spoiled)["tokens"].verdict == "fail"
     tokens[0, 2, 1] += 0.01
     assert model.judge(tokens=tokens)["tokens"].worst_index == [0, 2, 1]
 

@@ -130,7 +130,7 @@ def test_locate_names_the_layer_where_a_quantised_model_loses_accuracy(project, 
 
 
 def test_no_pass_is_uninformative_and_globs_leave_outputs_out(project, build):
-    found = "(float[64] x) => (int64[1,N] y) { over = Greater(x, k) y = NonZero(over) }"
+    found = "(float[64] x) => (int64[1,N] y) { n = Neg(x) over = Greater(n, k) y = NonZero(over) }"
     mixed = """(float[4] x) => (float[4] y, float[4] noise_a, float[4] noise_b) {
         y = Neg(x) noise_a = RandomNormalLike(x) noise_b = Neg(noise_a) }"""
     sessions = {

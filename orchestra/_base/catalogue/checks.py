@@ -14,6 +14,7 @@ ROWS = (
     Row("verify_inconclusive", "inconclusive", "An output could not be checked.", "Do as the hint says, or set verify = false."),
     Row("input_changed", "fail", "The provider wrote into an input.", "Copy the input for each request, and tell the vendor."),
     Row("partly_checked", "none", "An output passed, but is random or holds a few NaN, so not all of it was compared."),
+    Row("fp16_overflow", "none", "A value overflows fp16 and changes an output, unless it is computed in fp32.", "Keep that part of the model in fp32."),
     Row("request_rejected", "inconclusive", "The reference rejects the request, so it may not be valid.", "Check the inputs' shapes and values."),
     Row("outputs_left_out", "none", "verify.outputs leaves some outputs unchecked."),
     Row("not_verified", "none", "A session has verify = false."),

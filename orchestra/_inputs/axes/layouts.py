@@ -115,7 +115,7 @@ def _sliced(size: SizeTerm, start: SizeTerm, end: SizeTerm, step: int) -> SizeTe
     if isinstance(size, int) and isinstance(start, int) and isinstance(end, int):
         return len(range(size)[start:end:step])
     if step < 1:
-        return None
+        return _mirrored(size, start, end, step)
 
     def place(index: SizeTerm) -> SizeTerm:
         if isinstance(index, int) and index >= _TO_THE_END:
@@ -123,6 +123,17 @@ def _sliced(size: SizeTerm, start: SizeTerm, end: SizeTerm, step: int) -> SizeTe
         return terms.add(size, index) if isinstance(index, int) and index < 0 else index
 
     return terms.windows(terms.subtract(place(end), place(start)), 1, step, step - 1)
+
+
+def _mirrored(size: SizeTerm, start: SizeTerm, end: SizeTerm, step: int) -> SizeTerm:
+    """Give the length of a backward slice, taking the axis to be long enough for it."""
+    if not (isinstance(start, int) and isinstance(end, int)) or start >= _TO_THE_END:
+        return None
+    if end > -_TO_THE_END:
+        return len(range(start, end, step)) if (start < 0) == (end < 0) else None
+    if start >= 0:
+        return len(range(start, -1, step))
+    return terms.add(size, start + 1) if step == -1 else None
 
 
 def pad(call: TracedNode) -> Form:

@@ -13,6 +13,7 @@ from orchestra._protocol.answers import Feed, Reference, Uninformative, VerifySe
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
 from orchestra._result.outputs import OutputCheck
+from orchestra.plugin import Finding
 
 if TYPE_CHECKING:
     from orchestra._verify.requests import ReferenceModel
@@ -79,6 +80,24 @@ class Checking(Service):
         self._channel.phase("making other inputs")
         plan = session.inputs.checked
         return list(fallback_inputs(session.model, session.config, plan, command.like, command.numbers))
+
+    @answers(verifying.WriteProbes)
+    def probes(self, command: verifying.WriteProbes) -> list[verifying.Probe]:
+        from orchestra._inputs.probes import write_probes
+
+        session = self._sessions.get(command.session)
+        return write_probes(session.model, session.config, session.inputs.checked, command.like)
+
+    @answers(verifying.FindOverflow)
+    def overflow(self, command: verifying.FindOverflow) -> list[Finding]:
+        from orchestra._reference.overflow import find_overflow
+
+        settings = command.settings
+        progress = functools.partial(
+            self._channel.phase, "checking the range of fp16 values", settings.session
+        )
+        paths = [feed.path for feed in command.feeds]
+        return find_overflow(self._models.get(settings.model), paths, settings.custom_ops, progress)
 
     @answers(asked.SaveEvidence)
     def save_evidence(self, command: asked.SaveEvidence) -> None:

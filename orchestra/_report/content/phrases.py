@@ -115,7 +115,10 @@ def session_notes(session: SessionResult) -> list[str]:
 
 
 def coverage_notes(session: SessionResult) -> list[str]:
-    """Say how many answers were checked and, if all were right, how rare a fault must be to have hidden."""
+    """Say how many answers were checked and, if all were right, how rare a fault must be to have hidden.
+
+    A repeat of an input shows only that no fault comes and goes.
+    """
     verify = session.verify
     if not verify.checked:
         return []
@@ -125,13 +128,23 @@ def coverage_notes(session: SessionResult) -> list[str]:
         note = f"{'all ' if timed == session.requests else ''}{timed:,}{of} timed answers checked"
     elif session.requests:
         note += ", none of them timed"
-    # Of n right answers, the rule of three. It is rounded down to two figures.
-    one_in = (timed or verify.checked) // 3
-    one_in -= one_in % 10 ** max(0, len(str(one_in)) - 2)
-    whole = not any(check.caveat for check in verify.outputs.values())
-    if verify.verdict == "pass" and whole and one_in > 1:
-        note += f", so fewer than 1 in {one_in:,} is wrong (95% confidence)"
-    return [note]
+    if verify.different_inputs:
+        noun = "different input" if verify.different_inputs > 1 else "input"
+        note += f", on {counted(verify.different_inputs, noun)}"
+    if verify.verdict != "pass" or any(check.caveat for check in verify.outputs.values()):
+        return [note]
+    claims = []
+    if (inputs := _rule_of_three(verify.different_inputs)) > 1:
+        claims.append(f"fewer than 1 in {inputs:,} such inputs gets a wrong answer")
+    if verify.different_inputs and (repeats := _rule_of_three(timed)) > max(1, inputs):
+        claims.append(f"a repeat goes wrong less than once in {repeats:,}")
+    return [f"{note}, so {' and '.join(claims)} (95% confidence)" if claims else note]
+
+
+def _rule_of_three(trials: int) -> int:
+    """After so many right trials, a fault is rarer than one in this many. It keeps two figures."""
+    one_in = trials // 3
+    return int(one_in - one_in % 10 ** max(0, len(str(one_in)) - 2))
 
 
 def load_notes(session: SessionResult) -> list[str]:
