@@ -15,6 +15,11 @@ class FileVersion:
     digest: str
 
 
+def joined_digest(digests: list[str]) -> str:
+    """Give the SHA-256 of a model: that of its one file, or of its files' hashes joined."""
+    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
 def file_digest(path: str | Path) -> str:
     digest = hashlib.sha256()
     with Path(path).open("rb") as file:

@@ -35,6 +35,10 @@ def config_options(command: F) -> F:
     options = [
         click.option("--provider", metavar="NAME", help="The provider, for every session."),
         click.option("--device", metavar="NAME", help="Its device, for every session."),
+        click.option(
+            "--data", multiple=True, metavar="PATH", help="Real inputs, such as a folder of pictures."
+        ),
+        click.option("--against", metavar="MODEL", help="The original that the model was converted from."),
         click.option("--dim", multiple=True, metavar="NAME=N", help="Fix a dimension; N,M,... rotates."),
         click.option("--duration", metavar="TIME", help='How long to measure, such as "30s".'),
         click.option("--requests", type=int, metavar="N", help="How many requests to measure, per session."),
@@ -53,12 +57,15 @@ def overrides(flags: dict[str, Any]) -> list[tuple[tuple[str, ...], Any]]:
     paths = {
         "provider": ("provider",),
         "device": ("device",),
+        "against": ("verify", "against"),
         "duration": ("run", "duration"),
         "requests": ("run", "requests"),
     }
     found: list[tuple[tuple[str, ...], Any]] = [
-        (path, flags[name]) for name, path in paths.items() if flags[name] is not None
+        (path, flags[name]) for name, path in paths.items() if flags.get(name) is not None
     ]
+    if flags.get("data"):
+        found.append((("data",), list(flags["data"])))
     return [*found, *map(_dimension, flags["dim"]), *map(parse_override, flags["sets"])]
 
 

@@ -52,6 +52,7 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | N
 )
 @click.option("--provider", metavar="NAME", help="The provider, on both sides.")
 @click.option("--device", metavar="NAME", help="Its device, on both sides.")
+@click.option("--data", multiple=True, metavar="PATH", help="Real inputs, on both sides.")
 @click.option("--dim", multiple=True, metavar="NAME=N", help="Fix a dimension; N,M,... rotates.")
 @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Set a key, on both sides.")
 @common.strict_option
@@ -70,7 +71,7 @@ def command(a: str, b: str, as_json: bool, **options: Any) -> int:
 
     if options["round_s"] and options["round_requests"]:
         raise click.UsageError("give --duration or --requests, not both")
-    flags = {name: options.pop(name) for name in ("provider", "device", "dim", "sets")}
+    flags = {name: options.pop(name) for name in ("provider", "device", "data", "dim", "sets")}
     if _ran_tests(a):
         if any([*flags.values(), options["round_s"], options["round_requests"], lab.where(options)]):
             raise click.UsageError("both sides are stored runs of tests, so nothing is run")

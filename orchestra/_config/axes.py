@@ -98,7 +98,7 @@ def _axis(key: str, values: Any, names: Collection[str], base: Path) -> Axis | P
     if path[:1] and path[0] in ENTRY_TABLES:  # They hold no path, and `resolved` would move their keys.
         tables = [nested(path, v) if path[1:] else resolved(nested(path, v), base) for v in values]
     else:
-        tables = [resolved(nested(path, value), base) for value in values]
+        tables = [resolved(nested(path, value), base, names) for value in values]
     return Axis(key, session, path, tuple(values), tuple(at(path, table) for table in tables))
 
 

@@ -92,7 +92,7 @@ def from_dict(
     problems += [*over.problems, *name_problems(names)]
 
     run = _run(tables["run"], over.run, problems)
-    defaults = ConfigLayer(("defaults",), resolved(tables["defaults"], base))
+    defaults = ConfigLayer(("defaults",), resolved(tables["defaults"], base, names))
     problems.extend(problem.under("defaults") for problem in partial_problems(defaults.table))
     layers: dict[str, Layers] = {}
     warnings = list(over.warnings)
@@ -106,7 +106,7 @@ def from_dict(
             problems.append(Problem(prefix, f"must be a table, not {shown(table)}", hint))
             continue
         overriding = [ConfigLayer((), over.every_session), ConfigLayer(prefix, over.sessions.get(key, {}))]
-        layers[key] = [defaults, ConfigLayer(prefix, resolved(table, base))], overriding
+        layers[key] = [defaults, ConfigLayer(prefix, resolved(table, base, names))], overriding
     axes = read_axes(tables["matrix"], over.matrix, names, base, problems)
     if data.get("matrix") is not None and not axes and not problems:
         problems.append(Problem(("matrix",), "must not be empty", "Add a list, such as threads = [1, 2]."))

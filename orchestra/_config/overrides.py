@@ -105,14 +105,14 @@ def sort_overrides(overrides: Sequence[Override], names: Collection[str]) -> Ove
             elif head == "matrix":
                 result.matrix = merge(result.matrix, body)
             elif head == "defaults":
-                result.every_session = _apply(result.every_session, body)
+                result.every_session = _apply(result.every_session, body, names)
             elif head == "sessions":
                 for name, table in body.items():
                     _set_session(result, names, name, table)
             elif head in names and (head not in keys or (is_table and body.keys() <= keys.keys())):
                 _set_session(result, names, head, body)
             elif head in keys:
-                result.every_session = _apply(result.every_session, {head: body})
+                result.every_session = _apply(result.every_session, {head: body}, names)
             elif head in RunConfig.model_fields:
                 hint = f'Did you mean "run.{head}"?'
                 result.problems.append(unknown_key(head, ())._replace(hint=hint))
@@ -148,8 +148,8 @@ def _with_whole_name(path: tuple[str, ...], value: Any, sessions: Collection[str
     return (*path[: at + 1], ".".join(parts[:end]), *parts[end:])
 
 
-def _apply(table: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    return merge_session(table, resolved(over, Path.cwd()))
+def _apply(table: dict[str, Any], over: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    return merge_session(table, resolved(over, Path.cwd(), names))
 
 
 def _set_session(result: Overrides, names: Collection[str], name: str, table: Any) -> None:
@@ -159,4 +159,4 @@ def _set_session(result: Overrides, names: Collection[str], name: str, table: An
     elif not isinstance(table, dict):
         result.problems.append(Problem(("sessions", name), "is a table", f"Set one key: {name}.KEY=VALUE."))
     else:
-        result.sessions[name] = _apply(result.sessions.get(name, {}), table)
+        result.sessions[name] = _apply(result.sessions.get(name, {}), table, names)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -88,8 +88,11 @@ def changes_provider(base: Mapping[str, Any], over: Mapping[str, Any]) -> bool:
     return "provider" in over and provider_name(str(over["provider"])) != old
 
 
-def resolved(session: dict[str, Any], base_dir: Path) -> dict[str, Any]:
-    """Give a session's table with absolute paths and flat entries. Validation reports what is malformed."""
+def resolved(session: dict[str, Any], base_dir: Path, names: Collection[str] = ()) -> dict[str, Any]:
+    """Give a session's table with absolute paths and flat entries. Validation reports what is malformed.
+
+    `names` are those of the sessions, which `verify.against` takes before a file's.
+    """
     table = dict(session)
     for key, value in session.items():
         if key == "model" and isinstance(value, str) and value.lower().startswith(MODEL_SCHEMES):
@@ -99,7 +102,7 @@ def resolved(session: dict[str, Any], base_dir: Path) -> dict[str, Any]:
             table[key] = [absolute(item, base_dir) for item in value]
         elif key == "preprocess" and isinstance(value, dict):
             table[key] = _with_absolute(value, ("tokenizer",), base_dir)
-        elif key in ("model", "data", "preprocess", "classes", "library", "custom_ops"):
+        elif key in ("model", "data", "preprocess", "classes", "library", "custom_ops", "metric"):
             table[key] = absolute(value, base_dir)
         elif key == "python" and isinstance(value, str) and value.strip():
             table[key] = _interpreter(value, base_dir)
@@ -112,10 +115,15 @@ def resolved(session: dict[str, Any], base_dir: Path) -> dict[str, Any]:
                 k: resolved({"model": value[k]}, base_dir)["model"] for k in value.keys() & _OTHER_MODELS
             }
             table[key] = value | models
+        elif key == "against" and isinstance(value, str) and value not in names:
+            if "/" in value or "\\" in value or names_model(value) or is_export(str(base_dir / value)):
+                table[key] = resolved({"model": value}, base_dir)["model"]
         elif key in ("verify", "if_missing") and isinstance(value, dict):
-            table[key] = resolved(value, base_dir)
+            table[key] = resolved(value, base_dir, names)
         elif key == "if_missing" and isinstance(value, list):
-            table[key] = [resolved(item, base_dir) if isinstance(item, dict) else item for item in value]
+            table[key] = [
+                resolved(item, base_dir, names) if isinstance(item, dict) else item for item in value
+            ]
         elif key in ENTRY_TABLES:
             try:
                 table[key] = flatten(value)

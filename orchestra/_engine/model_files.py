@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable
 
 import anyio
 
-from orchestra._base.digests import FileVersion, file_digest, file_stamp
+from orchestra._base.digests import FileVersion, file_digest, file_stamp, joined_digest
 from orchestra._base.findings import RefusedError
 from orchestra._protocol.sessions import Planned
 from orchestra.plugin import Finding
@@ -30,7 +29,7 @@ class ModelFiles:
             if self._known.setdefault(path, each.model_version).digest != each.model_version.digest:
                 raise _changed(path, "has changed")  # A new preparer has read it again.
         digests = [(await self._look_at(path)).digest for path in _files(planned)]
-        return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+        return joined_digest(digests)
 
     async def check(self, planned: Planned) -> None:
         """Refuse if a file that has been hashed now holds other bytes."""

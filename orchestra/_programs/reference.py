@@ -37,7 +37,7 @@ def reference_sessions(runnable: Runnable, read: Callable[[str], Model]) -> Refe
 
 
 @contextlib.contextmanager
-def _stepper(program: Program, sessions: ReferenceSessions, feed: Mapping[str, Any]) -> Iterator[Stepper]:
+def open_stepper(program: Program, sessions: ReferenceSessions, feed: Mapping[str, Any]) -> Iterator[Stepper]:
     """Past and present are apart here even where the provider shares them, so that is checked too."""
     if PROMPT in feed:
         program = program.sized(feed[PROMPT].shape[1])
@@ -59,7 +59,7 @@ def make_traces(
             on_progress()
             sessions = sessions or reference_sessions(runnable, read)
             inputs = tensors.load(feed.path)
-            with _stepper(program, sessions, inputs) as stepper:
+            with open_stepper(program, sessions, inputs) as stepper:
                 traced = stepper.trace(inputs, None, read_host_value)
                 found = _random_answers(stepper, inputs, traced, on_progress) if random else Reference()
         except Exception as error:  # The runtime's exceptions share no narrower base.
@@ -95,7 +95,7 @@ def forgetful_trace(
 ) -> StepTensors:
     """Give the answers of a provider that loses the state after every step. A few tokens show that."""
     steps = min(program.steps, _FEW_STEPS) if program.kind == "generate" else program.steps
-    with _stepper(replace(program, steps=steps), sessions, feed) as stepper:
+    with open_stepper(replace(program, steps=steps), sessions, feed) as stepper:
 
         def forgetting() -> Iterator[StepTensors]:
             for step in stepper.steps(feed, forced):
@@ -128,11 +128,11 @@ def twin_trace(
         if program.first.width is None and not program.first.capacity:
             prompt = np.concatenate([feed[PROMPT], forced[:-1].T], axis=1)
             whole = {**feed, PROMPT: prompt}
-            with _stepper(replace(program, steps=1), sessions, whole) as stepper:
+            with open_stepper(replace(program, steps=1), sessions, whole) as stepper:
                 next(stepper.steps(whole))
                 logits = stepper.carried[program.answers[0]].numpy()
             if logits.ndim == 3 and logits.shape[1] == prompt.shape[1]:
                 return {program.answers[0]: logits[:, -len(forced) :].swapaxes(0, 1).copy()}
         program = replace(program, steps=min(len(forced), _FEW_STEPS))
-    with _stepper(program, sessions, feed) as stepper:
+    with open_stepper(program, sessions, feed) as stepper:
         return stack(stepper.steps(feed, forced), program.steps)

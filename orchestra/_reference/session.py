@@ -17,7 +17,9 @@ from orchestra._runtime.sessions import create_session
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
-def reference_session(path: Any, custom_ops: str | None, weights_folder: Path | None = None) -> Any:
+def reference_session(
+    path: Any, custom_ops: str | None, weights_folder: Path | None = None, *, for_many_samples: bool = False
+) -> Any:
     """`path` may be a model's bytes, whose external weights are in `weights_folder`."""
     if saturation.cpu_saturates() and (exact := _without_saturation(path)):
         if not isinstance(path, bytes):
@@ -26,7 +28,9 @@ def reference_session(path: Any, custom_ops: str | None, weights_folder: Path | 
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # Its errors are reported as reasons, and its warnings are not the user's.
-    options.enable_cpu_mem_arena = False
+    options.enable_cpu_mem_arena = for_many_samples
+    if for_many_samples:  # It shares the cores with the worker, and with the threads that decode.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if weights_folder:
         options.add_session_config_entry(_WEIGHTS_FOLDER, str(weights_folder))
     if custom_ops:

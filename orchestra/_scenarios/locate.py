@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestra._base.findings import CrashedError, FindingsError, StoppedError
+from orchestra._config.verification import original_model
 from orchestra._engine.case import Case
 from orchestra._engine.session import Session
-from orchestra._engine.verify_settings import verify_settings
+from orchestra._engine.verify_settings import conversion_settings, verify_settings
 from orchestra._judge.layers import decibels, worst_layers
 from orchestra._link.child import Child
 from orchestra._protocol.probes import ChartLayers, Locate, LocateNext, Probe
@@ -46,13 +47,15 @@ async def locate(case: Case) -> None:
 
 async def _chart_layers(case: Case, session: Session) -> bool:
     """Follow the error through a model that is checked against another one, and tell whether it could."""
-    other = next((each for each in case.sessions if each.name == session.config.checks.against), None)
-    if other is None or other.config.model == session.config.model:
+    against = session.config.checks.against
+    other = next((each for each in case.sessions if each.name == against), None)
+    settings = verify_settings(session, other)
+    if original := original_model(against):
+        settings = conversion_settings(session, original)
+    if settings.reference_model == session.config.model:
         return False
     try:
-        layers = await case.run.preparer.call(
-            ChartLayers(verify_settings(session, other), session.job.feeds.checked)
-        )
+        layers = await case.run.preparer.call(ChartLayers(settings, session.job.feeds.checked))
         reason = "the two models share no tensor's name"
     except StoppedError:
         raise
@@ -63,7 +66,7 @@ async def _chart_layers(case: Case, session: Session) -> bool:
         return False
     with case.editing(session) as result:
         result.verify.layers = layers
-    message = f"no layer differs from session {other.name}'s, on the CPU provider"
+    message = f"no layer differs from that of {against}, on the CPU provider"
     if worst := worst_layers(layers, 1):
         first = worst[0]
         message = (

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 from orchestra._protocol import tensors
 from orchestra._protocol.accuracy import RunSamples
@@ -11,6 +12,7 @@ from orchestra._protocol.command import answers
 
 if TYPE_CHECKING:
     from orchestra._worker.session.live import LiveSession
+    from orchestra._worker.session.stepped import SteppedSession
 
 
 class Samples:
@@ -23,12 +25,16 @@ class Samples:
         from orchestra._worker.session.live import failing_as
 
         live = self._sessions[command.session]
-        with failing_as("load_failed", "the model could not be loaded again"):
-            session = live.unbound_session()
-        run_options = live.runner.run_options if live.runner.has_run_entries else None
+        run: Callable[[Mapping[str, Any]], Mapping[str, Any]]
+        if until := command.transcription:
+            run = partial(cast("SteppedSession", live).transcribe, until=until)
+        else:
+            run_options = live.runner.run_options if live.runner.has_run_entries else None
+            with failing_as("load_failed", "the model could not be loaded again"):
+                run = partial(run_unbound, live.unbound_session(), run_options=run_options)
         for sample in command.samples:
-            live.phase("answering samples", limit="request")
+            live.phase("measuring accuracy", limit="request")
             inputs = tensors.load(sample.path)
             with failing_as("request_failed", f"the request for {sample.name} failed"):
-                outputs = run_unbound(session, inputs, run_options)
-            tensors.save(sample.answer, outputs)
+                outputs = run(inputs)
+            tensors.save(sample.answer, {name: outputs[name] for name in command.outputs})

@@ -12,6 +12,7 @@ from typing import Any
 
 from orchestra._base.findings import FindingsError
 from orchestra._protocol import tensors as tensor_files
+from orchestra._protocol.accuracy import Transcription
 from orchestra._protocol.answers import Answer
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.programs import PROMPT, TOKENS, Program, part_session
@@ -23,6 +24,7 @@ from orchestra._providers.shapes import resolve
 from orchestra._result.session import TensorResult
 from orchestra._runtime.calls import LoadedCall
 from orchestra._runtime.programs import Stepper
+from orchestra._runtime.transcribing import tokens_until
 from orchestra._runtime.values import error_text
 from orchestra._worker.load.lanes import Lane
 from orchestra._worker.load.order import feed_order
@@ -111,6 +113,12 @@ class SteppedSession(LiveSession):
         with contextlib.ExitStack() as stack, failing_as("request_failed", "the request failed"):
             stepper, _ = self._new_stepper(stack, program)
             tensor_files.save(asked.path, self._trace(stepper, feed, tokens))
+
+    def transcribe(self, feed: Mapping[str, Any], until: Transcription) -> dict[str, Any]:
+        with contextlib.ExitStack() as stack:
+            program = replace(self._program, steps=until.steps).sized(feed[PROMPT].shape[1])
+            stepper, _ = self._new_stepper(stack, program)
+            return tokens_until(stepper, feed, until.ends)
 
     def _trace(self, stepper: Stepper, feed: Mapping[str, Any], forced: Any) -> dict[str, Any]:
         return stepper.trace(feed, forced, self.runner.allocator.download)

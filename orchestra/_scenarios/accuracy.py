@@ -1,0 +1,153 @@
+"""Measuring accuracy on the user's samples, and holding a conversion to its original."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+from orchestra._config.verification import original_model
+from orchestra._engine.case import Case
+from orchestra._engine.loading import folder_name
+from orchestra._engine.original import compare_outputs
+from orchestra._engine.session import Session, blamed
+from orchestra._engine.tasks import together
+from orchestra._judge.accuracy import conversion_findings
+from orchestra._judge.thresholds import parse_threshold
+from orchestra._protocol import accuracy as asked
+from orchestra._protocol.answers import Tolerance
+from orchestra._result.accuracy import AccuracyResult
+
+DEFAULT_LIMIT = "accuracy.drop < 1%"
+"""For a session that is held to an original model, and has no limit of its own."""
+
+_SIMULATOR_S = 300.0
+_BATCH_S = 2.0  # A killed run loses no more than this.
+_MOST_IN_BATCH = 64
+
+
+@dataclass(frozen=True)
+class PlannedScoring:
+    command: asked.PlanAccuracy
+    plan: asked.AccuracyPlan
+
+
+@dataclass(frozen=True)
+class AccuracyStudy:
+    session: Session
+    original: str | None
+    """The model that `verify.against` names."""
+    scoring: PlannedScoring | None
+    """None if the session has no samples, or its model no task."""
+    limited: bool = False
+    """Whether the user has put a limit on its accuracy."""
+
+
+async def plan(case: Case, *, always: bool = False) -> list[AccuracyStudy]:
+    """Refuse what cannot be measured, before anything long begins.
+
+    With `always`, samples that have no labels and no original are held to the reference's answers.
+    """
+    studies = []
+    for session in case.sessions:
+        with blamed(session):
+            studies.append(await _plan(case, session, always))
+    return studies
+
+
+async def measure(case: Case, studies: list[AccuracyStudy]) -> None:
+    """The sessions must be loaded."""
+    for study in studies:
+        session = study.session
+        with blamed(session):
+            if study.scoring:
+                await score(case, session, study.scoring)
+            # Where the provider is wrong, a difference would say nothing of the conversion.
+            if session.result.verify.verdict == "fail" or not study.original:
+                continue
+            if has_limits(session) or not study.scoring:
+                checks = await compare_outputs(case, session, study.original)
+                case.note(session, conversion_findings(checks, study.original))
+
+
+def has_limits(session: Session) -> bool:
+    checks = session.config.checks
+    return any(checks.tolerance(each.name) != Tolerance() for each in session.planned.plan.model.outputs)
+
+
+async def _plan(case: Case, session: Session, always: bool) -> AccuracyStudy:
+    config = session.config
+    limits = [each for each in map(parse_threshold, config.require) if each.of_accuracy]
+    named = original_model(config.checks.against)
+    if not (limits or named or config.checks.metric or (config.data and config.verify is not False)):
+        return AccuracyStudy(session, None, None)
+    other = next((each.config.model for each in case.sessions if each.name == config.checks.against), None)
+    metrics = tuple(each.metric.removeprefix("accuracy.") for each in limits)
+    scoring = await plan_scoring(case, session, named or other, metrics, always=always)
+    texts = [each.text for each in limits]
+    if scoring and named and not (limits or has_limits(session)):
+        texts = [DEFAULT_LIMIT]
+    with case.editing(session) as result:
+        result.require = list(dict.fromkeys([*result.require, *texts]))
+    return AccuracyStudy(session, named, scoring, bool(limits))
+
+
+async def plan_scoring(
+    case: Case, session: Session, original: str | None, metrics: tuple[str, ...] = (), *, always: bool = False
+) -> PlannedScoring | None:
+    command = asked.PlanAccuracy(
+        session=session.description, original=original, metrics=metrics, always=always
+    )
+    identity = await case.run.preparer.call(asked.IdentifyOriginal(original)) if original else None
+    planned = await case.run.preparer.call(command)
+    case.note(session, planned.findings)
+    with case.editing(session) as result:
+        result.original, result.accuracy = identity, planned.result
+    return PlannedScoring(command, planned) if planned.result else None
+
+
+async def score(case: Case, session: Session, scoring: PlannedScoring) -> None:
+    """The worker answers each batch while the preparer runs the references and decodes the next."""
+    run, preparer, plan = case.run, case.run.preparer, scoring.plan
+    assert run.folder.path is not None and session.result.accuracy is not None
+    available, limit_s = session.result.accuracy.available, _time_limit_s(session)
+    file = _changed_file(case, session)
+
+    def record(accuracy: AccuracyResult) -> None:
+        with case.editing(session) as result:
+            result.accuracy = replace(accuracy, changed_file=file if accuracy.changed else None)
+
+    folder, seed = str(case.new_folder()), case.settings.seed
+    await preparer.call(
+        asked.BeginScoring(
+            plan=scoring.command, seed=seed, folder=folder, changed_file=str(run.folder.path / file)
+        )
+    )
+    started, done, count = time.monotonic(), 0, 1
+    while count and (samples := await preparer.call(asked.WriteSamples(count))):
+        answer = asked.RunSamples(session.name, tuple(samples), plan.outputs, plan.transcription)
+        await together([partial(session.worker.call, answer), partial(preparer.call, asked.RunReferences())])
+        record(await preparer.call(asked.ScoreSamples()))
+        done, elapsed_s = done + len(samples), time.monotonic() - started
+        run.observer.progress(min(1.0, max(done / available, elapsed_s / limit_s)))
+        count = _next_count(max(elapsed_s, 1e-3) / done, limit_s - elapsed_s)
+    accuracy = await preparer.call(asked.EndScoring())
+    record(replace(accuracy, time_limit_s=limit_s if done < available else None))
+    await case.check_models()
+
+
+def _next_count(each_s: float, left_s: float) -> int:
+    if left_s < each_s:
+        return 0
+    return max(1, min(_MOST_IN_BATCH, int(min(_BATCH_S, left_s) / each_s)))
+
+
+def _time_limit_s(session: Session) -> float:
+    return session.config.checks.max_duration or (_SIMULATOR_S if session.result.simulated else math.inf)
+
+
+def _changed_file(case: Case, session: Session) -> str:
+    if case.id or len(case.sessions) > 1:
+        return f"changed-{folder_name(case.id, session.name)}.csv"
+    return "changed.csv"
