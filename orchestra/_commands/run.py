@@ -10,6 +10,7 @@ from orchestra._base.findings import refusal
 from orchestra._commands.command import Job
 from orchestra._commands.matrix.cases import CaseCommand
 from orchestra._commands.matrix.company import run_each_alone, short_company
+from orchestra._commands.studies import plan_accuracy
 from orchestra._config.loading import Config
 from orchestra._engine import loading, windows
 from orchestra._engine.case import Case
@@ -74,6 +75,7 @@ async def _run_case(run: Run, job: Job, config: Config, case_id: str, *, alone: 
 
 
 async def _measure(case: Case) -> None:
+    studies = await plan_accuracy(case)
     case.run.open_folder()
     await loading.prepare(case)
     await windows.warm_up(case)
@@ -82,3 +84,5 @@ async def _measure(case: Case) -> None:
     else:
         await measure(case)
     await windows.check_after_window(case)
+    for study in studies:  # Last, so that it neither heats the device nor adds to the memory.
+        await study.measure(case)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestra._base.findings import RefusedError
 from orchestra._commands.command import Job
 from orchestra._commands.matrix.cases import CaseCommand
 from orchestra._commands.matrix.winner import record_script
+from orchestra._commands.studies import plan_accuracy
 from orchestra._commands.unused import timing_keys
 from orchestra._config.loading import Config
 from orchestra._engine import loading, windows
@@ -17,6 +19,9 @@ from orchestra._engine.case import Case
 from orchestra._engine.run import Run
 from orchestra._scenarios import locate as locating
 from orchestra.plugin import Finding
+
+if TYPE_CHECKING:
+    from orchestra._scenarios.accuracy import AccuracyStudy
 
 
 @dataclass(frozen=True)
@@ -35,23 +40,26 @@ class Verify(CaseCommand):
             await case.choose(timed=False)
             _name_the_unchecked(case)
             await loading.make_inputs(case)
+            studies = await plan_accuracy(case, always=True)
             run.open_folder()
             if self.locate:
                 from orchestra._commands.bug_reports import reporting
 
                 async with reporting(case):
-                    await _check(case)
+                    await _check(case, studies)
                     await locating.locate(case)
             else:
-                await _check(case)
+                await _check(case, studies)
             if self.script_in:
                 await record_script(case, Path(self.script_in))
             await case.close()
 
 
-async def _check(case: Case) -> None:
+async def _check(case: Case, studies: list[AccuracyStudy]) -> None:
     await loading.prepare(case)
     await windows.check_under_load(case, "with every lane busy")
+    for study in studies:
+        await study.measure(case)
 
 
 def _name_the_unchecked(case: Case) -> None:

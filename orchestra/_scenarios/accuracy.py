@@ -43,50 +43,34 @@ class AccuracyStudy:
     limited: bool = False
     """Whether the user has put a limit on its accuracy."""
 
-
-async def plan(case: Case, *, always: bool = False) -> list[AccuracyStudy]:
-    """Refuse what cannot be measured, before anything long begins.
-
-    With `always`, samples that have no labels and no original are held to the reference's answers.
-    """
-    studies = []
-    for session in case.sessions:
+    async def measure(self, case: Case) -> None:
+        """The session must be loaded."""
+        session = self.session
         with blamed(session):
-            studies.append(await _plan(case, session, always))
-    return studies
-
-
-async def measure(case: Case, studies: list[AccuracyStudy]) -> None:
-    """The sessions must be loaded."""
-    for study in studies:
-        session = study.session
-        with blamed(session):
-            if study.scoring:
-                await score(case, session, study.scoring)
+            if self.scoring:
+                await score(case, session, self.scoring)
             # Where the provider is wrong, a difference would say nothing of the conversion.
-            if session.result.verify.verdict == "fail" or not study.original:
-                continue
-            if has_limits(session) or not study.scoring:
-                checks = await compare_outputs(case, session, study.original)
-                case.note(session, conversion_findings(checks, study.original))
+            if session.result.verify.verdict == "fail" or not self.original:
+                return
+            if _has_limits(session) or not self.scoring:
+                checks = await compare_outputs(case, session, self.original)
+                case.note(session, conversion_findings(checks, self.original))
 
 
-def has_limits(session: Session) -> bool:
+def _has_limits(session: Session) -> bool:
     checks = session.config.checks
     return any(checks.tolerance(each.name) != Tolerance() for each in session.planned.plan.model.outputs)
 
 
-async def _plan(case: Case, session: Session, always: bool) -> AccuracyStudy:
+async def plan(case: Case, session: Session, *, always: bool) -> AccuracyStudy:
     config = session.config
     limits = [each for each in map(parse_threshold, config.require) if each.of_accuracy]
     named = original_model(config.checks.against)
-    if not (limits or named or config.checks.metric or (config.data and config.verify is not False)):
-        return AccuracyStudy(session, None, None)
     other = next((each.config.model for each in case.sessions if each.name == config.checks.against), None)
     metrics = tuple(each.metric.removeprefix("accuracy.") for each in limits)
     scoring = await plan_scoring(case, session, named or other, metrics, always=always)
     texts = [each.text for each in limits]
-    if scoring and named and not (limits or has_limits(session)):
+    if scoring and named and not (limits or _has_limits(session)):
         texts = [DEFAULT_LIMIT]
     with case.editing(session) as result:
         result.require = list(dict.fromkeys([*result.require, *texts]))

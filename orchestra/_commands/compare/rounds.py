@@ -13,6 +13,7 @@ import psutil
 
 from orchestra._base.machine import memory_limit_bytes
 from orchestra._commands.command import Command, Job, Request
+from orchestra._commands.compare.answers import check_answers
 from orchestra._commands.compare.sides import Live, Stored, check_comparable
 from orchestra._config.loading import Config
 from orchestra._config.schema import RunConfig
@@ -119,6 +120,7 @@ class _Comparer:
                 await live.plan()
             run.open_folder()
             await self._rounds()
+            await check_answers(self.live, self.comparison)
 
     async def _rounds(self) -> None:
         cap_s = self.options.max_duration_s

@@ -12,12 +12,14 @@ from statistics import geometric_mean
 import psutil
 
 from orchestra._base.findings import CrashedError, FindingsError, StoppedError, refusal
+from orchestra._commands.studies import plan_accuracy
 from orchestra._commands.unused import given_keys
 from orchestra._config.loading import Config
 from orchestra._engine import loading, windows
 from orchestra._engine.case import Case
 from orchestra._protocol.windows import Tick, Window
 from orchestra._result.run import CaseResult, Result
+from orchestra._scenarios.accuracy import AccuracyStudy
 from orchestra._stats.tally import Tally
 from orchestra._store.journal import read_run
 from orchestra.plugin import Finding
@@ -86,6 +88,7 @@ class Live:
         self.case = case
         self.latencies_s: defaultdict[str, list[float | None]] = defaultdict(list)
         """Each session's median in each turn of this round."""
+        self.studies: list[AccuracyStudy] = []
         self._prepared = False
 
     @property
@@ -109,6 +112,7 @@ class Live:
         with self.blamed():
             await case.choose(timed=True)
             await loading.make_inputs(case)
+            self.studies = await plan_accuracy(case)
         if case.settings.warmup == "auto":
             brief = {"warmup": _CPU_WARMUP_S if self.on_cpu else _DEVICE_WARMUP_S}
             case.settings = case.settings.model_copy(update=brief)
