@@ -50,7 +50,7 @@ async def use_compiled(case: Case, session: Session) -> None:
     session.job, case.compiled[session.name] = replace(session.job, plan=plan), entry
     with case.editing(session) as result:
         result.compile = CompileResult(
-            path=str(entry.model), cached=cached, cold_load_s=cold_load_s, warm_load_s=None
+            path=str(entry.model), cached=cached, cold_load_s=cold_load_s, size_bytes=entry.size_bytes()
         )
         record_strings(result, session.job)
 

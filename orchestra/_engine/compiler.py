@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from orchestra._base.findings import FindingsError
+from orchestra._base.findings import FindingsError, errors
 from orchestra._engine import placement
 from orchestra._engine.case import Case
 from orchestra._engine.session import Session, record_strings
@@ -38,7 +38,10 @@ class Compiler:
             raise await self._explained(error, log) from None
         if not self._plan.settings.cross_compile:
             return seconds, ()
-        return seconds, await self._reasons(str(path), await self._explain(str(path), log))
+        explanation = await self._explain(str(path), log)
+        if failures := errors(explanation.findings):
+            raise FindingsError(*failures)
+        return seconds, await self._reasons(str(path), explanation)
 
     async def _run(self, path: Path, log: list[LogLine], *, verbose: bool = False) -> float:
         case, session = self._case, self._session

@@ -85,6 +85,8 @@ class CompileResult:
     cold_load_s: float
     """Loading and compiling the original model, whenever that was done."""
     warm_load_s: float | None = None
+    size_bytes: int | None = None
+    """Of the compiled model with its binaries."""
 
 
 @dataclass(kw_only=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from orchestra._base.units import format_size
 from orchestra._judge.placement import format_share
 from orchestra._report.content import phrases
 from orchestra._report.document import Block, Notes, Table, TableRow, VerdictCell
@@ -36,13 +37,8 @@ def _cells(case: CaseResult, session: SessionResult) -> list[str]:
     if session.compile is None:
         return [_uncompiled(case), *[phrases.NONE] * 3, left]
     work = phrases.NONE if session.work_share is None else format_share(session.work_share)
-    return [
-        "yes",
-        work,
-        str(session.partitions or phrases.NONE),
-        phrases.NONE,
-        left,
-    ]
+    size = format_size(session.compile.size_bytes or 0)
+    return ["yes", work, str(session.partitions or phrases.NONE), size, left]
 
 
 def _uncompiled(case: CaseResult) -> str:
