@@ -20,6 +20,7 @@ from orchestra._models.sources import fetch
 from real_models import MODELS
 
 LEAST_VALID = 28
+LEAST_PASSING = 0.9
 
 
 def sent(source, session):
@@ -30,11 +31,18 @@ def sent(source, session):
 
 
 def judge(real):
-    """Give the outcome, and what was sent or said. Every model here is sound, so none may fail."""
+    """Give the exit status, the outcome, and what was sent or said. Every model here is sound."""
     source = str(real.locate())
     command = [*harness.ORCHESTRA, "run", source, "--requests", "2", "--json"]
     done = subprocess.run(command, cwd=harness.WORK, capture_output=True, encoding="utf-8")
     case = json.loads(done.stdout)["cases"][0]
+    outcome, detail = outcome_of(real, source, case)
+    if done.returncode and case["verdict"] == "inconclusive":
+        detail += "; " + "; ".join(f["message"] for f in case["findings"] if f["severity"] == "warning")
+    return done.returncode, outcome, detail
+
+
+def outcome_of(real, source, case):
     errors = [finding for finding in case["findings"] if finding["severity"] == "error"]
     if case["verdict"] == "refused":
         key = errors[0]["key"].removeprefix("sessions.model.")
@@ -51,19 +59,24 @@ def main():
     parser.add_argument("names", nargs="*", help="parts of the names of the models to run")
     parser.add_argument("--held-out", action="store_const", const=True, dest="held_out")
     parser.add_argument("--tuning", action="store_const", const=False, dest="held_out")
+    parser.add_argument("--without", nargs="+", default=[], metavar="NAME", help="models to leave out")
     asked = parser.parse_args()
     chosen = [real for real in MODELS if asked.held_out in (None, real.held_out)]
     chosen = [real for real in chosen if any(name in real.name for name in asked.names or [""])]
-    print("| Model | Exporter | A valid request | Shapes sent | Outcome |\n|---|---|---|---|---|")
-    counts = Counter()
+    chosen = [real for real in chosen if not any(name in real.name for name in asked.without)]
+    print("| Model | Exporter | A valid request | Shapes sent | Outcome | Exit |\n|---|---|---|---|---|---|")
+    counts, statuses = Counter(), Counter()
     for real in chosen:
-        outcome, detail = judge(real)
+        status, outcome, detail = judge(real)
+        statuses[status] += 1
         counts[outcome] += 1
         name = f"{real.name} †" if real.held_out else real.name
-        print(f"| {name} | {real.exporter} | {real.request} | {detail} | {outcome} |", flush=True)
+        print(f"| {name} | {real.exporter} | {real.request} | {detail} | {outcome} | {status} |", flush=True)
     print("\n" + ", ".join(f"{outcome}: {count}" for outcome, count in counts.items()))
+    print(", ".join(f"exit {status}: {count}" for status, count in sorted(statuses.items())))
+    undecided = statuses[0] < LEAST_PASSING * len(chosen)
     too_few = len(chosen) == len(MODELS) and counts["valid"] < LEAST_VALID
-    sys.exit(too_few or counts["valid"] + counts["refused"] < len(chosen))
+    sys.exit(too_few or undecided or counts["valid"] + counts["refused"] < len(chosen))
 
 
 if __name__ == "__main__":

@@ -65,6 +65,23 @@ class TraceChecker(Checker):
         return Uninformative()
 
     async def try_other_inputs(self) -> None:
+        await self._try_other_prompt()
+        await self._try_edges()
+
+    async def _try_other_prompt(self) -> None:
+        """With one prompt, a repeated answer looks right. Judge another's first step, if it is the same."""
+        session, feeds = self._session, self._session.job.feeds.timed
+        if len(feeds) > 1 or 0 not in self._own or session.result.verify.verdict == "fail":
+            return
+        if (decoy := await self._run.preparer.call(traces.WriteDecoy(feeds[0].path))) is None:
+            return
+        feed, path = Feed(label="other inputs", path=decoy), f"{decoy}.first"
+        with blamed(session):
+            await session.worker.call(traces.RecordTrace(session=session.name, feed=feed, steps=1, path=path))
+        if await self._run.preparer.call(traces.StartAlike(self._own[0], path, self._program.answers[0])):
+            await self._check_crossing(feed, 1)
+
+    async def _try_edges(self) -> None:
         """Check one more generation, past the edges that the timed ones stop short of."""
         session, other = self._session, self._other.planned.program if self._other else None
         has_edges = self._program.edges or (other and other.edges)
@@ -98,6 +115,7 @@ class TraceChecker(Checker):
         judged = await self._run.preparer.call(self._judging(path, feed, reference, steps))
         with self._editing() as result:
             result.checked += 1
+            result.different_inputs += 1
         await self._record(
             None, judged.checks, f"before the timed window ({feed.label})", feed, reference, path
         )

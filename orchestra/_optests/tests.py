@@ -13,6 +13,7 @@ from orchestra._base.codec import encode
 from orchestra._base.findings import RefusedError
 from orchestra._config.schema import SessionConfig
 from orchestra._graph.model import Model, read_model
+from orchestra._inputs.decoys import write_decoy
 from orchestra._inputs.feeds import write_feeds
 from orchestra._judge.checks import coarsest
 from orchestra._optests.specimen import quantised_outputs
@@ -23,7 +24,7 @@ from orchestra._protocol.answers import Feed, Reference
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.conformance import OPERATORS_SUITE, CaseFiles
 from orchestra._protocol.optests import CaseJob, Limits, Prepared, Trial
-from orchestra._protocol.sessions import Opened, OpenRequest
+from orchestra._protocol.sessions import CPU_PROVIDER, Opened, OpenRequest
 from orchestra._result.tests import SuiteFacts
 from orchestra._verify.references import differing, make_references
 
@@ -71,6 +72,8 @@ def _prepare(
     references = _references(model, feeds.timed, request.settings.name, channel)
     if model.random_ops or not all(reference.recorded for reference in references):
         channel.phase(_READING)
+    if len(feeds.timed) == 1 and planned.plan.translation.chain[0].name != CPU_PROVIDER:
+        feeds = replace(feeds, timed=(replace(feeds.timed[0], decoy=write_decoy(feeds.timed[0].path)),))
     job = CaseJob(model=planned.plan.model, translation=planned.plan.translation, feeds=feeds)
     limits = Limits(
         tolerance=config.checks.tolerance(""),

@@ -19,6 +19,8 @@ class Feed:
     """The outputs that came with the inputs."""
     sample: int = 0
     """Which of the sets that were generated for its shape this is."""
+    decoy: str | None = None
+    """Other inputs to send first, so that a provider that repeats its first answer is wrong on these."""
 
 
 @dataclass(frozen=True, kw_only=True)

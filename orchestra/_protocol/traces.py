@@ -74,6 +74,22 @@ class PlanCrossing(Command[Crossing]):
     like: Feed
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class WriteDecoy(Command[str | None]):
+    """Make a second feed of the only one, and give its path."""
+
+    path: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StartAlike(Command[bool]):
+    """Tell whether two traces have just the same logits at their first step."""
+
+    first: str
+    second: str
+    logits: str
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MakeTraces(Command[list[Reference]]):
     session: str

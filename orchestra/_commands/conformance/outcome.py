@@ -11,7 +11,7 @@ from pathlib import Path
 from orchestra._base.catalogue import row_of
 from orchestra._base.codec import decode
 from orchestra._base.findings import CrashedError, FindingsError, StoppedError, Verdict, errors
-from orchestra._engine import placement
+from orchestra._engine import placement, references
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session, record_loaded, record_strings
 from orchestra._judge.verification import verification
@@ -28,6 +28,13 @@ from orchestra._result.verdicts import worst
 from orchestra.plugin import Finding
 
 _OUTCOME_BY_VERDICT = {"pass": "match", "inconclusive": "inconclusive", "fail": "differs"}
+
+
+async def _send_decoy(session: Session) -> None:
+    """The model need not take it, and its answer is not judged."""
+    feed = session.job.feeds.timed[0]
+    if feed.decoy and not session.job.plan.translation.replays_buffers:
+        await references.record(session, replace(feed, path=feed.decoy), f"{feed.decoy}.answer")
 
 
 class SuiteCase:
@@ -77,6 +84,7 @@ class SuiteCase:
             self._loaded(loaded)
             await placement.after_load(self, session, loaded.assignment, log, loaded.findings)
             async with placement.listening(self, session, worker) as log:
+                await _send_decoy(session)
                 bound = await worker.call(Bind(session.name))
             await placement.after_requests(self, session, log)
             answers = await worker.call(Collect(session.name, str(self.new_folder()), fresh=True))

@@ -43,6 +43,19 @@ class Tracing(Service):
         assert draft is not None
         return plan_crossing(draft, command.other, command.like)
 
+    @answers(traces.WriteDecoy)
+    def decoy(self, command: traces.WriteDecoy) -> str | None:
+        from orchestra._inputs.decoys import write_decoy
+
+        return write_decoy(command.path)
+
+    @answers(traces.StartAlike)
+    def start_alike(self, command: traces.StartAlike) -> bool:
+        from orchestra._reference.estimates import load_arrays
+
+        first, second = (load_arrays(path)[command.logits][0] for path in (command.first, command.second))
+        return bool(first.tobytes() == second.tobytes())
+
     @answers(traces.JudgeTrace)
     def judge_trace(self, command: traces.JudgeTrace) -> traces.Judged:
         from orchestra._verify.traces import verify_trace
