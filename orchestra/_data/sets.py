@@ -32,8 +32,6 @@ class DataSet:
     """Why its recorded outputs were dropped, if they were."""
     unnamed: Path | None = None
     """Its file, if that holds one array and does not say what for."""
-    sample: str = ""
-    """The name of the picture, clip, text or row that it was made from."""
 
 
 def find_sets(model: Model, entry: Path) -> list[Path]:

@@ -97,8 +97,7 @@ def _read_samples(model: Model, config: SessionConfig) -> tuple[list[DataSet], l
         check_count(len(found) + len(picked) // samples.batch, [], "verify.samples")
         for start in range(0, len(picked), samples.batch):
             indices = picked[start : start + samples.batch]
-            made = as_set(samples.arrays(*indices), samples[indices[0]].file)
-            found.append(replace(made, sample=samples[indices[0]].name))
+            found.append(as_set(samples.arrays(*indices), samples[indices[0]].file))
         if not notes:
             message = f"{samples.describe(config.data)}; {samples.preprocessing}"
             if len(picked) < len(samples):

@@ -22,9 +22,7 @@ from orchestra._graph.walk import weight_names
 from orchestra._inputs import assumptions, explicit
 from orchestra._inputs.axes.terms import Dimension
 from orchestra._inputs.branches import branch_notes
-from orchestra._inputs.data import MOST_FINDINGS, check_count, collecting, single_sizes
-from orchestra._inputs.data import checks_recorded_outputs as checks_recorded_outputs
-from orchestra._inputs.data import read_data as read_data
+from orchestra._inputs.data import MOST_FINDINGS, check_count, collecting, read_data, single_sizes
 from orchestra._inputs.fill import Fill
 from orchestra._inputs.guesses import Implied
 from orchestra._inputs.reading import Reading, read, single_value
@@ -63,8 +61,6 @@ class InputPlan:
     assumptions: tuple[Finding, ...]
     synthetic: bool
     """Whether any input is made up, as against read from a file or written out in the config."""
-    from_samples: bool = False
-    """Whether the feeds are a few of the user's pictures, clips, texts or rows."""
     tables: Mapping[str, Any] = field(default_factory=dict)
     guessed_sizes: Mapping[Dimension, int] = field(default_factory=dict)
     """In the first feed, the sizes that rest on no setting."""
@@ -143,7 +139,6 @@ class Planner:
             ),
             assumptions=tuple(notes),
             synthetic=ranged or any(not (self._sets and _is_derived(fill)) for fill in guessed.values()),
-            from_samples=any(data.sample for data in self._sets),
             tables=tables,
             guessed_sizes={
                 dimension: choice.size

@@ -9,7 +9,8 @@ import numpy as np
 from orchestra._base.findings import RefusedError, refusal
 from orchestra._config.schema import SessionConfig
 from orchestra._graph.model import Model
-from orchestra._inputs.plan import checks_recorded_outputs, plan_inputs
+from orchestra._inputs.data import checks_recorded_outputs
+from orchestra._inputs.plan import plan_inputs
 from orchestra._inputs.values import make_feed
 from orchestra._programs.decoder import Decoder
 from orchestra._programs.drafts import Shapes, unfit

@@ -17,7 +17,8 @@ from orchestra._config.schema import InputConfig, SessionConfig
 from orchestra._data import stored
 from orchestra._graph.model import Model
 from orchestra._inputs.assumptions import data_notes
-from orchestra._inputs.plan import checks_recorded_outputs, plan_inputs, read_data
+from orchestra._inputs.data import checks_recorded_outputs, read_data
+from orchestra._inputs.plan import plan_inputs
 from orchestra._inputs.values import make_feed
 from orchestra._programs.chunks import Chunks, cut
 from orchestra._programs.drafts import Draft, assumed

@@ -60,3 +60,19 @@ def cached(name, key, build):
             build(folder)
             complete.touch()
     return folder
+
+
+def debian_package(package, name=None):
+    """The folder of a package's files. It is unpacked, and never installed."""
+
+    def unpack(folder):
+        apt_get, dpkg_deb = (find_tool(tool, purpose=f"fetch {package}") for tool in ("apt-get", "dpkg-deb"))
+        try:
+            run(apt_get, "download", package, cwd=folder)
+        except RuntimeError as error:
+            raise Unavailable(f"cannot fetch {package}; try `apt-get update` first: {error}") from None
+        (archive,) = folder.glob("*.deb")
+        run(dpkg_deb, "--extract", archive, folder)
+        archive.unlink()
+
+    return cached(name or package, [package], unpack)

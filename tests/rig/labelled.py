@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rig.cache import Unavailable, cached, find_tool, run
+from rig.cache import cached, debian_package, run
 
 CLOTHES = ["t-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot"]
 _PHOTOGRAPHS = (
@@ -99,7 +99,7 @@ def spoken_sentences() -> Path:
 
     def build(folder):
         rows = [("file_name", "transcription")]
-        for listing in sorted(_debian("pocketsphinx-testdata").rglob("*transcription")):
+        for listing in sorted(debian_package("pocketsphinx-testdata").rglob("*transcription")):
             for words, name in re.findall(r"<s>(.*)</s> *\((.*)\)", listing.read_text()):
                 if (clip := listing.with_name(f"{name}.wav")).exists():
                     shutil.copy(clip, folder)
@@ -111,26 +111,12 @@ def spoken_sentences() -> Path:
 
 
 def _fashion(part):
-    folder = _debian("dataset-fashion-mnist")
+    folder = debian_package("dataset-fashion-mnist")
     pictures, labels = (
         np.frombuffer(gzip.decompress(next(folder.rglob(f"{part}-{name}*.gz")).read_bytes()), np.uint8)
         for name in ("images", "labels")
     )
     return pictures[16:].reshape(-1, 28, 28), labels[8:]
-
-
-def _debian(package):
-    def unpack(folder):
-        apt_get, dpkg_deb = (find_tool(tool, purpose=f"fetch {package}") for tool in ("apt-get", "dpkg-deb"))
-        try:
-            run(apt_get, "download", package, cwd=folder)
-        except RuntimeError as error:
-            raise Unavailable(f"cannot fetch {package}; try `apt-get update` first: {error}") from None
-        (archive,) = folder.glob("*.deb")
-        run(dpkg_deb, "--extract", archive, folder)
-        archive.unlink()
-
-    return cached(package, [package], unpack)
 
 
 def _from_wheel(package, names):
