@@ -4,6 +4,7 @@ The photographs are those in scikit-image's wheel, which credits each. The prose
 """
 
 import inspect
+import logging
 import sys
 import zipfile
 from collections.abc import Callable
@@ -81,6 +82,7 @@ def dynamic(source, target, samples):
 def four_bit_weights(source, target, samples):
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
+    logging.getLogger(MatMulNBitsQuantizer.__module__).setLevel(logging.WARNING)
     quantiser = MatMulNBitsQuantizer(onnx.load(source), block_size=32, accuracy_level=4)
     quantiser.process()
     quantiser.model.save_model_to_file(str(target))

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from orchestra._engine.layers import LayerRunner
 
 _LAYER_INPUTS = 4
+_LARGE_NODES = 200
 _NOT_YET = "the run ended before any output was checked"
 _OVERFLOW_FEEDS = 8
 
@@ -204,7 +205,7 @@ class Checker:
         return await self._run.preparer.call(command)
 
     async def _judge(self, answer: Answer, when: str) -> None:
-        if len(self._layers_checked) < _LAYER_INPUTS and (self._layers or starts_with_layers(self._session)):
+        if len(self._layers_checked) < _LAYER_INPUTS and await self._layers_come_first(answer):
             await self._check_layers(answer)
         checks = await self._compare_answer(answer)
         if layers_could_decide(self.settings, checks) and await self._check_layers(answer):
@@ -215,6 +216,20 @@ class Checker:
         if not shown_right or (answer.feed in self._layers_checked and not self.settings.against):
             checks = {name: unless_too_loose(self.settings, check, layers) for name, check in checks.items()}
         await self._record_answer(answer, checks, when)
+
+    async def _layers_come_first(self, answer: Answer) -> bool:
+        """A large float model that has drifted is decided sooner by its layers than by its noise."""
+        if self._layers or starts_with_layers(self._session):
+            return True
+        reference, settings = self._references[answer.feed], self.settings
+        nodes = sum(self._session.planned.plan.model.operators.values())
+        if not (self._may_check_layers and reference.path) or nodes < _LARGE_NODES:
+            return False
+        if settings.against or settings.precision != "fp32" or reference.unstable or reference.recorded:
+            return False
+        from orchestra._protocol.layers import HasDrifted
+
+        return await self._run.preparer.call(HasDrifted(answer=answer.path, reference=reference.path))
 
     async def _compare_answer(self, answer: Answer) -> dict[str, OutputCheck]:
         feed, reference = self._session.job.feeds.checked[answer.feed], self._references[answer.feed]

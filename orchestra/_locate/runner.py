@@ -116,7 +116,13 @@ class PieceRunner:
         first, again = self._cpu(*self._write(self.cutter.piece(names), inputs), runs=2)
         self.reference = inputs | first
         self.unstable |= set(self.differences(again, first))
-        twin = NoiseEstimator(self._model, self._config.custom_ops, names, self._on_progress)
+        twin = NoiseEstimator(
+            self._model,
+            self._config.custom_ops,
+            names,
+            self._on_progress,
+            approximations=self._settings.approximations,
+        )
 
         def estimate(precision: Precision, arithmetic: Precision, draws: int) -> NoiseEstimate:
             bits = rounding(arithmetic, self._model, function_bits=self._settings.function_bits)

@@ -15,6 +15,14 @@ Exposure = Literal["dequantised", "integers", "few"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class HasDrifted(Command[bool]):
+    """Tell whether an answer is further from the reference than fp32's rounding goes, unless magnified."""
+
+    answer: str
+    reference: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ExposeLayers(Command[SessionJob]):
     """Write a copy of the model that gives each layer's result, and say how to load it."""
 

@@ -28,7 +28,7 @@ from orchestra._reference.ties import TieBreaker
 from orchestra._reference.twin import Twin
 from orchestra._result.outputs import OutputCheck
 from orchestra._runtime.values import error_text
-from orchestra.plugin import Precision
+from orchestra.plugin import Approximation, Precision
 
 Arrays = dict[str, Any]
 Shown = Callable[[str, tuple[int, ...]], NDArray[np.bool_] | None]
@@ -85,6 +85,7 @@ class NoiseEstimator:
         inner: Iterable[str],
         on_progress: Callable[[], object],
         reach: Reach | None = None,
+        approximations: tuple[Approximation, ...] = (),
     ) -> None:
         """`inner` are the tensors to give besides the outputs."""
         self._model = model
@@ -92,6 +93,7 @@ class NoiseEstimator:
         self._inner = list(inner)
         self._on_progress = on_progress
         self._reach = reach
+        self._approximations = approximations
         self._tie_breaker: TieBreaker | None = None
 
     @functools.cached_property
@@ -100,7 +102,7 @@ class NoiseEstimator:
             return "a compiled or .ort model cannot be rewritten"
         self._on_progress()
         try:
-            return Twin(self._model, self._custom_ops, self._inner, self._reach)
+            return Twin(self._model, self._custom_ops, self._inner, self._reach, self._approximations)
         except Exception as error:  # The runtime's exceptions share no narrower base.
             return error_text(error)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 import numpy as np
 import onnx
@@ -16,8 +17,12 @@ from orchestra._reference.reach import Reach, find_reach
 from orchestra._reference.rewriting import FLOAT, OPSET_WITH_WHERE, PREFIX, ModelCopy, set_nodes
 from orchestra._reference.rounding import EXACT, FLOAT_BITS, Rounding
 from orchestra._runtime.values import run_unbound
+from orchestra.plugin import Approximation
 
 _LEAN = f"{PREFIX}lean"
+_APPROXIMATE = f"{PREFIX}approximate"
+_RANGES = {"Tanh": 2.0, "Sigmoid": 1.0, "Erf": 2.0, "Softmax": 1.0}
+_WAVES = 4099.0
 # Their float inputs after the first are settings, such as a scale, which providers keep exact.
 # MatMulNBits packs its scales when it loads, and gives zeros if they are computed.
 _FIRST_INPUT_ONLY = {
@@ -37,12 +42,17 @@ class Twin:
     """One session serves every precision, since the bits to keep are inputs."""
 
     def __init__(
-        self, model: Model, custom_ops: str | None, exposed: Iterable[str] = (), reach: Reach | None = None
+        self,
+        model: Model,
+        custom_ops: str | None,
+        exposed: Iterable[str] = (),
+        reach: Reach | None = None,
+        approximations: Iterable[Approximation] = (),
     ) -> None:
         """`exposed` are inner tensors to give as outputs too. Raises what the runtime does."""
         copy = ModelCopy(model)
         fed = {value.name for value in fed_inputs(copy.proto)}
-        _Rounder(copy, reach or find_reach(model, model)).rewrite(copy.proto.graph, fed)
+        _Rounder(copy, reach or find_reach(model, model), approximations).rewrite(copy.proto.graph, fed)
         self.session = copy.session(custom_ops, twin_settings(EXACT, 0), exposed)
 
     def run(self, inputs: Mapping[str, Value], rounding: Rounding, draw: int = 0) -> dict[str, Value]:
@@ -62,13 +72,15 @@ def twin_settings(rounding: Rounding, draw: int) -> dict[str, Value]:
     # An approximated Softmax does not sum to 1, an error that no later sum averages away.
     lean = 0.0 if rounding.functions == FLOAT_BITS else (-1) ** draw * 2.0**-rounding.functions / 4
     settings[_LEAN] = np.array(1 - lean, np.float32)
+    settings[_APPROXIMATE] = np.array(0 if rounding == EXACT else (-1) ** draw, np.float32)
     return settings
 
 
 class _Rounder:
     """Rounds each float that arithmetic reads, unless it only serves to work out shapes."""
 
-    def __init__(self, copy: ModelCopy, reach: Reach) -> None:
+    def __init__(self, copy: ModelCopy, reach: Reach, approximations: Iterable[Approximation]) -> None:
+        self._errors = {each.operator: each.error for each in approximations if each.when == "always"}
         self._copy = copy
         self._reach = reach
         self._types: dict[str, int] = {}
@@ -103,6 +115,8 @@ class _Rounder:
             nodes.append(node)
             if node.op_type in _APPROXIMATED and self._types[node.output[0]] in FLOATS:
                 self._round_result(node, nodes)
+            if node.op_type in self._errors and self._types[node.output[0]] in FLOATS:
+                self._approximate_result(node.op_type, nodes)
         set_nodes(graph, nodes)
         self._types = outer
 
@@ -119,6 +133,22 @@ class _Rounder:
         name, unrounded = node.output[0], f"{PREFIX}unrounded/{node.output[0]}"
         node.output[0], self._types[unrounded] = unrounded, self._types[name]
         self._round(unrounded, "functions", nodes, leans=node.op_type == "Softmax")
+        nodes[-1].output[0] = name
+
+    def _approximate_result(self, operator: str, nodes: list[onnx.NodeProto]) -> None:
+        """Add to the last node's result an error that does not shrink with the value, as a table's does."""
+        add, constant = partial(self._copy.add, nodes), partial(self._copy.constant, nodes)
+        name = nodes[-1].output[0]
+        nodes[-1].output[0] = f"{PREFIX}exact/{name}"
+        exact = add("Cast", nodes[-1].output[0], to=FLOAT)
+        if operator in _RANGES:
+            span = constant(_RANGES[operator])
+        else:
+            span = add("Sub", add("ReduceMax", exact, keepdims=0), add("ReduceMin", exact, keepdims=0))
+        # Half of the worst error is a typical one, and a fast wave gives each value its own.
+        size = add("Mul", add("Mul", span, constant(self._errors[operator] / 2)), _APPROXIMATE)
+        wave = add("Sin", add("Add", add("Mul", exact, constant(_WAVES)), _APPROXIMATE))
+        add("Cast", add("Add", exact, add("Mul", wave, size)), to=self._types[name])
         nodes[-1].output[0] = name
 
     def _round(self, name: str, setting: str, nodes: list[onnx.NodeProto], *, leans: bool = False) -> str:

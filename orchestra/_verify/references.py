@@ -33,6 +33,7 @@ def make_references(
         return run_unbound(session, inputs)
 
     references = []
+    steady = False  # Once the model has repeated one answer, and has no random operator.
     for feed in feeds:
         recorded = tensors.names(feed.recorded) if feed.recorded else ()
         as_recorded = Reference(path=feed.recorded, recorded=recorded)
@@ -44,7 +45,9 @@ def make_references(
                 raise ValueError("a compiled model runs only on the provider that compiled it")
             channel.phase("loading the reference", session_name)
             session = session or reference_session(model.info.path, custom_ops)
-            references.append(replace(_computed(model, feed, run), recorded=recorded))
+            computed = _computed(model, feed, run, repeat=not steady)
+            steady = not (model.random_ops or computed.unstable)
+            references.append(replace(computed, recorded=recorded))
         except OSError:
             raise
         except Exception as error:  # The runtime's exceptions share no narrower base.
@@ -54,10 +57,14 @@ def make_references(
     return references
 
 
-def _computed(model: Model, feed: Feed, run: Callable[[Mapping[str, Value]], dict[str, Value]]) -> Reference:
+def _computed(
+    model: Model, feed: Feed, run: Callable[[Mapping[str, Value]], dict[str, Value]], *, repeat: bool
+) -> Reference:
     inputs, path = tensors.load(feed.path), f"{feed.path}.reference"
     first, unstable = run(inputs), set[str]()
     tensors.save(path, first | (tensors.load(feed.recorded) if feed.recorded else {}))
+    if not repeat:
+        return Reference(path=path)
 
     def run_again() -> dict[str, Value]:
         unstable.update(differing(again := run(inputs), first))

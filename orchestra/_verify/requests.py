@@ -71,7 +71,14 @@ class ReferenceModel:
     @functools.cached_property
     def estimator(self) -> NoiseEstimator:
         inner = self.meanings.inner_tensors
-        return NoiseEstimator(self.model, self.settings.custom_ops, inner, self._on_progress, self._reach)
+        return NoiseEstimator(
+            self.model,
+            self.settings.custom_ops,
+            inner,
+            self._on_progress,
+            self._reach,
+            self.settings.approximations,
+        )
 
     @functools.cached_property
     def _reach(self) -> Reach:

@@ -170,7 +170,7 @@ class ExpectedTrace(Expected):
             model = self._read(path)
             # A part with no counterpart may be anywhere in the conversion, so all of it is rounded.
             reach = find_reach(model, self._read(converted[part])) if part in converted else Reach()
-            twins[part] = Twin(model, custom_ops, inner, reach).session
+            twins[part] = Twin(model, custom_ops, inner, reach, self._asked.settings.approximations).session
         return twins
 
     def _run_twin(self, bits: Rounding, draw: int) -> Arrays:

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from orchestra._judge.checks import coarsest
 from orchestra._protocol.answers import Tolerance, VerifySettings
-from orchestra._reference.estimates import DRAWS, Arrays, NoiseEstimate, is_numeric, load_arrays
+from orchestra._reference.estimates import DRAWS, Arrays, NoiseEstimate, is_numeric
 from orchestra._reference.noise import Noise, is_whole, layout
 from orchestra._result.outputs import OutputCheck
 from orchestra._verify import classes
 from orchestra._verify.choices import Slack, compare_choices, compare_steps, in_score_order
 from orchestra._verify.expected import Expected, Tensors
+from orchestra._verify.layers.proof import is_adrift, proved_right, same_answers
 from orchestra._verify.meanings import Choice, Meaning, Stepped, Unsorted
 from orchestra._verify.outputs import ErrorScales, compare, element_limit
 from orchestra._verify.random_outputs import compare_random
@@ -31,7 +32,6 @@ Checks = dict[str, OutputCheck]
 
 _LOWER: tuple[Precision, ...] = ("fp16", "bf16")
 _CLEAR_NOISES = 2.0  # One draw may overstate the noise, but hardly by the rest of the limit.
-_ADRIFT = 0.5
 _LEAST_EXPLAINED = 0.05
 _OTHER_REFERENCE = 'Name a session that can run the model, or its original: verify.against = "SESSION"'
 _NO_RANDOMNESS = "If an input sets the noise, turn it off for the check: verify.inputs.NAME.value = 0"
@@ -58,7 +58,8 @@ class Verifier:
         unsettled = [
             name
             for name, check in checks.items()
-            if self._twin_could_change(name, check) and (name not in proved or self._is_adrift(check))
+            if self._twin_could_change(name, check)
+            and (name not in proved or is_adrift(self._settings, check))
         ]
         for draws in self._expected.draws:
             if unsettled:
@@ -140,26 +141,9 @@ class Verifier:
         ]
         if not (differing and self._reference.proved) or self._settings.against:
             return {}
-        return {
-            name: replace(
-                checks[name],
-                verdict="pass",
-                reason="",
-                judged_as="layer by layer",
-                noise=None,
-                rtol=None,
-                atol=None,
-                rms_limit=same.rms_limit,
-            )
-            for name, same in same_answers(self._settings, answer, self._reference.proved).items()
-            if name in differing and name not in self._reference.unstable
-        }
-
-    def _is_adrift(self, check: OutputCheck) -> bool:
-        """Tell whether a quantised model's error is so large that its noise must explain it too."""
-        if self._settings.precision != "quantised" or not check.signal:
-            return False
-        return (check.rms_error or 0.0) > _ADRIFT * check.signal
+        same = same_answers(self._settings, answer, self._reference.proved)
+        stable = [name for name in differing if name in same and name not in self._reference.unstable]
+        return {name: proved_right(checks[name], same[name]) for name in stable}
 
     def _has_one_answer(self, name: str, wanted: Arrays) -> bool:
         return name in wanted and name not in self._reference.unstable
@@ -311,21 +295,6 @@ class Verifier:
             return lambda own: atol + rtol * np.abs(own)
         lying = layout(scores)
         return lambda own: element_limit(own, noise, lying)
-
-
-def same_answers(settings: VerifySettings, answer: Tensors, other: Tensors) -> Checks:
-    """Give the outputs in which two answers of one provider differ by no more than a last float layer may."""
-    actual, wanted = load_arrays(answer), load_arrays(other)
-    precision = "fp32" if settings.precision == "quantised" else settings.arithmetic
-    found = {}
-    for name in wanted.keys() & actual.keys():
-        got, want = actual[name], wanted[name]
-        numeric = is_numeric(got) and is_numeric(want)
-        if numeric and np.array_equal(got, want, equal_nan=want.dtype.kind == "f"):
-            found[name] = OutputCheck(verdict="pass")
-        elif not (numeric and is_whole(want.dtype)):
-            found[name] = compare(got, want, Tolerance(), precision)
-    return {name: check for name, check in found.items() if check.verdict == "pass"}
 
 
 def failures(checks: Checks) -> dict[str, str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from orchestra.plugin import (
     ABSENT,
     Allocation,
+    Approximation,
     ChainEntry,
     CompileRoute,
     Device,
@@ -138,6 +139,7 @@ def orchestra_translate_options(settings: Settings, model: ModelInfo, host: Host
         chain=(ChainEntry(name=name, devices=(device,) if device else ()),),
         precision=settings.options.get("precision", "fp32"),
         function_bits=8 if known else None,  # As the qnn plugin declares.
+        approximations=_simulator_approximations() if known else (),
         simulated=settings.options.get("simulated", bool(known)),
         compile=CompileRoute(),
         # Only the library knows which sources it loads. It fails to load any other.
@@ -239,3 +241,9 @@ def _identifying(device: Device, listed: list[Device]) -> list[str]:
 def _described(device: Device, keys: Iterable[str]) -> str:
     metadata = [f"{key}={device.metadata[key].strip()}" for key in sorted(keys) if key != "library_path"]
     return f"{device.provider} {device.type} ({', '.join(filter(None, [device.vendor, *metadata]))})"
+
+
+def _simulator_approximations() -> tuple[Approximation, ...]:
+    from orchestra_qnn.accuracy import APPROXIMATIONS
+
+    return APPROXIMATIONS

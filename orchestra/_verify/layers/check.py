@@ -158,7 +158,9 @@ class LayerVerifier:
         halves = [dtype for dtype in map(_half_precision, replayed.values()) if dtype]
         precision = coarsest(settings.arithmetic, least, *halves)
         bits = rounding(precision, replace(model, precision="fp32"), function_bits=settings.function_bits)
-        twin = NoiseEstimator(model, settings.custom_ops, (), self._on_progress)
+        twin = NoiseEstimator(
+            model, settings.custom_ops, (), self._on_progress, approximations=settings.approximations
+        )
         exact = {name: replayed[name] for name in (redone(cut.tensor) for cut in cuts)}
         run = functools.partial(twin.run, inputs)
         return estimate_noise(run, precision, bits, _DRAWS, exact=lambda: exact)
@@ -180,5 +182,5 @@ def _half_precision(value: Any) -> Precision | None:
 def _share(error: float | None, want: Any) -> float | None:
     if not (error and is_numeric(want)):
         return None
-    size = math.sqrt(float(np.mean(np.square(want[np.isfinite(want)], dtype=np.float64))))
+    size = math.sqrt(float(np.square(want[np.isfinite(want)], dtype=np.float64).sum()) / want.size)
     return error / size if size else None
