@@ -30,9 +30,9 @@ class LayerRunner:
         self._worker = worker
         self._loaded = False
         # Exposing a tensor can undo a fusion, so each way is tried until the outputs are the session's own.
-        self._exposures = list(
-            get_args(Exposure) if session.planned.precision == "quantised" else ["integers"]
-        )
+        self._exposures: list[Exposure] = ["integers"]
+        if session.planned.precision == "quantised":
+            self._exposures = list(get_args(Exposure))
 
     @property
     def can_prove(self) -> bool:
