@@ -43,8 +43,12 @@ def genai_generation(folder):
     config.overlay(json.dumps({"model": {"decoder": {"session_options": {"intra_op_num_threads": 1}}}}))
     model = genai.Model(config)
 
+    decoder = json.loads((folder / "genai_config.json").read_bytes())["model"]["decoder"]
+    chunk = decoder["sliding_window"]["window_size"] if "pipeline" in decoder else 1
+    length = len(prompt) + -len(prompt) % chunk + NEW_TOKENS  # It counts the prompt's padding.
+
     def generate():
-        options, length = genai.GeneratorParams(model), len(prompt) + NEW_TOKENS
+        options = genai.GeneratorParams(model)
         options.set_search_options(max_length=length, min_length=length, do_sample=False)
         generator = genai.Generator(model, options)
 

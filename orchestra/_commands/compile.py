@@ -12,7 +12,7 @@ from orchestra._config.loading import Config
 from orchestra._engine import compiled, loading
 from orchestra._engine.case import Case
 from orchestra._engine.run import Run
-from orchestra._engine.session import blamed
+from orchestra._engine.session import Session, blamed
 from orchestra.plugin import Finding
 
 _UNCHECKED = Finding(
@@ -41,7 +41,7 @@ class Compile(Command):
         out = Path(self.folder)
         async with Case(run, job.configs[0]) as case:
             await case.choose(timed=False, cross_compile=self.unchecked)
-            compiled.check_targets(out, (session.name for session in case.models))
+            compiled.check_targets(out, (session.name for session in _to_compile(case)))
             await loading.make_inputs(case)
             run.open_folder()
             if self.unchecked:
@@ -54,12 +54,17 @@ class Compile(Command):
             verdicts: list[str] = [run.state.result.verdict, case.result.verdict]
             verdicts += [session.result.verify.verdict for session in case.sessions]
             if self.unchecked or set(verdicts) <= {"pass", "skipped"}:
-                for session in case.models:
+                for session in _to_compile(case):
                     compiled.export(case, session, out)
             await case.close()
 
 
+def _to_compile(case: Case) -> list[Session]:
+    """Leave out a generation's stages that stay on the CPU."""
+    return [each for each in case.models if each.config.provider == (each.owner or each).config.provider]
+
+
 async def compile_unchecked(case: Case) -> None:
-    for session in case.models:
+    for session in _to_compile(case):
         with blamed(session):
             await compiled.compile_unchecked(case, session)

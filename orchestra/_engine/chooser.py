@@ -131,7 +131,10 @@ class _Chooser:
 
         async def open_worker(python: str | None, group: list[_Choice]) -> None:
             requests = tuple(choice.current.request for choice in group)
-            worker = self._new_worker(python, [request.plugin for request in requests])
+            plugins = [request.plugin for request in requests]
+            if python and any(choice.current.config.generate for choice in group):
+                plugins.append(find_plugin("cpu"))  # A stage may be left on the CPU.
+            worker = self._new_worker(python, plugins)
             try:
                 answers = await worker.call(Open(requests))
             except RefusedError as error:

@@ -116,8 +116,9 @@ class TraceChecker(Checker):
         with self._editing() as result:
             result.checked += 1
             result.different_inputs += 1
+        place = len(self._references)  # Its steps count towards `top1` and `kl`, as a further feed's.
         await self._record(
-            None, judged.checks, f"before the timed window ({feed.label})", feed, reference, path
+            place, judged.checks, f"before the timed window ({feed.label})", feed, reference, path
         )
         return True
 

@@ -43,7 +43,7 @@ class OutputTotals:
         if each := list(self._by_feed.get(name, {}).values()):
             check = _over_the_data(check, each)
             if check.verdict != "fail":
-                check = _limited(check, complete=len(each) == self._feeds)
+                check = _limited(check, complete=len(each) >= self._feeds)
         if check.verdict == "pass" and name in self.uninformative:
             return replace(check, verdict="inconclusive", reason=self.uninformative[name])
         return check

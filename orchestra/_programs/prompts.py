@@ -63,8 +63,8 @@ def given_prompts(
     if asked.chat or (asked.chat is None and from_data):
         chats = chat_text(export.files, texts, required=bool(asked.chat))
     if from_data:
-        how = "each as a user's turn in the model's chat template" if chats else "as they are"
-        export.findings.append(assumed("generate.chat", f"the prompts go in {how}"))
+        how = "a user's turn in the model's chat template" if chats else "plain text"
+        export.findings.append(assumed("generate.chat", f"each prompt goes in as {how}"))
     # A template writes its own special tokens.
     prompts = [_encode(tokenizer, text, special=not (chats or after_sound)) for text in chats or texts]
     if not all(prompts):
@@ -82,10 +82,12 @@ def _texts(export: Export, config: SessionConfig) -> list[str]:
     listing = _list_texts(config)
     samples = listing.samples
     count = min(config.checks.samples or _USUAL_TEXTS, len(samples))
-    message = f"the prompts are {count:,} of the {len(samples):,} texts in data"
+    export.findings += listing.notes
     if count < len(samples):
-        message += "; verify.samples takes more"
-    export.findings += [*listing.notes, assumed("data", message)]
+        message = (
+            f"the prompts are {count:,} of the {len(samples):,} texts in data; verify.samples takes more"
+        )
+        export.findings.append(assumed("data", message))
     chosen = [samples[place * len(samples) // count] for place in range(count)]
     return ["\n".join(filter(None, [each.text, each.text_pair])) for each in chosen]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tomllib
 
-from rig import decoders
+from rig import decoder_forms, decoders
 from support import ROOT
 
 SHORT = {"prompt_tokens": 8, "new_tokens": 6}
@@ -171,3 +171,52 @@ def test_a_provider_that_keeps_the_cache_itself_is_refused_by_name(project, open
     assert "options.enable_causallm" in project.run(**DECODER, **keys, generate=True).expect(2).said(
         "state_kept"
     )
+
+
+def test_a_conversion_that_lost_its_window_fails_past_it(project):
+    decoder_forms.with_window(project.folder / "original.onnx", 40)
+    decoder_forms.grouped(project.folder / "lost.onnx")
+    sessions = {
+        "original": {"model": "original.onnx"},
+        "lost": {"model": "lost.onnx", "verify": {"against": "original"}},
+    }
+    config = project.config(defaults={"threads": 1, "generate": SHORT}, sessions=sessions)
+    found = project.orchestra("verify", config, "--json").expect(1).case["sessions"]
+    assert found["original"]["verify"]["verdict"] == "pass"
+    assert found["original"]["generation"]["edges"] == [{"kind": "window", "length": 40, "crossed": True}]
+    assert found["original"]["verify"]["outputs"]["logits"]["rows"] == 2 * 6 + 24
+    assert "a prompt of 50 tokens" in found["lost"]["verify"]["reason"]
+
+
+@pytest.mark.slow
+def test_each_stage_of_a_pipeline_has_its_own_provider_and_time(project, faulty):
+    folder = decoder_forms.pipeline(project.folder / "npu", provider="qnn", projected=True).name
+    keys = faulty() | {"cpu_nodes": "allow", "threads": 1, "run": {"requests": 5}}
+    assert "generate = true" in project.run(model=folder).expect(2).stdout
+    session = project.run(model=folder, generate=SHORT, **keys).expect(0).session
+    generation = session["generation"]
+    stages = generation["stages"]
+    assert [(each["name"], each["provider"] == "cpu") for each in stages] == [
+        ("embeddings", True),
+        ("context", False),
+        ("iterator", False),
+        ("lm_head", True),
+    ]
+    assert (stages[1]["next_token_s"], stages[2]["first_token_s"]) == (None, None)
+    for key in ("first_token_s", "next_token_s"):
+        assert 0 < sum(each[key] or 0 for each in stages) <= generation[key]["mean"]
+
+
+@pytest.mark.slow
+def test_a_pipeline_runs_its_middle_stages_compiled_on_qualcomms_simulator(project):
+    pytest.importorskip("onnxruntime_qnn")
+    folder = decoder_forms.pipeline(project.folder / "npu", 32, provider="qnn", projected=True).name
+    keys = {"provider": "qnn", "device": "SIMULATOR", "cpu_nodes": "allow", "compile": True}
+    config = project.config(sessions={"s": {"model": folder, "generate": SHORT, **keys}})
+    session = project.orchestra("verify", config, "--json").expect(0).session
+    for stage in (session, session["parts"]["context"]):
+        assert stage["compile"]["path"]
+        assert stage["nodes"]["QNNExecutionProvider"]
+    assert session["parts"]["lm_head"]["compile"] is None
+    project.orchestra("compile", config, "--unchecked", "--out", "built").expect(0)
+    assert {path.name for path in project.folder.glob("built/*.onnx")} == {"s_ctx.onnx", "s_context_ctx.onnx"}

@@ -8,7 +8,7 @@ from onnx import numpy_helper
 
 VOCABULARY = 50
 _HEADER = '<ir_version: 10, opset_import: ["" : 24, "com.microsoft" : 1]> g '
-_WEIGHTS = {"table": (VOCABULARY, 32), "places": (4096, 32), "head": (32, VOCABULARY)}
+_WEIGHTS = {"table": (VOCABULARY, 32), "places": (4096, 32), "head": (32, VOCABULARY), "mix": (32, 32)}
 _IDS, _LOGITS = "int64[batch, sequence] input_ids", f"float[batch, sequence, {VOCABULARY}] logits"
 _MASK = "int64[batch, total] attention_mask"
 _FROM_MASK = """axis = Constant<value = int64[1] {1}>()
@@ -127,12 +127,18 @@ def _pipeline(folder, stage_of, chunk, provider, inputs):
     return _genai(folder, {"inputs": inputs, "sliding_window": {"window_size": chunk}, "pipeline": [listed]})
 
 
-def pipeline(folder, length="past", chunk=8, provider=None):
-    """As Olive writes one: the cache is a buffer, and its lengths are inputs."""
+def pipeline(folder, length="past", chunk=8, provider=None, *, projected=False):
+    """As Olive writes one: the cache is a buffer, and its lengths are inputs.
+
+    `projected` adds nodes that a provider without GroupQueryAttention can take.
+    """
+    body = _attend()
+    if projected:
+        body = f"{body.replace('y, ', 'heard, ', 1)} mixed = MatMul(heard, mix) y = Mul(mixed, x)"
 
     def stage(width):
         return f"""(float[1, {width}, 32] x, {_caches("past", length, 1)}, int32[1, 1] last, int32 length)
-            => (float[1, {width}, 32] y, {_caches("present", length, 1)}) {{ {_attend()} }}"""
+            => (float[1, {width}, 32] y, {_caches("present", length, 1)}) {{ {body} }}"""
 
     lengths = {"past_sequence_length": "last", "total_sequence_length": "length"}
     return _pipeline(folder, stage, chunk, provider, lengths)

@@ -66,3 +66,27 @@ def whisper() -> Path:
 
 
 SMOLLM2 = {"classic": genai_export, "windowed": windowed, "pipeline": pipeline}
+_GENERATE = """
+import json, sys
+import onnxruntime_genai as genai
+
+folder, prompt, count = json.loads(sys.argv[1])
+config = genai.Config(folder)
+config.overlay(json.dumps({"model": {"decoder": {"session_options": {"intra_op_num_threads": 1}}}}))
+model = genai.Model(config)
+options = genai.GeneratorParams(model)
+options.set_search_options(max_length=256, do_sample=False)
+generator, tokens = genai.Generator(model, options), []
+generator.append_tokens(prompt)
+for _ in range(count):
+    generator.generate_next_token()
+    tokens.append(int(generator.get_next_tokens()[0]))
+print(json.dumps(tokens))
+"""
+
+
+def generated(folder, prompt, count):
+    """The tokens that onnxruntime-genai itself chooses."""
+    return json.loads(
+        run(_interpreter("genai", _GENAI), "-c", _GENERATE, json.dumps([str(folder), prompt, count]))
+    )
