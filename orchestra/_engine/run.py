@@ -157,7 +157,9 @@ class Run:
     @contextlib.contextmanager
     def editing(self, part: T, case: str, session: str | None = None) -> Iterator[T]:
         """Give a draft of `part`, a case's or a session's result, and record what is changed in it."""
-        before, draft = copy.deepcopy(part), copy.deepcopy(part)
+        # An edit replaces a session's shapes whole. Copying hundreds for each answer would take minutes.
+        shapes = getattr(part, "by_shape", None)
+        before, draft = (copy.deepcopy(part, {id(shapes): shapes}) for _ in range(2))
         yield draft
         if changes := difference(before, draft):
             self.record(events.Changed(case=case, session=session, changes=changes))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,10 +45,6 @@ class ShapeResult:
     requests: int = 0
     latency_s: dict[str, float] | None = None
     histogram: dict[str, Any] | None = None
-
-    def __deepcopy__(self, memo: object) -> ShapeResult:
-        """Its fields are only ever replaced whole, and each edit of a session copies all its shapes."""
-        return copy.copy(self)
 
 
 @dataclass(kw_only=True)

@@ -99,6 +99,7 @@ class _Soak:
             self._new_life(restart=False)
             self.incident("resumed", "the soak was resumed, in new workers")
         self._checkpoint()
+        self._began = system.clock_s() - state.elapsed_s - self._frozen_s  # That was no part of the soak.
         try:
             while state.unfinished:
                 try:

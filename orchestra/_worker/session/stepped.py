@@ -57,10 +57,12 @@ class SteppedSession(LiveSession):
                 self.phase("warming up" if first_request_s else "running the first request", limit="request")
                 elapsed_s = self._first_request(lane, slot, feed.label)
                 first_request_s = first_request_s or elapsed_s
+                self._first_by_shape_s.setdefault(feed.label, elapsed_s)
             for times in lane.parts.values():
                 del times[:]
         return Bound(
             first_request_s=first_request_s,
+            first_by_shape_s=self._first_by_shape_s,
             tensors=(self._described(),) * len(feeds),
             copies_in_request=not self._allocation(self).reads_host_memory
             and self.job.plan.translation.chain[0].name != CPU_PROVIDER,
