@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from orchestra._cli import (
+    adapt,
     common,
     compare,
     compile,
@@ -31,7 +32,7 @@ from orchestra._cli import (
 )
 from orchestra._link.launch import start_early
 
-_WITH_CHILDREN = ("run", "plan", "verify", "compare", "compile", "targets", "perf-test")
+_WITH_CHILDREN = ("run", "plan", "verify", "compare", "adapt", "compile", "targets", "perf-test")
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000  # With Python's 700, a tenth of a short run goes on collecting.
 
 
@@ -55,6 +56,7 @@ def cli() -> None:
 
 for module in (
     run,
+    adapt,
     plan,
     init,
     verify,

@@ -73,14 +73,13 @@ class ArrayRows:
         """Whether each row is a whole input, as against one row of a batch."""
         return len(self.shape) == len(self.tensor.shape or ()) + 1
 
-    @property
-    def is_stack(self) -> bool:
-        """Whether the model could not take the array at once, and can take each row."""
+    def is_stack(self, *, even_if_it_fits: bool) -> bool:
+        """Whether the model can take each row, and could not take the array at once."""
         declared = self.tensor.shape
         if not declared or not self.shape or self.shape[0] < 2:
             return False
         row = self.shape[1:] if self.has_own_batch else (1, *self.shape[1:])
-        if len(row) != len(declared) or not (self.has_own_batch or declared[0] == 1):
+        if len(row) != len(declared) or not (self.has_own_batch or declared[0] == 1 or even_if_it_fits):
             return False
         return all(fixed_size(self.tensor, axis) in (None, size) for axis, size in enumerate(row))
 
@@ -100,9 +99,12 @@ class ArrayPreprocessor:
 
 
 def list_rows(
-    model: Model, inputs: Sequence[Tensor], entries: Sequence[Path]
+    model: Model, inputs: Sequence[Tensor], entries: Sequence[Path], *, for_accuracy: bool = False
 ) -> tuple[Listing, ArrayPreprocessor] | None:
-    """Give None for sets of tensors: arrays that have no labels, and that the model takes as they are."""
+    """Give None for sets of tensors: arrays that have no labels, and that the model takes as they are.
+
+    A limit on accuracy needs samples, so `for_accuracy` takes a free first dimension to count them.
+    """
     held = _held(entries)
     label_names = [name for name in held if name.lower() in _LABELS and name not in model.types]
     values = {name: file for name, file in held.items() if name not in label_names}
@@ -113,7 +115,7 @@ def list_rows(
     if not values or len(label_names) > 1 or not values.keys() <= by_name.keys():
         return None
     arrays = [ArrayRows(by_name[name], file) for name, file in values.items()]
-    if not label_names and not all(array.is_stack for array in arrays):
+    if not label_names and not all(array.is_stack(even_if_it_fits=for_accuracy) for array in arrays):
         return None
     for array in arrays:
         stored.inspect(model, array.tensor, array.file, {})

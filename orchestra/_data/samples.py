@@ -140,7 +140,8 @@ def open_raw(model: Model, config: SessionConfig, dims: Mapping[str, int]) -> Sa
         preprocessor = _preprocessor(listing, model, inputs, exporter, config, asked)
     elif not config.inputs.keys() >= {t.name for t in model.info.inputs} and not config.stream:
         inputs = open_inputs(model, config, dims)
-        if (rows := arrays.list_rows(model, inputs, entries)) is None:
+        for_accuracy = any(limit.startswith("accuracy.") for limit in config.require)
+        if (rows := arrays.list_rows(model, inputs, entries, for_accuracy=for_accuracy)) is None:
             return None
         check_not_preprocessed(config)
         listing, preprocessor = rows

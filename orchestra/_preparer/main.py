@@ -31,12 +31,13 @@ def services(channel: Channel) -> Iterator[Service]:
     yield Layers(channel, sessions)
 
     from orchestra._preparer.services.accuracy import Accuracy
+    from orchestra._preparer.services.adapting import Adapting
     from orchestra._preparer.services.contract import Contract
     from orchestra._preparer.services.locating import Locating
     from orchestra._preparer.services.optests import OperatorTests
     from orchestra._preparer.services.tracing import Tracing
 
-    for rare in (Accuracy, Tracing, Locating, OperatorTests, Contract):
+    for rare in (Accuracy, Tracing, Locating, OperatorTests, Adapting, Contract):
         yield rare(channel, sessions)
 
 

@@ -22,8 +22,8 @@ class ModelFormats:
     """It says whether one model may have activations of both widths."""
     symmetric: bool = False
     """Set it if the range of an activation must be centred on zero."""
-    weight_bits: Literal[7, 8] = 8
-    """Give 7 if products of full-range weights can saturate."""
+    reduce_range: bool = False
+    """Set it if products of full-range weights can saturate. Weights then have 7 bits."""
     float_bias: bool = False
     """Set it if biases must stay in float."""
     operators: tuple[str, ...] = ()

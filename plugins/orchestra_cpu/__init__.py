@@ -34,7 +34,7 @@ def orchestra_describe_provider() -> ProviderInfo:
 @hookimpl
 def orchestra_describe_formats() -> ModelFormats:
     # On x64 without VNNI, products of uint8 and full-range int8 saturate.
-    return ModelFormats(wide_activations="uint16", weight_bits=7)
+    return ModelFormats(wide_activations="uint16", reduce_range=True)
 
 
 @hookimpl

@@ -58,7 +58,7 @@ def orchestra_describe_formats(settings: Settings) -> ModelFormats:
     if settings.device.startswith("GPU"):
         return ModelFormats(takes_float64=False)
     # A mode may choose any device, and products of full-range weights saturate on a CPU without VNNI.
-    return ModelFormats(fixed_shapes=settings.device != "CPU", takes_float64=False, weight_bits=7)
+    return ModelFormats(fixed_shapes=settings.device != "CPU", takes_float64=False, reduce_range=True)
 
 
 @hookimpl

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from orchestra._base.catalogue import (
     accuracy,
+    adapting,
     checks,
     config,
     inputs,
@@ -27,7 +28,20 @@ from orchestra.plugin import Effect, Finding, FindingKind
 
 SUBJECTS: dict[str, tuple[Row, ...]] = {
     subject.TITLE: subject.ROWS
-    for subject in (config, models, inputs, providers, checks, accuracy, suites, measuring, runs, lab, kit)
+    for subject in (
+        config,
+        models,
+        inputs,
+        providers,
+        checks,
+        accuracy,
+        adapting,
+        suites,
+        measuring,
+        runs,
+        lab,
+        kit,
+    )
 }
 _BY_CODE = {row.code: row for rows in SUBJECTS.values() for row in rows}
 _UNLISTED = Row("", "none", "")

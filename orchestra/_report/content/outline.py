@@ -8,6 +8,7 @@ from pathlib import PureWindowsPath
 
 from orchestra._report.content import (
     accuracy,
+    adaptation,
     conformance,
     findings,
     judgements,
@@ -88,7 +89,7 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
         warnings=warnings,
         judgements=_judgements(result, leading if brief else result.cases),
         conclusions=_conclusions(result, suite, leading if brief else result.cases),
-        summary=[block for block in summary if block],
+        summary=[block for block in [*adaptation.summary(result.adaptation), *summary] if block],
         sections=[part for part in parts if part.blocks],
     )
 

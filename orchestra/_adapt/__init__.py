@@ -1,0 +1,1 @@
+"""Making a conversion of a float model that its target takes."""

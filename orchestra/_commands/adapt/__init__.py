@@ -1,0 +1,1 @@
+"""`adapt`: from a float model to a conversion that is verified on its target."""
