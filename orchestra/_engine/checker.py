@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from orchestra._base.findings import CrashedError, under
 from orchestra._base.units import format_duration
+from orchestra._config.verification import other_session
 from orchestra._engine import references
 from orchestra._engine.other_inputs import OtherInputs, uninformative_in
 from orchestra._engine.run import Run
@@ -75,12 +76,12 @@ class Checker:
             yield result.verify
 
     async def compute_references(self) -> None:
-        if not self._session.config.checks.against:
+        if not other_session(self._session.config.checks.against):
             await self._take_references()
 
     async def record_references(self, sessions: Mapping[str, Session]) -> None:
         """Take the references from the session that `against` names, which must be loaded."""
-        if name := self._session.config.checks.against:
+        if name := other_session(self._session.config.checks.against):
             self._other = sessions[name]
             self.settings = verify_settings(self._session, self._other)
             await self._take_references()
