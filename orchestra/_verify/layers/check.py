@@ -14,6 +14,7 @@ import numpy as np
 from orchestra._data.convert import write_data_set
 from orchestra._graph import pieces
 from orchestra._graph.model import Model, read_model
+from orchestra._graph.precision import is_dequantiser
 from orchestra._graph.walk import fed_inputs
 from orchestra._judge.checks import coarsest
 from orchestra._protocol.answers import Tolerance, VerifySettings
@@ -106,7 +107,7 @@ class LayerVerifier:
         return check
 
     def _only_dequantises(self, cut: Cut) -> bool:
-        return len(cut.nodes) == 1 and cut.nodes[0].op_type.endswith("DequantizeLinear")
+        return len(cut.nodes) == 1 and is_dequantiser(cut.nodes[0])
 
     def _replay(self, values: Values) -> Arrays:
         self._on_progress()

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 import onnx
 
 from orchestra._graph.index import SAME_VALUES, GraphIndex
+from orchestra._graph.precision import is_dequantiser
 from orchestra._graph.walk import attribute, subgraphs
 from orchestra._graph.wiring import MOVES, SHAPE_READERS, is_heavy
 from orchestra._protocol.layers import Exposure
 from orchestra._verify.layers import quantisers
-from orchestra._verify.layers.quantisers import DYNAMIC, is_dequantiser, is_quantiser
+from orchestra._verify.layers.quantisers import DYNAMIC, is_quantiser
 
 _CHOOSERS = {"ArgMax", "ArgMin", "TopK", "NonMaxSuppression", "Hardmax"}
 _JUMPS = _CHOOSERS | {"Round", "Floor", "Ceil", "Sign", "Mod", "NonZero", "Equal"}

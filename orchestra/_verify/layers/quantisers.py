@@ -7,7 +7,9 @@ from typing import NamedTuple
 import onnx
 from onnx import TensorProto, helper
 
+from orchestra._graph import precision
 from orchestra._graph.index import GraphIndex
+from orchestra._graph.precision import is_dequantiser
 from orchestra._graph.walk import attribute
 from orchestra._graph.wiring import MOVES
 
@@ -47,11 +49,7 @@ class Unrounded(NamedTuple):
 
 
 def is_quantiser(node: onnx.NodeProto) -> bool:
-    return bool(node.op_type.endswith("QuantizeLinear"))
-
-
-def is_dequantiser(node: onnx.NodeProto) -> bool:
-    return bool(node.op_type.endswith("DequantizeLinear"))
+    return node.op_type == DYNAMIC or precision.is_quantiser(node)
 
 
 def rounds(node: onnx.NodeProto) -> bool:
