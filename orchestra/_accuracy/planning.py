@@ -65,7 +65,18 @@ class AccuracyPlanner:
             paired_outputs(task, self.model, self.read(self.original))
         if not (asked or self.original or self._stands_alone or (always and not self.model.info.contexts)):
             return AccuracyPlan(result=None)
-        return AccuracyPlan(result=self._result, outputs=task.outputs, transcription=self._transcription)
+        notes = []
+        if samples.labelled and not task.USES_LABELS:
+            message = f"its labels are not used, since the model gives {task.NAME}"
+            notes.append(
+                Finding(code="not_used", severity="warning", key="data", message=message, hint=_OWN_METRIC)
+            )
+        return AccuracyPlan(
+            result=self._result,
+            outputs=task.outputs,
+            transcription=self._transcription,
+            findings=tuple(notes),
+        )
 
     def begin(self, seed: int, folder: Path, changed_file: Path) -> Scoring:
         assert self._task and self.samples and self.feeds

@@ -30,7 +30,7 @@ async def plan_accuracy(case: Case, *, always: bool = False) -> list[AccuracyStu
 
 
 def _may_have_accuracy(config: SessionConfig) -> bool:
-    if config.checks.metric or original_model(config.checks.against):
+    if config.checks.metric or config.checks.max_duration or original_model(config.checks.against):
         return True
     if any(parse_threshold(text).of_accuracy for text in config.require):
         return True

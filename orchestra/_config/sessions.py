@@ -16,6 +16,7 @@ from orchestra._config.requirements import merge_session
 from orchestra._config.runtime_keys import doubtful_entries, idle_options
 from orchestra._config.schema import SessionConfig
 from orchestra._config.tables import PROVIDER_KEYS, changes_provider
+from orchestra._config.verification import original_model
 
 _MAX_NAME_BYTES = 100
 _NOT_A_FILE_NAME = re.compile(
@@ -173,7 +174,7 @@ def _against_problems(table: dict[str, Any], name: str, names: Collection[str]) 
     verify = table.get("verify")
     against = verify.get("against") if isinstance(verify, dict) else None
     others = [other for other in names if other != name]
-    if isinstance(against, str) and against not in others:
+    if isinstance(against, str) and against not in others and not original_model(against):
         if against == name:
             message = f'"{name}" cannot be verified against itself'
             hint = suggest(against, others, "Other sessions")

@@ -62,7 +62,9 @@ def conversion_findings(checks: Mapping[str, OutputCheck], original: str) -> Ite
 
 
 def drop_text(metric: str, value: float, interval: list[float] | None) -> str:
-    """Word a drop, such as "2.1 points (0.8 to 3.4)"."""
+    """Word the size of a drop, or of a gain, such as "2.1 points (0.8 to 3.4)"."""
+    if value < 0:
+        value, interval = -value, interval and [-interval[1], -interval[0]]
     kind = ACCURACY_METRICS[metric].kind
     scale, digits, unit = {"mean": (1, 4, ""), "log": (100, 1, "%")}.get(kind, (100, 1, " points"))
 
@@ -85,7 +87,7 @@ def _estimate(name: str, metric: str, sums: Mapping[str, float]) -> paired.Estim
 def _described(name: str, metric: str, estimate: paired.Estimate) -> str:
     row = ACCURACY_METRICS[metric]
     if name == "drop":
-        way = "rose" if row.kind in ("errors", "log") else "fell"
+        way = "rose" if (row.kind in ("errors", "log")) == (estimate.value >= 0) else "fell"
         return f"{row.title} {way} by {drop_text(metric, estimate.value, estimate.interval)}"
     ends = f" ({' to '.join(map(row.format, estimate.interval))})" if estimate.interval else ""
     return f"{row.title} {row.format(estimate.value)}{ends}"

@@ -18,6 +18,7 @@ from orchestra._judge.thresholds import parse_threshold
 from orchestra._protocol import accuracy as asked
 from orchestra._protocol.answers import Tolerance
 from orchestra._result.accuracy import AccuracyResult
+from orchestra.plugin import Finding
 
 DEFAULT_LIMIT = "accuracy.drop < 1%"
 """For a session that is held to an original model, and has no limit of its own."""
@@ -69,6 +70,12 @@ async def plan(case: Case, session: Session, *, always: bool) -> AccuracyStudy:
     other = next((each.config.model for each in case.sessions if each.name == config.checks.against), None)
     metrics = tuple(each.metric.removeprefix("accuracy.") for each in limits)
     scoring = await plan_scoring(case, session, named or other, metrics, always=always)
+    if config.checks.max_duration and not scoring:
+        message = "is not used, since no accuracy is measured"
+        case.note(
+            session,
+            [Finding(code="not_used", severity="warning", key="verify.max_duration", message=message)],
+        )
     texts = [each.text for each in limits]
     if scoring and named and not (limits or _has_limits(session)):
         texts = [DEFAULT_LIMIT]

@@ -45,13 +45,16 @@ def agreement(result: Result, *, brief: bool = False) -> Section:
             rows.append([label, name, against, *agreement_cells([check]), count, _cosine(check)])
         if brief and len(found) > _MOST_OUTPUTS:
             rows.append(["", f"and {len(found) - _MOST_OUTPUTS:,} more", *[""] * 6])
-    return section("Agreement", Table(["session", "output", "against", *AGREEMENT, "rows", "cosine"], rows))
+    header = ["session", "output", "against", *AGREEMENT, "rows"]
+    if any(row[-1] for row in rows):
+        header.append("cosine")
+    return section("Agreement", Table(header, [row[: len(header)] for row in rows]))
 
 
 def _cosine(check: OutputCheck) -> str:
-    if check.cosine is None:
-        return phrases.NONE
-    return f"{check.cosine:.5f}" + ("" if check.min_cosine is None else f" (limit {check.min_cosine:g})")
+    if check.cosine is None or check.min_cosine is None:
+        return ""
+    return f"{check.cosine:.5f} (limit {check.min_cosine:g})"
 
 
 def layers(result: Result, *, brief: bool = False) -> Section:

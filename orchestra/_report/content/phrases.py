@@ -81,6 +81,8 @@ def outputs(verify: VerifyResult) -> str:
         return "ok in range"
     if verify.verdict == "pass":
         return f"ok {max(errors):.0e}" if any(errors) else "ok exact"
+    if verify.verdict == "fail" and verify.against:  # The other session may have another model.
+        return "DIFFERS"
     return {"fail": "WRONG", "skipped": "not checked"}.get(verify.verdict, verify.verdict)
 
 

@@ -113,7 +113,7 @@ def _figures(
 def _losses(session: SessionResult, accuracy: AccuracyResult) -> Iterator[str]:
     name, main = next(iter(accuracy.metrics.items()))
     parts = [
-        f"{whose} loses {drop_text(name, drop, interval)}"
+        f"{whose} {'gains' if drop < 0 else 'loses'} {drop_text(name, drop, interval)}"
         for whose, drop, interval in (
             ("the conversion", main.conversion_drop, main.conversion_drop_interval),
             (phrases.ran_on(session), main.provider_drop, main.provider_drop_interval),
