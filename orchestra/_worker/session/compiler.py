@@ -35,7 +35,11 @@ def compile_model(job: SessionJob, path: str, embed: bool, channel: Channel) -> 
         with failing_as("nothing_compiled", what), _logging_errors():
             if route.method == "model_compiler":
                 options, _ = sessions.build_options(_without_compiler_entries(job), late)
-                level = {name: getattr(options, name) for name in job.session_options.keys() & {_LEVEL}}
+                # A session folds constants before a provider sees the graph, and that settles inner shapes.
+                # `ModelCompiler` by itself does not.
+                level = {_LEVEL: ort.GraphOptimizationLevel.ORT_ENABLE_BASIC}
+                if _LEVEL in job.session_options:
+                    level = {_LEVEL: getattr(options, _LEVEL)}
                 flags = ort.OrtCompileApiFlags.ERROR_IF_NO_NODES_COMPILED
                 ort.ModelCompiler(options, plan.model.path, embed, flags=flags, **level).compile_to_file(path)
             else:
