@@ -1,6 +1,6 @@
 """What accuracy costs: `PYTHONPATH=tests python benchmarks/accuracy.py [time [PICTURES ROUNDS] | memory]`.
 
-`time` holds `verify --against --data` on ResNet-18 and its conversion against a plain script that decodes the
+`time` holds `verify --against --data` on ResNet-18 and its conversion against a script that decodes the
 same photographs and makes the same three rows. `memory` gives the peak of all processes, by count of pictures.
 """
 
