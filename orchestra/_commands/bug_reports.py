@@ -32,7 +32,14 @@ _OF_THE_PROVIDER = ("load_failed", "request_failed", "crash", "hang")
 
 
 async def write_report(
-    run: Run, config: Config, session: Session, worker: Child, trial: Trial, saved: str, most_probes: int
+    run: Run,
+    config: Config,
+    session: Session,
+    worker: Child,
+    trial: Trial,
+    saved: str,
+    most_probes: int,
+    crash: str = "",
 ) -> Location:
     """Save under `saved` in the run folder. Nothing here changes a verdict, and `worker` stays open."""
     assert run.folder.path is not None
@@ -49,6 +56,7 @@ async def write_report(
             scratch=str(run.scratch / "shrinking" / _digest(saved)),
             folder=str(run.folder.path / saved),
             most_probes=most_probes,
+            crash=crash,
             confirm=most_probes >= THOROUGH_PROBES,
             session_code=code.partition("\n")[2],  # Its title is that of a matrix's case.
             versions=session.result.versions,

@@ -60,7 +60,10 @@ def report(asked: Shrink) -> Probing[Location]:
         if not expected:
             with contextlib.suppress(InvalidModelError):
                 expected = specimen.run_on_cpu()
-        if failure := (yield from shrinker.attempt(specimen, expected)):
+        failure: _Failure | None = _Failure("crash", asked.crash, specimen, expected)
+        if not asked.crash or len(feeds) > 1 or asked.confirm:
+            failure = yield from shrinker.attempt(specimen, expected)
+        if failure:
             break
     else:
         return Location(reason="it did not fail again in a session of its own, with no binding")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 import warnings
 from collections.abc import Iterator
@@ -14,11 +16,12 @@ import onnx
 from onnx import numpy_helper
 
 from orchestra._data.convert import write_data_set
-from orchestra._optests.specimen import DATA_SET, contradiction
+from orchestra._optests.specimen import DATA_SET, InvalidModelError, Specimen, contradiction
 from orchestra._protocol.conformance import ONNX_SUITE, CaseFiles, selects
 from orchestra._protocol.optests import WriteSuite
 
 _RTOL, _ATOL = 1e-3, 1e-5
+_OLDEST_TRIED = 17
 _OPERANDS = {("A", "B"), ("X", "Y"), ("condition", "X", "Y")}
 """The inputs of operators for which none is a parameter."""
 
@@ -54,6 +57,7 @@ def _of_onnx(asked: WriteSuite) -> Iterator[CaseFiles]:
         cases = collect_testcases(None)
     for case in sorted({case.name: case for case in cases}.values(), key=lambda case: case.name):
         assert case.model is not None
+        _fit_to_runtime(case.model)
         graph, sets = case.model.graph, []
         for inputs, outputs in case.data_sets or ():
             sets.append((_named(graph.input, inputs), _named(graph.output, outputs)))
@@ -68,6 +72,28 @@ def _of_onnx(asked: WriteSuite) -> Iterator[CaseFiles]:
                 Path(asked.folder, files.model).write_bytes(model.SerializeToString())
                 rtol = case.rtol if case.rtol > _RTOL else None
                 yield replace(files, rtol=rtol, atol=case.atol if case.atol > _ATOL else None)
+
+
+@functools.cache
+def _newest_opset() -> int:
+    """Give the newest opset that the runtime loads, which the `onnx` package may be ahead of."""
+    for version in range(onnx.defs.onnx_opset_version(), _OLDEST_TRIED, -1):
+        text = f'<ir_version: 8, opset_import: ["" : {version}]> g (float x) => (float y) {{ y = Neg(x) }}'
+        with contextlib.suppress(InvalidModelError):
+            Specimen(onnx.parser.parse_model(text), {"x": np.zeros((), np.float32)}).run_on_cpu()
+            return version
+    return _OLDEST_TRIED
+
+
+def _fit_to_runtime(model: onnx.ModelProto) -> None:
+    """ONNX writes each test for its operator's latest version. Many are valid in an older one."""
+    for entry in model.opset_import:
+        if not entry.domain and (version := entry.version) > _newest_opset():
+            entry.version = _newest_opset()
+            try:
+                onnx.checker.check_model(model, full_check=True)
+            except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+                entry.version = version
 
 
 def _named(declared: Any, values: Any) -> dict[str, Any]:

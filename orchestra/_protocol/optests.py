@@ -149,6 +149,8 @@ class Shrink(Command[SearchStep]):
     scratch: str
     folder: str
     most_probes: int
+    crash: str = ""
+    """How it has crashed already, which spares a worker from showing that again."""
     confirm: bool
     """Whether to try the result in a new process."""
     session_code: str

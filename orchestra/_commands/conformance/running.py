@@ -199,11 +199,12 @@ class Suite:
         elif kind not in self._shrunk and self._shrinking_s < _MOST_SHRINKING_S:
             self._shrunk.add(kind)
             probes = _QUICK_PROBES
+        crash = next((each.message for each in case.result.findings if each.code == "crash"), "")
         started, saved = time.monotonic(), folder_for(case.result.id)
         try:
             session = case.own_session()
             location = await write_report(
-                self._run, self._config, session, self._prober, case.trial, saved, probes
+                self._run, self._config, session, self._prober, case.trial, saved, probes, crash
             )
             case.located(location, finding_for(location))
         finally:

@@ -14,7 +14,7 @@ from orchestra._data.convert import numpy_type
 T = TypeVar("T")
 Shape = list[int]
 Values = Literal["plain", "ties", "edges", "nan", "empty", "qdq"]
-Domain = Literal["any", "positive", "nonzero", "unit", "above_one", "small"]
+Domain = Literal["any", "positive", "nonzero", "unit", "above_one", "small", "tied"]
 
 _SIZES = (1, 2, 2, 3, 3, 4, 5, 7)
 _FLOAT_EDGES = (0.0, -0.0, 2.0**-10, -(2.0**-10), 10.0, -10.0, 100.0, -100.0)
@@ -95,7 +95,9 @@ class Draft:
         kind = self.dtype.kind
         if kind == "b":
             return np.asarray(self.rng.random(shape) < 0.5)
-        most = 1 if self.values == "ties" else 16 if kind == "f" else 9
+        most = 16 if kind == "f" else 9
+        if self.values == "ties" or (domain == "tied" and self.chance(0.7)):
+            most = 1
         numbers = np.asarray(self.rng.integers(0 if kind == "u" else -most, most + 1, shape), np.float64)
         if kind == "f":
             numbers = numbers / 4

@@ -82,8 +82,12 @@ def _attempts(name: str, number: int, seed: int, rng: np.random.Generator) -> It
     plainest, *others = _variants(name)
     order = np.random.default_rng([seed, zlib.crc32(name.encode())]).permutation(len(others))
     variants = [plainest, *(others[index] for index in order)]
-    if number < len(variants) or rng.random() < 2 / OPERATORS[name].weight:
-        yield from [variants[number % len(variants)]] * 2
+    # A provider that fails on one empty tensor tends to fail on all, often by crashing, which is slow.
+    repeated = [variant for variant in variants if variant[1] != "empty"]
+    if number < len(variants):
+        yield from [variants[number]] * 2
+    elif rng.random() < 2 / OPERATORS[name].weight:
+        yield from [repeated[number % len(repeated)]] * 2
     yield from [plainest] * _ATTEMPTS
     yield from variants
 

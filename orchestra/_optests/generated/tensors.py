@@ -79,9 +79,11 @@ def cumulative(d: Draft) -> None:
 
 
 def top_k(d: Draft) -> None:
-    d.tensor(shape := d.shape(1, 4))
+    shape = d.shape(1, 3)
     axis = d.attributes["axis"] = -1 if d.chance() else d.axis(len(shape))
-    d.parameter([d.between(min(1, shape[axis]), shape[axis])])
+    shape[axis] = d.between(2, 24)  # Kernels choose how to sort by the length and by k.
+    d.tensor(shape)
+    d.parameter([d.between(1, shape[axis])])
     d.outputs = 2
 
 

@@ -62,11 +62,16 @@ def conditions(failing: Sequence[CaseResult], right: Sequence[CaseResult]) -> di
     groups, left = {}, list(failing)
     while counts := Counter(each for case in left for each in combinations(case) if each not in innocent):
         best = max(counts, key=lambda each: (counts[each], -len(each)))
-        if counts[best] == 1 and len(best) > 1:  # Any one test has some pair to itself.
+        # Any one test has some pair to itself, and among few right tests any trait may be missing.
+        if (counts[best] == 1 and len(best) > 1) or (
+            counts[best] < len(left) and len(failing) > 3 * len(right)
+        ):
             break
         groups[f"with {' and '.join(best)}"] = [case for case in left if best in combinations(case)]
         left = [case for case in left if best not in combinations(case)]
-    return groups | ({"in some tests": left} if left else {})
+    if left:
+        groups["in most tests" if len(left) > len(right) else "in some tests"] = left
+    return groups
 
 
 def support_table(cases: Sequence[CaseResult], *, brief: bool) -> tuple[Table, list[str]]:
@@ -105,9 +110,9 @@ def _reasons(declined: Iterable[CaseResult]) -> list[str]:
         own = [node.reason for node in left if node.reason and node.operator == operator(case)]
         # With no node left on the CPU, it was the plugin or the runtime that refused the model.
         said += own if left else [each.message for each in case.findings if each.severity == "error"][:1]
+    said = [shortened(text, _LONGEST_REASON) for text in said]
     examples = {without_names(text): text for text in said}
-    commonest = Counter(map(without_names, said)).most_common(_MOST_REASONS)
-    return [shortened(examples[key], _LONGEST_REASON) for key, _ in commonest]
+    return [examples[key] for key, _ in Counter(map(without_names, said)).most_common(_MOST_REASONS)]
 
 
 def shortened(text: str, longest: int) -> str:
