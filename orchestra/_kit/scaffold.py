@@ -17,6 +17,7 @@ _TEMPLATES = {
     "pyproject.toml": "pyproject.toml.in",
     "README.md": "README.md.in",
     ".gitignore": "gitignore.in",
+    ".github/workflows/nightly.yml": "nightly.yml.in",
     "configs/$name.toml": "config.toml.in",
     "src/$package/__init__.py": "plugin.py.in",
     "src/$package/py.typed": None,

@@ -16,5 +16,5 @@ class SuiteFacts:
     """Its outcome in the baseline."""
     change: str | None = None
     """Against the baseline: `broke`, `declined` or `fixed`."""
-    cpu_work: dict[str, float] = field(default_factory=dict)
-    """For a model with no test data: the share of its work that each operator keeps on the CPU."""
+    cpu_work: dict[str, float] | None = None
+    """Only for a model with no test data: the share of its work that each operator keeps on the CPU."""

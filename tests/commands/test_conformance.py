@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -130,6 +131,77 @@ def test_a_crash_or_hang_costs_only_its_own_case(project, test_provider_library,
 
     assert outcomes(done) == {"a": "match", "b": "crashed", "c": "match", "d": "not_offloaded"}
     assert [case["restarts"] for case in done.result["cases"]] == [0, 1, 0, 0]
+
+
+def run_repro(folder):
+    [script] = folder.rglob("repro.py")
+    return subprocess.run(
+        [sys.executable, script], capture_output=True, text=True, check=False
+    ), script.parent
+
+
+@pytest.mark.slow
+def test_generated_tests_blame_only_what_is_taken_and_compare_by_night(project, test_provider_library):
+    def night(name, status, *flags, only="Mul/float/plain*,Relu/float/plain-0-0", **switches):
+        flags = [*flags, *on_test_provider(test_provider_library, **switches), "--only", only, "--out", name]
+        return project.orchestra("verify", "builtin:operators", "--tests", "2", "--json", *flags).expect(
+            status
+        )
+
+    sound = night("monday", 0, "--junit", "junit.xml")
+    assert outcomes(sound) == {"Mul/float/plain-0-0": "match", "Relu/float/plain-0-0": "declined"}
+    assert ElementTree.parse(project.folder / "junit.xml").getroot()[0].get("skipped") == "1"
+
+    broken = night("tuesday", 1, "--baseline", "monday", corrupt_value=1)
+    assert [case["test"]["change"] for case in broken.result["cases"]] == ["broke", None]
+    shown, folder = run_repro(project.folder / "tuesday")
+    assert (shown.returncode, shown.stderr.strip()) == (1, "wrong: y0")
+    assert onnx.numpy_helper.to_array(onnx.load_tensor(folder / "test_data_set_0/output_0.pb")).size == 1
+
+    project.orchestra("compare", "monday", "tuesday").expect(1)
+    assert "1 fixed" in project.orchestra("compare", "tuesday", "monday").expect(0).stdout
+    assert night("declined", 1, only="Relu").said("all_declined")
+
+
+@pytest.mark.slow
+def test_a_crash_in_a_whole_model_is_shrunk_to_its_node(project, test_provider_library):
+    write_model(
+        project.folder / "m.onnx", "(float[1,2] x) => (float[1,2] y) { a = Relu(x) b = Mul(a, x) y = Neg(b) }"
+    )
+    flags = [*on_test_provider(test_provider_library, crash_after=0), "--set", "cpu_nodes=allow"]
+    done = project.orchestra("verify", "m.onnx", "--locate", "--json", "--out", "run", *flags).expect(3)
+    assert done.result["cases"][0]["sessions"]["model"]["verify"]["location"]["operators"] == ["Mul"]
+    assert run_repro(project.folder / "run")[0].returncode == -signal.SIGSEGV
+
+
+@pytest.mark.slow
+def test_a_test_that_the_cpu_provider_fails_too_says_so(project, test_provider_library):
+    add_case(project, "stale", SQUARE, [(PAIR, PAIR)])
+    add_case(project, "unknown", NO_KERNEL)
+    add_case(project, "own", SQUARE, [(PAIR, PAIR**2)])
+    flags = on_test_provider(test_provider_library, corrupt_value=1)
+    cases = project.orchestra("verify", "cases", "--json", *flags).expect(1).result["cases"]
+    blamed = {case["id"]: case["findings"][0]["code"] for case in cases}
+    assert blamed == {"own": "output_differs", "stale": "cpu_fails_too", "unknown": "cpu_fails_too"}
+
+
+@pytest.mark.slow
+def test_a_folder_of_models_names_what_keeps_work_on_the_cpu(project, test_provider_library):
+    write_model(project.folder / "square.onnx", SQUARE)
+    mixed = "(float[64,64] x) => (float[64,64] y) { a = Mul(x, x) b = MatMul(a, x) y = Abs(b) }"
+    write_model(project.folder / "mixed.onnx", mixed)
+    done = project.orchestra("verify", ".", "--json", *on_test_provider(test_provider_library)).expect(1)
+    assert outcomes(done) == {"mixed.onnx": "not_offloaded", "square.onnx": "match"}
+    assert done.result["cases"][0]["test"]["cpu_work"]["MatMul"] > 0.9
+    assert "What to implement next" in done.stderr
+
+
+@pytest.mark.slow
+def test_onnx_own_tests_run_at_the_devices_precision_and_with_constant_parameters(project):
+    flags = ["--only", "test_top_k,test_top_k-*,test_add", "--provider", "qnn", "--device", "SIMULATOR"]
+    pytest.importorskip("onnxruntime_qnn")
+    found = outcomes(project.orchestra("verify", "builtin:onnx", "--json", *flags).expect(0))
+    assert found == {"test_add": "match", "test_top_k": "declined", "test_top_k-constant": "match"}
 
 
 @pytest.mark.slow

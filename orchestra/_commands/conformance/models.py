@@ -23,7 +23,7 @@ async def verify_model(run: Run, config: Config, case_id: str, model: str, *, lo
     own = replace(config, sessions={name: session.model_copy(update={"model": model})})
     await Verify(locate=locate).execute(run, Job(configs=(own,), names=(case_id,)))
     result = copy.deepcopy(run.judged(case_id))
-    result.outcome, result.test = _outcome(result), SuiteFacts()
+    result.outcome, result.test = _outcome(result), SuiteFacts(cpu_work={})
     with contextlib.suppress(FindingsError):  # The outcome has said what is wrong with the model.
         [operators] = await run.preparer.call(ListOperators((model,)))
         result.operators = sorted(operators)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,12 +27,18 @@ _RAN = ("match", "unspecified", "disputed")
 class Baseline:
     source: str
     outcomes: Mapping[str, str]
+    """By the test's id, which names no machine."""
+    by_case: Mapping[str, str]
+    """For a run that was repeated on several machines: by the case's id, which does."""
 
-    def coverage(self, ids: Sequence[str], *, selected: bool = False) -> list[Finding]:
+    def outcome(self, case_id: str, test_id: str) -> str | None:
+        return self.by_case.get(case_id) or self.outcomes.get(test_id)
+
+    def coverage(self, ids: Collection[str], *, selected: bool = False) -> list[Finding]:
         """Refuse a baseline of other tests, and warn of the tests that only one of the runs has."""
         shared = len(self.outcomes.keys() & set(ids))
         if not shared:
-            hint = "Both runs need the same tests: the same folder or suite, seed and machines."
+            hint = "Both runs need the same tests: the same folder or suite, and the same seed."
             raise refusal("not_comparable", f"the run in {self.source} has none of these tests", hint=hint)
         findings = []
         if new := len(ids) - shared:
@@ -45,21 +51,26 @@ class Baseline:
 
 
 def read_baseline(source: str) -> Baseline:
-    outcomes = {case.id: case.outcome for case in read_run(Path(source)).cases if case.outcome}
+    cases = read_run(Path(source)).cases
+    outcomes = {_test_id(case): case.outcome for case in cases if case.outcome}
+    by_case = {case.id: case.outcome for case in cases if case.outcome and case.id not in outcomes}
     if not outcomes:
         raise refusal("not_comparable", f"the run in {source} is no run of tests, so it cannot be a baseline")
-    return Baseline(source, outcomes)
+    return Baseline(source, outcomes, by_case)
 
 
-def settle(result: CaseResult, *, listed: bool, baseline: Baseline | None) -> None:
-    """Give a finished test its verdict. `listed` says whether `--known` excuses its outcome."""
+def _test_id(case: CaseResult) -> str:
+    return case.id.removesuffix(f" on {case.machine}") if case.machine else case.id
+
+
+def settle(result: CaseResult, *, listed: bool, before: str | None) -> None:
+    """Give a test its verdict. `listed` is whether `--known` excuses it, and `before` its baseline."""
     outcome = result.outcome or "error"
     facts = result.test = result.test or SuiteFacts()
     verdict = OUTCOMES[outcome]
     if outcome == "error":  # A damaged file or a full disk is no provider's fault.
         verdict = worst([verdict, verdict_of(result.findings)])
-    facts.before = baseline.outcomes.get(result.id) if baseline else None
-    facts.change = _change(facts.before, outcome)
+    facts.before, facts.change = before, _change(before, outcome)
     if facts.change in ("broke", "declined"):
         verdict = worst([verdict, "fail"])
     as_before = facts.before not in (None, *_RAN) and not facts.change
@@ -87,15 +98,16 @@ async def compare_nights(request: Request, a: str, b: str, out: Path | None) -> 
 
     async def body(run: Run) -> None:
         run.store_in(out, "compare", {})
-        run.note(baseline.coverage([case.id for case in cases]))
-        if missing := len(baseline.outcomes.keys() - {case.id for case in cases}):
+        ids = set(map(_test_id, cases))
+        run.note(baseline.coverage(ids, selected=True))
+        if missing := len(baseline.outcomes.keys() - ids):
             message = f"{missing:,} tests could have broken unseen, since {b} does not have them"
             run.note([Finding(code="cases_not_run", severity="warning", message=message)])
         run.open_folder()
         for case in map(copy.deepcopy, cases):
             for session in case.sessions.values():
                 session.verify.location = None  # Its files are in the other folder.
-            settle(case, listed=False, baseline=baseline)
+            settle(case, listed=False, before=baseline.outcome(case.id, _test_id(case)))
             run.record(CaseFinished(case=case.id, result=case))
 
     start = Result(command="compare", source=f"{Path(b).name} against {Path(a).name}")

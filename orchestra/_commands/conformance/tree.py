@@ -85,9 +85,7 @@ class VerifyTests(Command):
             config = with_test_defaults(config, self.suite)
         ids = [test.id for test in tests]
         run.note([*warnings, *([] if self.only else self.known.unused(set(ids)))])
-        if self.baseline and not any(
-            " on " in each for each in self.baseline.outcomes
-        ):  # Or they name machines.
+        if self.baseline:
             run.note(self.baseline.coverage(ids, selected=bool(self.only)))
         return [Job(configs=(config,), tests=tuple(tests))]
 
@@ -145,7 +143,8 @@ class VerifyTests(Command):
 
         def judge(result: CaseResult) -> None:
             listed = self.known.excuses(names[result.id], result.outcome or "")
-            settle(result, listed=listed, baseline=self.baseline)
+            before = self.baseline.outcome(result.id, names[result.id]) if self.baseline else None
+            settle(result, listed=listed, before=before)
 
         if not tests[0].data:
             await chosen.worker.dismiss()

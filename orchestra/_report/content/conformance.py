@@ -50,7 +50,7 @@ def _tables(cases: list[CaseResult], brief: bool) -> list[Block]:
     if _is_built_in(cases):
         table, notes = support.support_table(cases, brief=brief)
         return [table, Notes(notes)]
-    if all(case.id.split(" on ")[0].lower().endswith((".onnx", ".ort")) for case in cases):
+    if any(case.test and case.test.cpu_work is not None for case in cases):
         return [support.models_table(cases), support.cpu_work_table(cases)]
     return [_by_operator(cases)]
 

@@ -123,12 +123,16 @@ def shortened(text: str, longest: int) -> str:
     return f"{text[: longest // 4]} … {text[longest // 4 - longest :]}"
 
 
+def _cpu_work(case: CaseResult) -> dict[str, float]:
+    return (case.test.cpu_work if case.test else None) or {}
+
+
 def models_table(cases: Sequence[CaseResult]) -> Table:
     rows = []
     for case in cases:
         session = next(iter(case.sessions.values()), None)
         share = session.work_share if session else None
-        work = Counter(case.test.cpu_work if case.test else {})
+        work = Counter(_cpu_work(case))
         left = ", ".join(name for name, _ in work.most_common(3))
         outcome = (case.outcome or case.verdict).replace("_", " ")
         rows.append([case.id, outcome, phrases.NONE if share is None else format_share(share), left])
@@ -138,7 +142,7 @@ def models_table(cases: Sequence[CaseResult]) -> Table:
 def cpu_work_table(cases: Sequence[CaseResult]) -> Table:
     shares: dict[str, list[float]] = {}
     for case in cases:
-        for name, share in case.test.cpu_work.items() if case.test else ():
+        for name, share in _cpu_work(case).items():
             shares.setdefault(name, []).append(share)
     names = sorted(shares, key=lambda name: -sum(shares[name]))[:_MOST_OPERATORS]
     rows = [[name, f"{len(shares[name]):,}", format_share(sum(shares[name]) / len(cases))] for name in names]
