@@ -113,7 +113,7 @@ def _smaller_shapes(specimen: Specimen) -> Iterator[Specimen]:
     for size in sorted((size for size in by_size if size > 1), reverse=True):
         together = by_size[size]
         for axes in (together, *([each] for each in together if len(together) > 1)):
-            for kept in dict.fromkeys([slice(1).indices(size), slice(size // 2, size).indices(size)]):
+            for kept in dict.fromkeys([(0, 1), (0, size // 2), (size // 2, size)]):
                 changed = dict(data)
                 for name, axis in axes:
                     changed[name] = changed[name].take(range(*kept), axis)

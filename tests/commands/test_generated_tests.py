@@ -59,7 +59,7 @@ def test_shrinking_keeps_only_the_node_and_the_value_at_fault():
         except InvalidModelError:
             return False
         has_node = any(node.op_type == "LeakyRelu" for node in specimen.proto.graph.node)
-        return has_node and any((array == -7).any() for array in specimen.inputs.values())
+        return has_node and any((abs(array) == 7).any() for array in specimen.inputs.values())
 
     def shrink():
         fewer = yield from shrinking.fewer_nodes(
