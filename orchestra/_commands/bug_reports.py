@@ -19,9 +19,8 @@ from orchestra._engine.session import Session
 from orchestra._engine.verify_settings import verify_settings
 from orchestra._link.child import Child
 from orchestra._protocol.answers import Feed
-from orchestra._protocol.optests import Limits, Shrink, ShrinkNext, Trial, WriteBlankModel
-from orchestra._protocol.recipe import Recipe
-from orchestra._protocol.worker import Load, Open, ReadRecipe, Unload
+from orchestra._protocol.optests import Limits, Shrink, ShrinkNext, Trial
+from orchestra._protocol.worker import Open, ReadRecipe
 from orchestra._result.outputs import Location
 from orchestra._scenarios.locate import Prober
 from orchestra.plugin import Finding
@@ -39,7 +38,7 @@ async def write_report(
     trial: Trial,
     saved: str,
     most_probes: int,
-    crash: str = "",
+    seen: Finding | None = None,
 ) -> Location:
     """Save under `saved` in the run folder. Nothing here changes a verdict, and `worker` stays open."""
     assert run.folder.path is not None
@@ -48,7 +47,7 @@ async def write_report(
     try:
         if not worker.alive:
             await worker.call(Open((session.candidate.request,)))
-        recipe = await _recipe(run, session, worker)
+        recipe = await worker.call(ReadRecipe(job))
         code = as_python("", [(replace(session, job=job), recipe)], value_source(run, config, [session]))
         command = Shrink(
             trial=trial,
@@ -56,7 +55,7 @@ async def write_report(
             scratch=str(run.scratch / "shrinking" / _digest(saved)),
             folder=str(run.folder.path / saved),
             most_probes=most_probes,
-            crash=crash,
+            seen=seen,
             confirm=most_probes >= THOROUGH_PROBES,
             session_code=code.partition("\n")[2],  # Its title is that of a matrix's case.
             versions=session.result.versions,
@@ -72,18 +71,6 @@ async def write_report(
     assert step.location is not None
     folder = saved if step.location.node is not None else None
     return replace(step.location, folder=folder, probes=prober.count, crashes=prober.crashes)
-
-
-async def _recipe(run: Run, session: Session, worker: Child) -> Recipe:
-    """Read it off a session of a blank model, since the model itself may crash the worker."""
-    plan, blank = session.job.plan, str(run.scratch / "blank-for-recipe.onnx")
-    await run.preparer.call(WriteBlankModel(blank))
-    await worker.call(Unload())
-    with contextlib.suppress(FindingsError):
-        await worker.call(
-            Load(replace(session.job, plan=replace(plan, model=replace(plan.model, path=blank))))
-        )
-    return await worker.call(ReadRecipe(session.name))
 
 
 def folder_for(name: str) -> str:

@@ -60,8 +60,9 @@ def report(asked: Shrink) -> Probing[Location]:
         if not expected:
             with contextlib.suppress(InvalidModelError):
                 expected = specimen.run_on_cpu()
-        failure: _Failure | None = _Failure("crash", asked.crash, specimen, expected)
-        if not asked.crash or len(feeds) > 1 or asked.confirm:
+        if asked.seen and len(feeds) == 1 and not asked.confirm:
+            failure: _Failure | None = _Failure(asked.seen.code, asked.seen.message, specimen, expected)
+        else:
             failure = yield from shrinker.attempt(specimen, expected)
         if failure:
             break

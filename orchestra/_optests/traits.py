@@ -30,6 +30,8 @@ def describe(model: Model, suite: str) -> SuiteFacts:
         facts.element_type = "QDQ"
     if len(tested) == 1:
         facts.traits = list(filter(None, map(_attribute, tested[0].attribute)))
+        if tested[0].op_type.startswith("Reduce") and _has_no_axes(tested[0], model.proto):
+            facts.traits.append("no axes")
     if model.info.inputs and (shape := model.info.inputs[0].shape) is not None:
         facts.traits.append(f"rank {len(shape)}")
     if len(model.info.inputs) > 1:
@@ -37,6 +39,11 @@ def describe(model: Model, suite: str) -> SuiteFacts:
     if any(tensor.shape and 0 in tensor.shape for tensor in (*model.info.inputs, *model.info.outputs)):
         facts.traits.append("empty")
     return facts
+
+
+def _has_no_axes(node: onnx.NodeProto, proto: onnx.ModelProto) -> bool:
+    empty = {tensor.name for tensor in proto.graph.initializer if 0 in tensor.dims}
+    return empty.issuperset(node.input[1:]) and all(each.name != "axes" for each in node.attribute)
 
 
 def _attribute(attribute: onnx.AttributeProto) -> str:

@@ -104,6 +104,11 @@ class PrepareTests(Streaming[Prepared]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class FreezeHeap(Command[None]):
+    """Closing a session collects garbage, and walking every imported module takes longer than a test."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class RunTests(Streaming[Ran]):
     template: SessionJob
     jobs: tuple[str, ...]
@@ -149,8 +154,8 @@ class Shrink(Command[SearchStep]):
     scratch: str
     folder: str
     most_probes: int
-    crash: str = ""
-    """How it has crashed already, which spares a worker from showing that again."""
+    seen: Finding | None = None
+    """How it crashed or failed to load, which spares a worker from showing that again."""
     confirm: bool
     """Whether to try the result in a new process."""
     session_code: str

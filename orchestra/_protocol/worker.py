@@ -121,7 +121,7 @@ class Profile(Command[tuple[str, int]]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ReadRecipe(Command[Recipe]):
-    session: str
+    job: SessionJob
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -150,12 +150,21 @@ def _fail_at_worst(
     parts = [
         size if math.isfinite(found.largest) else "its error is unbounded",
         f"{found.off} of {found.shown} elements are off" if found.off else "",
-        f"the worst, at {index}, is {got:.7g}, not {want:.7g}",
+        f"the worst, at {index}, is {_exactly(got, want)}, not {_exactly(want, got)}",
     ]
     reason = "; ".join(filter(None, parts))
     if np.isnan(got):
         reason += " (an element that the provider never wrote also reads as NaN)"
     return replace(check, verdict="fail", reason=reason, worst_index=index)
+
+
+def _exactly(number: Any, other: Any) -> str:
+    """Give a whole number in full, and any other with the digits that tell it from `other`."""
+    if np.isrealobj(number) and float(number).is_integer() and abs(number) < 2**53:
+        return f"{number:.0f}"
+    return next(
+        (f"{number:.{n}g}" for n in (7, 9) if f"{number:.{n}g}" != f"{other:.{n}g}"), f"{number:.17g}"
+    )
 
 
 def _by_limits(

@@ -13,7 +13,7 @@ from orchestra._protocol import tensors
 from orchestra._protocol.answers import Answer, input_changed
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
-from orchestra._protocol.optests import CaseJob, Ran, RunTests
+from orchestra._protocol.optests import CaseJob, FreezeHeap, Ran, RunTests
 from orchestra._protocol.sessions import SessionJob
 from orchestra._worker.load.lanes import Lane
 from orchestra._worker.request.slots import Slot
@@ -25,12 +25,14 @@ class OperatorTests:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
+    @answers(FreezeHeap)
+    def freeze_heap(self, command: FreezeHeap) -> None:
+        gc.collect()
+        gc.freeze()
+
     @answers(RunTests)
     def run_tests(self, command: RunTests) -> None:
         """A case is reported once its session is gone, so that a crash in teardown is its own."""
-        # Closing a session collects garbage, and walking every imported module takes longer than a case.
-        gc.collect()
-        gc.freeze()
         template = command.template
         for text in command.jobs:
             job = decode(CaseJob, json.loads(text))

@@ -164,7 +164,7 @@ class Worker:
         from orchestra._worker.session.recipe import recipe
 
         added = {key: value for key, value in os.environ.items() if self._inherited.get(key) != value}
-        return recipe(self._sessions[command.session].job, added)
+        return recipe(command.job, added)
 
     @answers(asked.ReadCodeSize)
     def code_size(self, command: asked.ReadCodeSize) -> int:

@@ -23,7 +23,7 @@ from orchestra._protocol.command import Command as ChildCommand
 from orchestra._protocol.command import Streaming
 from orchestra._protocol.conformance import FAULTS, CaseFiles
 from orchestra._protocol.events import CaseFinished
-from orchestra._protocol.optests import CompareTests, PrepareTests, RunTests
+from orchestra._protocol.optests import CompareTests, FreezeHeap, PrepareTests, RunTests
 from orchestra._protocol.worker import Close, Open, Unload
 from orchestra._result.run import CaseResult
 from orchestra.plugin import Finding
@@ -39,7 +39,17 @@ _QUICK_PROBES = 24
 _MOST_SHRINKING_S = 10.0  # Unless --locate asks for more.
 
 
-class _KeptWorker(Child):
+class _TestWorker(Child):
+    """A worker that is ready for many short sessions once it is open."""
+
+    async def call(self, command: ChildCommand[T], *, timeout_s: float | None = None) -> T:
+        answer = await super().call(command, timeout_s=timeout_s)
+        if isinstance(command, Open):
+            await super().call(FreezeHeap())
+        return answer
+
+
+class _KeptWorker(_TestWorker):
     """A spare worker that stays open from test to test, since starting one takes as long as fifty tests."""
 
     async def call(self, command: ChildCommand[T], *, timeout_s: float | None = None) -> T:
@@ -74,7 +84,7 @@ class Suite:
         self._locate = locate
         python, plugins = chosen.config.python, [chosen.job.plugin]
         self._spare = _KeptWorker(run.family, "worker", config.run, python, plugins)
-        self._prober = run.new_worker(python, plugins, config.run)
+        self._prober = _TestWorker(run.family, "worker", config.run, python, plugins)
         self._shrunk: set[tuple[str | None, ...]] = set()
         self._shrinking_s = 0.0
         self._finished = 0
@@ -92,6 +102,7 @@ class Suite:
         self._shown_at = time.monotonic()
 
     async def run(self) -> None:
+        await self._chosen.worker.call(FreezeHeap())
         await together([self._keep_preparer_busy, self._keep_worker_busy])
         if self._chosen.worker.alive:
             await self._chosen.worker.call(Close())
@@ -145,6 +156,7 @@ class Suite:
             message = "after a crash, the provider did not come back with the same devices"
             hint = opened.absence.message if opened.absence else ""
             raise CrashedError(Finding(code="provider_lost", message=message, hint=hint))
+        await worker.call(FreezeHeap())
 
     async def _work(
         self,
@@ -199,12 +211,19 @@ class Suite:
         elif kind not in self._shrunk and self._shrinking_s < _MOST_SHRINKING_S:
             self._shrunk.add(kind)
             probes = _QUICK_PROBES
-        crash = next((each.message for each in case.result.findings if each.code == "crash"), "")
+        seen = next((each for each in case.result.findings if each.code in ("crash", "load_failed")), None)
         started, saved = time.monotonic(), folder_for(case.result.id)
         try:
             session = case.own_session()
             location = await write_report(
-                self._run, self._config, session, self._prober, case.trial, saved, probes, crash
+                self._run,
+                self._config,
+                session,
+                self._prober,
+                case.trial,
+                saved,
+                probes,
+                seen and self._run.masked(seen),
             )
             case.located(location, finding_for(location))
         finally:

@@ -43,7 +43,7 @@ async def record_script(case: Case, folder: Path | None = None) -> None:
     source = value_source(case.run, case.config, case.sessions)
     originals = {session.config.checks.against for session in case.sessions}  # No application needs them.
     shipped = [session for session in case.sessions if session.name not in originals]
-    recipes = [(session, await session.worker.call(ReadRecipe(session.name))) for session in shipped]
+    recipes = [(session, await session.worker.call(ReadRecipe(session.job))) for session in shipped]
     with case.editing_case() as result:
         result.script = as_python(case.id, recipes, source, folder)
 

@@ -84,7 +84,9 @@ class Draft:
         self.operands.append(Operand(np.array(value, dtype), constant, data=False))
 
     def indices(self, shape: Shape, size: int) -> None:
-        chosen = self.rng.integers(-size * self.chance(), size, shape)
+        chosen = self.rng.integers(0, size, shape)
+        if self.chance(0.6):
+            chosen = self.rng.choice([-size, -1, -1, size - 1], shape)
         self.parameter(chosen, self.pick((np.int64, np.int64, np.int32)), constant=self.chance())
 
     def skip(self) -> None:

@@ -29,6 +29,7 @@ class Operator:
     """Whether the exact result for integers may be too large for their type, or a fraction."""
     empty_defined: bool = False
     """Whether the specification says what it makes of no elements, as it does for a sum."""
+    opset: int = OPSET
     typed_input: int = 0
     """The input whose type the tests vary."""
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
@@ -84,7 +85,7 @@ OPERATORS: dict[str, Operator] = {
     **_each("Acos Asin Atanh", tensors.unary, domain="unit"),
     **_each("Acosh", tensors.unary, domain="above_one"),
     **_each("Add Sub Mul", tensors.binary, weight=2, overflows=True),
-    **_each("Div Mod", tensors.division, weight=2, overflows=True),
+    **_each("Div Mod", tensors.division, weight=3, overflows=True),
     **_each("Pow", tensors.by_small, domain="positive", overflows=True),
     **_each("BitShift", tensors.by_small, choices={"direction": ("LEFT", "RIGHT")}),
     **_each(_PAIRS, tensors.binary),
@@ -131,8 +132,9 @@ OPERATORS: dict[str, Operator] = {
     **_each("Einsum", layers.einsum, overflows=True),
     **_each("Conv", layers.conv, weight=4),
     **_each("ConvTranspose", layers.conv_transpose, weight=4),
-    **_each("AveragePool MaxPool", layers.pool, weight=6),
-    **_each("LpPool", layers.pool, weight=3),
+    # Only from opset 22 does the specification drop a window that starts in the padding.
+    **_each("AveragePool MaxPool", layers.pool, weight=6, opset=22),
+    **_each("LpPool", layers.pool, weight=3, opset=22),
     **_each("GlobalAveragePool GlobalMaxPool GlobalLpPool", layers.channels_first),
     **_each("LRN", layers.picture),
     **_each("MeanVarianceNormalization", layers.picture, choices={"axes": ([0, 2, 3], [2, 3])}),

@@ -14,7 +14,7 @@ import onnx
 
 from orchestra._optests.generated.building import build
 from orchestra._optests.generated.draft import Draft, Values
-from orchestra._optests.generated.operators import CHOICES, OPERATORS, OPSET, TESTS_FOR_EACH_WEIGHT, TYPES
+from orchestra._optests.generated.operators import CHOICES, OPERATORS, TESTS_FOR_EACH_WEIGHT, TYPES
 from orchestra._optests.specimen import Arrays, InvalidModelError, Specimen, second_opinion
 
 _ATTEMPTS = 4
@@ -62,7 +62,7 @@ def generate(name: str, number: int, seed: int) -> GeneratedTest | None:
 
 @functools.cache
 def _variants(name: str) -> list[_Variant]:
-    schema = onnx.defs.get_schema(name, OPSET)
+    schema = onnx.defs.get_schema(name, OPERATORS[name].opset)
     allowed = schema.inputs[OPERATORS[name].typed_input].types
     variants: list[_Variant] = []
     for dtype in (dtype for dtype in TYPES if f"tensor({dtype})" in allowed):
@@ -94,7 +94,7 @@ def _attempts(name: str, number: int, seed: int, rng: np.random.Generator) -> It
 
 def _draw(name: str, draft: Draft) -> tuple[Specimen, Arrays]:
     operator = OPERATORS[name]
-    for key, attribute in sorted(onnx.defs.get_schema(name, OPSET).attributes.items()):
+    for key, attribute in sorted(onnx.defs.get_schema(name, operator.opset).attributes.items()):
         choices = operator.choices.get(key) or CHOICES.get(key)
         if choices and (attribute.required or draft.chance(0.8)):
             draft.attributes[key] = draft.pick(choices)

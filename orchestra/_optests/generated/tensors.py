@@ -159,7 +159,10 @@ def slices(d: Draft) -> None:
     for axis in axes:
         step = d.pick((1, 1, 1, 2, 3, -1, -2))
         start, end = d.several(2, -shape[axis] - 1, shape[axis] + 1)
-        if d.chance():
+        if d.chance(0.7):  # Or most results would be empty.
+            first, last = sorted(d.several(2, 0, max(0, shape[axis] - 1)), reverse=step < 0)
+            start, end = first, last + 1 if step > 0 else last - 1 - shape[axis]
+        if d.chance(0.3):
             end = _INT64.max if step > 0 else _INT64.min
         rows.append((start, end, axis, step))
     for column in zip(*rows, strict=True):
