@@ -1,7 +1,7 @@
 """What accuracy costs: `PYTHONPATH=tests python benchmarks/accuracy.py [time [PICTURES ROUNDS] | memory]`.
 
 `time` holds `verify --against --data` on ResNet-18 and its conversion against a script that decodes the
-same photographs and makes the same three rows. `memory` gives the peak of all processes, by count of pictures.
+same photographs and makes the same three rows. `memory` gives the peak of all our processes.
 """
 
 import contextlib
