@@ -50,6 +50,8 @@ def choose_task(
         return None
     if "cosine" in asked or "neighbours" in asked:
         return Embeddings(row.name)
+    if samples.kind == "arrays" and not (samples.labelled or samples.classes or asked):
+        return None  # It is as likely to be a regression, whose errors a best class would hide.
     return Classes(row.name, samples.classes)
 
 

@@ -119,6 +119,9 @@ class AccuracyPlanner:
 
     def _check(self, metric: str) -> None:
         samples, task = self.samples, self._task
+        if self.draft and task is None:
+            hint = "Remove it. A language model's perplexity is measured without generate."
+            raise _unfit(metric, f"with {self.draft.program.kind} only transcripts are scored", hint)
         if samples is None:
             raise _unfit(metric, "there are no samples", _GIVE_SAMPLES)
         if task is None:

@@ -135,7 +135,7 @@ class JobFiles:
             elif tests and keys == ("model",):
                 packed[keys] = self._add(text, await self._of_tests(config, tests))
             elif keys[-1] in ("model", "against") or text.lower().endswith(_MODEL_SUFFIXES):
-                generate = _generate_table(session) if keys == ("model",) else None
+                generate = _generate_table(session) if keys in (("model",), ("verify", "against")) else None
                 files = await self._sources.of_model(text, generate, any(each.are_samples for each in data))
                 packed[keys] = self._add(text, files)
             elif names_function(text):

@@ -77,14 +77,18 @@ class Accuracy(Service):
 
     def _planner(self, command: asked.PlanAccuracy) -> AccuracyPlanner:
         from orchestra._accuracy.planning import AccuracyPlanner
+        from orchestra._programs.encoder import PART, reads_text
 
         session = self._sessions.get(command.session)
+        # A stream's recordings and a generation's prompts are not samples with an answer each.
+        encoder = session.draft.models.get(PART) if session.draft else None
+        has_samples = session.draft is None or (encoder is not None and not reads_text(encoder))
         return AccuracyPlanner(
             config=session.config,
             model=session.model,
             draft=session.draft,
-            samples=session.samples,
-            feeds=session.sample_feeds,
+            samples=session.samples if has_samples else None,
+            feeds=session.sample_feeds if has_samples else None,
             original=command.original,
             metrics=command.metrics,
             read=self._models.get,
