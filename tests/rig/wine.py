@@ -9,8 +9,10 @@ import threading
 from pathlib import Path
 
 import tomllib
+from huggingface_hub import hf_hub_download
 
 from rig.cache import Unavailable, cached, find_tool, require_linux_x86_64, run
+from rig.zoo import zoo_model
 
 ROOT = Path(__file__).resolve().parents[2]
 LOADER = Path("/usr/lib/wine/wine64")
@@ -20,6 +22,7 @@ _PYTHON = "python=3.11"
 _UV = "uv>=0.8"
 _TEST_TOOLS = ["hypothesis", "pip", "pytest", "pytest-xdist"]
 _OPENVINO = ["onnxruntime-openvino==1.24.1", "openvino==2025.4.1"]
+_WINDOWS_ML = ["windowsml[with-ort]==2.5.*"]
 # numpy needs functions that only Microsoft's C runtime has. A crash must not start Wine's debugger.
 _OVERRIDES = (
     "mscoree,mshtml=;winemenubuilder.exe,winedbg.exe=d;ucrtbase,msvcp140,msvcp140_1,msvcp140_2,"
@@ -159,11 +162,24 @@ def _uv(*arguments):
     run(cached("uv", [_UV], install) / "bin/uv", "--no-cache", *arguments)
 
 
+def _transformer():
+    """Under a name of its own, since the Hub's cache is made of links, which Wine lacks."""
+    repository = "Xenova/all-MiniLM-L6-v2"
+
+    def download(folder):
+        hf_hub_download(repository, "onnx/model.onnx", local_dir=folder)
+
+    return cached("wine-minilm", [repository], download) / "onnx/model.onnx"
+
+
 def main(arguments):
     """Run Windows' Python with Orchestra installed: `python -m rig.wine -m orchestra providers`."""
     windows = wine()
     python = windows.orchestra()
     windows.environment["OPENVINO_PYTHON"] = windows_path(windows.openvino())
+    windows.environment["WINDOWS_ML_PYTHON"] = windows_path(windows.interpreter("windows-ml", _WINDOWS_ML))
+    windows.environment["REAL_CNN"] = windows_path(zoo_model("resnet18"))
+    windows.environment["REAL_TRANSFORMER"] = windows_path(_transformer())
     # With -P, the wheel is what is imported, and never the tree.
     return windows.call(python, "-P", *arguments)
 
