@@ -259,7 +259,7 @@ class TestPlantedFaults:
 
     def test_a_failed_request_is_reported_with_its_time_and_not_as_corruption(self, project, faulty):
         """At this rate most windows send nothing, and leave the buffers as a failed check left them."""
-        outcome = soak(project, SQUARE, 2, run={"warmup": 0}, rate=2, **faulty(fail_after=30)).expect(1)
+        outcome = soak(project, SQUARE, 2, run={"warmup": 0}, rate=2, **faulty(fail_after=22)).expect(1)
         (incident,) = outcome.case["soak"]["incidents"]
         assert (incident["kind"], "planted failure" in incident["message"]) == ("request_failed", True)
 
