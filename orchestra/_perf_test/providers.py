@@ -35,7 +35,8 @@ def provider_part(
 ) -> SessionPart:
     """Give the provider's keys. `known_options` are those of the plugin that `-e` names, if any."""
     name = command["e"]
-    installed = set(installed) - {"qnn"}  # The old tool means the built-in one, and ours drives the library.
+    # The old tool means the runtime's own, with its defaults. Ours drive a library, or have other options.
+    installed = set(installed) - {"qnn", "coreml"}
     if name not in installed and name not in _WITHOUT_PLUGIN:
         choices = sorted({*installed, *_WITHOUT_PLUGIN} - {"generic"})
         raise RefusedError(

@@ -8,7 +8,7 @@ from orchestra._perf_test import devices, flags, inputs, providers, translation
 from orchestra._protocol.sessions import Signature
 from orchestra.plugin import Device, Tensor
 
-INSTALLED = ("cpu", "cuda", "generic", "openvino", "tensorrt", "vitisai")
+INSTALLED = ("coreml", "cpu", "cuda", "generic", "openvino", "tensorrt", "vitisai")
 MODEL = Signature(
     inputs=(
         Tensor(name="a", role="input", dtype="float", shape=("N", "L")),
@@ -85,6 +85,7 @@ def test_cuda_flags_become_options(provider, prefix):
 
 
 def test_a_provider_with_no_plugin_is_named_to_the_runtime():
+    assert translate("-I -e coreml -i MLComputeUnits|ALL")[0].provider == "generic"
     session, _, codes = translate("-I -e qnn -i backend_type|htp")
     assert (session.provider, session.options["name"]) == ("generic", "QNNExecutionProvider")
     assert (session.raw_options, codes) == ({"backend_type": "htp"}, ["unchecked_option"])
