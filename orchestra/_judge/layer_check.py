@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from orchestra._result.outputs import LayerCheck, OutputCheck, VerifyResult
 from orchestra.plugin import Finding
 
 _TOO_LOOSE = 0.25
+_SOURCE = "If it is compiled, name a session of its source on the same provider in verify.against."
 _SHARPER = 'Real inputs raise the signal: data = "FOLDER". Or set a limit of your own: verify.cosine = 0.99'
 
 
@@ -27,16 +29,19 @@ def layers_could_decide(settings: VerifySettings, checks: Mapping[str, OutputChe
 
 def unless_too_loose(settings: VerifySettings, check: OutputCheck, layers: LayerCheck | None) -> OutputCheck:
     """Withhold a quantised model's pass that rests on a wide limit on its outputs alone."""
-    if settings.precision != "quantised" or check.verdict != "pass" or not (check.rms_limit and check.signal):
+    signal = check.signal or math.sqrt(check.variance or 0.0)  # With one input, its own spread stands in.
+    if settings.precision != "quantised" or check.verdict != "pass" or not (check.rms_limit and signal):
         return check
-    share = check.rms_limit / check.signal
+    share = check.rms_limit / signal
     if share < _TOO_LOOSE or (layers and layers.verdict == "fail"):
         return check
-    why = "its layers were not checked"
+    why, remedy = "its layers were not checked", _SHARPER
+    if settings.against and not (layers and layers.layers):
+        remedy = f"{_SOURCE}\n{_SHARPER}"
     if layers and layers.verdict == "pass":
         why = "this answer is not the one that the provider gave with its layers exposed"
     reason = f"an error of {share:.0%} of the signal could pass, and {why}"
-    return replace(check, verdict="inconclusive", reason=reason, remedy=_SHARPER)
+    return replace(check, verdict="inconclusive", reason=reason, remedy=remedy)
 
 
 def wrong_layer(check: LayerCheck) -> Finding:

@@ -60,7 +60,7 @@ def test_a_context_compiles_reloads_and_verifies(project, qdq):
     keys = SIMULATOR | {"options": {"soc_model": 60, "offload_graph_io_quantization": False}}
     project.run(model=qdq, command="compile", flags=("--out", "out"), cpu_nodes="forbid", **keys).expect(0)
     compiled = keys | {"model": "out/s_ctx.onnx", "verify": {"against": "original", "samples": 1}}
-    config = project.config(sessions={"compiled": compiled, "original": {"model": qdq}})
+    config = project.config(sessions={"compiled": compiled, "original": keys | {"model": qdq}})
     session = project.orchestra("verify", config, "--json").expect(0).case["sessions"]["compiled"]
     assert (session["verify"]["verdict"], session["nodes"], session["work_share"]) == ("pass", {NAME: 1}, 1)
 
