@@ -48,8 +48,8 @@ class Approximation:
     """Give its type, such as "Tanh". That covers its QLinear form too."""
     error: float
     """This is the most by which an element is off, as a share of the result's range."""
-    when: Literal["always", "16-bit", "wide weights"] = "always"
-    """It may hold only for 16-bit activations, or for channels with a uint8 weight that no int8 can hold."""
+    when: Literal["always", "8-bit", "16-bit", "wide weights"] = "always"
+    """It may hold only for activations of one width, or for uint8 weights that no int8 can hold."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from orchestra.plugin import (
     Allocation,
-    Approximation,
     ChainEntry,
     Finding,
     Gauge,
@@ -20,10 +19,6 @@ from orchestra.plugin import (
 )
 
 _NAME = "CPUExecutionProvider"
-# It narrows 16-bit activations to 8 bits for a product with quantised weights.
-_APPROXIMATIONS = tuple(
-    Approximation(operator=name, error=2**-6, when="16-bit") for name in ("MatMul", "Gemm")
-)
 
 
 @hookimpl
@@ -66,7 +61,7 @@ def orchestra_validate(settings: Settings) -> list[Finding]:
 
 @hookimpl
 def orchestra_translate_options() -> Translation:
-    return Translation(chain=(ChainEntry(name=_NAME),), approximations=_APPROXIMATIONS)
+    return Translation(chain=(ChainEntry(name=_NAME),))
 
 
 @hookimpl

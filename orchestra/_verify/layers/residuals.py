@@ -23,6 +23,7 @@ _MOST_MEAN_EXCESS = 0.01  # Of what lies past the rounding. Right providers stay
 _LEAST_ELEMENTS = 500  # A smaller tensor may have the total excess of one of this size.
 _MEAN_NOISES, _WORST_TAILS = 2.0, 3.0
 _BYTE_STEPS = 255
+_BESIDE_WIDE = 1 / 64  # The share of a wide channel's allowance that the others of its layer get.
 
 Steps = NDArray[np.float32]
 
@@ -133,13 +134,13 @@ def _known_error(
                 continue
             if each.when == "wide weights":
                 found = np.maximum(found, np.float32(each.error) * _wide_channels(index, node, shape))
-            elif each.when == "always" or steps > _BYTE_STEPS:
+            elif each.when in ("always", "16-bit" if steps > _BYTE_STEPS else "8-bit"):
                 found = np.maximum(found, np.float32(each.error))
     return found
 
 
 def _wide_channels(index: GraphIndex, node: onnx.NodeProto, shape: tuple[int, ...]) -> Any:
-    """Tell, for each channel of a product, whether a weight lies too far from its zero point for an int8."""
+    """Give 1 for each channel of a product with a weight too far from its zero point for an int8."""
     source = quantisers.dequantiser_of(index, node.input[1])
     stored = [index.weights.get(name) for name in source.input[::2]] if source else [None]
     tensors = [each for each in stored if each is not None]
@@ -153,8 +154,9 @@ def _wide_channels(index: GraphIndex, node: onnx.NodeProto, shape: tuple[int, ..
     rows, zeros = rows.reshape(len(rows), -1), zero[0].reshape(-1, 1) if zero else np.zeros((1, 1))
     if len(zeros) not in (1, len(rows)):
         return True
-    wide = ((rows - zeros).astype(np.int8) != rows - zeros).any(axis=1)
+    wide = np.abs(rows - zeros).max(axis=1) > np.iinfo(np.int8).max
+    wide = np.where(wide, 1.0, _BESIDE_WIDE * wide.any()).astype(np.float32)
     axis = 1 if is_conv else len(shape) - 1
     if len(shape) < 2 or shape[axis] != wide.size:
-        return wide.any()
+        return wide.max()
     return wide.reshape([-1 if each == axis else 1 for each in range(len(shape))])
