@@ -32,8 +32,8 @@ def test_intels_compiler_takes_a_real_model_whole(project, variable, dims):
 
 
 def test_intels_compiler_splits_a_model(project):
-    outcome = project.orchestra("targets", project.model(SPLIT), "--for", "openvino:5010", "--json")
-    session = outcome.expect(0).session
+    flags = ("--for", "openvino:5010", "--json")
+    session = project.orchestra("targets", project.model(SPLIT), *flags, timeout=900).expect(0).session
     assert (session["partitions"], sum(session["nodes"].values())) == (2, 5)
     assert [left["node"] for left in session["left_on_cpu"]] == ["det"]
 

@@ -27,9 +27,9 @@ def summary(result: Result) -> list[Block]:
 
 
 def beside_the_point(result: Result) -> list[Finding]:
-    """Give the notes on inputs that were planned, and that no compiler is sent."""
+    """Give the notes on inputs and timings, of which a compile has none."""
     findings = phrases.all_findings(result) if result.command == "targets" else []
-    return [finding for finding in findings if finding.code == "assumed_input"]
+    return [finding for finding in findings if finding.code in ("assumed_input", "simulated")]
 
 
 def _cells(case: CaseResult, session: SessionResult) -> list[str]:
