@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import onnxruntime as ort
 
 from orchestra._graph.model import read_model
 from orchestra._judge.checks import combine
@@ -19,10 +21,11 @@ from orchestra._reference.estimates import NoiseEstimate, NoiseEstimator, estima
 from orchestra._reference.rounding import rounding
 from orchestra._reference.session import reference_session
 from orchestra._result.outputs import OutputCheck
+from orchestra._runtime.sessions import create_session
 from orchestra._runtime.values import error_text, run_unbound
 from orchestra._verify.expected import Expected, Tensors
 from orchestra._verify.verifier import Checks, Verifier, failures
-from orchestra.plugin import Precision
+from orchestra.plugin import CPU_PROVIDER, Precision
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
@@ -92,7 +95,7 @@ def _is_rounded(value: object) -> bool:
 def _failure_on_cpu(trial: Trial, wrong: set[str]) -> str:
     """Say how the CPU provider fails in the same way: in all the `wrong` outputs, or else by an error."""
     try:
-        session = reference_session(trial.model, None)
+        session = reference_session(trial.model, None) if wrong else _optimised_session(trial.model)
         answers = [run_unbound(session, tensors.load(feed.path)) for feed in trial.feeds]
     except Exception as error:  # The runtime's exceptions share no narrower base.
         return "" if wrong else error_text(error)
@@ -102,6 +105,13 @@ def _failure_on_cpu(trial: Trial, wrong: set[str]) -> str:
     if wrong and wrong <= found.keys():
         return f'its output "{min(wrong)}" is wrong: {found[min(wrong)]}'
     return ""
+
+
+def _optimised_session(model: str) -> Any:
+    """The runtime rewrites whatever a provider leaves to it, and the error may be its own."""
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    return create_session(model, options, [(CPU_PROVIDER, {})])
 
 
 def _past_the_devices_range(trial: Trial) -> str:

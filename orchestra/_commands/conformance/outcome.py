@@ -124,14 +124,19 @@ class SuiteCase:
         self._session.tensors = ran.tensors
         self._note(findings)
         on_cpu = placement.on_cpu(self._chosen)
-        ask_cpu = not on_cpu and self._suite != OPERATORS_SUITE  # It has run every generated test already.
+        ask_cpu = not on_cpu and self._suite != OPERATORS_SUITE  # It gave a generated test its answer.
         self.comparison = Comparison(trial=self.trial, answers=ran.answers, ask_cpu=ask_cpu)
         if not (failures := errors(findings)):
             return
+        lacks_kernel = on_cpu and self._suite != OPERATORS_SUITE
         code, outcome = failures[0].code, row_of(failures[0]).outcome
-        if ask_cpu and code in ("load_failed", "request_failed"):
-            self.comparison, self._failed_as = replace(self.comparison, answers=()), outcome
-        elif outcome == "not_offloaded" or code == "unsupported_types" or (on_cpu and code == "load_failed"):
+        if not on_cpu and code in ("load_failed", "request_failed"):
+            self.comparison, self._failed_as = replace(self.comparison, answers=(), ask_cpu=True), outcome
+        elif (
+            outcome == "not_offloaded"
+            or code == "unsupported_types"
+            or (lacks_kernel and code == "load_failed")
+        ):
             self.result.outcome = self._declining(outcome)
         else:
             self.result.outcome = outcome
