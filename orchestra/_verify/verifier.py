@@ -18,9 +18,9 @@ from orchestra._result.outputs import OutputCheck
 from orchestra._verify import classes
 from orchestra._verify.choices import Slack, compare_choices, compare_steps, in_score_order
 from orchestra._verify.expected import Expected, Tensors
-from orchestra._verify.layers.proof import is_adrift, proved_right, same_answers
 from orchestra._verify.meanings import Choice, Meaning, Stepped, Unsorted
 from orchestra._verify.outputs import ErrorScales, compare, element_limit
+from orchestra._verify.proof import is_adrift, proved_right, same_answers
 from orchestra._verify.random_outputs import compare_random
 from orchestra._verify.selections import judge_selection
 from orchestra._verify.steps import at_first_wrong_step, judge_steps

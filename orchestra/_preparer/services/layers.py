@@ -22,7 +22,7 @@ _OWN_OPTIONS = ("optimized_model_filepath", "enable_profiling", "profile_file_pr
 class Layers(Service):
     @answers(asked.HasDrifted)
     def has_drifted(self, command: asked.HasDrifted) -> bool:
-        from orchestra._verify.layers.proof import has_drifted
+        from orchestra._verify.proof import has_drifted
 
         return has_drifted(command.answer, command.reference)
 
@@ -53,7 +53,7 @@ class Layers(Service):
     @answers(asked.VerifyLayers)
     def verify(self, command: asked.VerifyLayers) -> LayerCheck:
         from orchestra._protocol import tensors
-        from orchestra._verify.layers.proof import same_answers
+        from orchestra._verify.proof import same_answers
 
         exposed = tensors.load(command.exposed)
         with _refusing():
