@@ -8,6 +8,7 @@ from functools import partial
 
 from orchestra._base.findings import refusal
 from orchestra._commands.command import Job
+from orchestra._commands.explaining import explaining
 from orchestra._commands.matrix.cases import CaseCommand
 from orchestra._commands.matrix.company import run_each_alone, short_company
 from orchestra._commands.studies import plan_accuracy
@@ -65,7 +66,8 @@ async def _run_case(run: Run, job: Job, config: Config, case_id: str, *, alone: 
         elif resumed:
             raise refusal("config_changed", "the config has no [soak] table, so it cannot resume one")
         else:
-            await _measure(case)
+            async with explaining(case):
+                await _measure(case)
         if job.values and not alone:
             from orchestra._commands.matrix.winner import record_script
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from orchestra._base.findings import RefusedError
 from orchestra._commands.command import Job
+from orchestra._commands.explaining import explaining
 from orchestra._commands.matrix.cases import CaseCommand
 from orchestra._commands.matrix.winner import record_script
 from orchestra._commands.studies import plan_accuracy
@@ -45,11 +46,12 @@ class Verify(CaseCommand):
             if self.locate:
                 from orchestra._commands.bug_reports import reporting
 
-                async with reporting(case):
+                async with explaining(case), reporting(case):
                     await _check(case, studies)
                     await locating.locate(case)
             else:
-                await _check(case, studies)
+                async with explaining(case):
+                    await _check(case, studies)
             if self.script_in:
                 await record_script(case, Path(self.script_in))
             await case.close()

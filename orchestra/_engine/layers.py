@@ -28,7 +28,14 @@ _CPU_KERNELS = (
 
 class LayerRunner:
     def __init__(
-        self, run: Run, session: Session, settings: VerifySettings, folder: Path, worker: Child
+        self,
+        run: Run,
+        session: Session,
+        settings: VerifySettings,
+        folder: Path,
+        worker: Child,
+        *,
+        saves_evidence: bool = True,
     ) -> None:
         self.result = LayerCheck(verdict="pass", same_outputs=True)
         """Over the inputs so far."""
@@ -39,6 +46,7 @@ class LayerRunner:
         self._settings = replace(settings, approximations=(*settings.approximations, *known))
         self._folder = folder
         self._worker = worker
+        self._saves_evidence = saves_evidence
         self._loaded = False
         # Exposing a tensor can undo a fusion, so each way is tried until the outputs are the session's own.
         self._exposures: list[Exposure] = ["integers"]
@@ -79,7 +87,7 @@ class LayerRunner:
             self.result = replace(earlier, same_outputs=False)
 
     async def _check(self, feed: Feed, answer: str, proved: str) -> LayerCheck:
-        exposed, run_folder = f"{feed.path}.exposed", self._run.folder.path
+        exposed, run_folder = f"{feed.path}.exposed", self._run.folder.path if self._saves_evidence else None
         saved = Path("evidence", self._folder.name, "layer")
         try:
             if not self._loaded:

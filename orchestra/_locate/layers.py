@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,9 @@ from orchestra._verify.distance import distance
 from orchestra._verify.meanings import Meanings
 from orchestra.plugin import Tensor
 
-_MOST_FEEDS = 8
+MOST_FEEDS = 8
 _MOST_DB = 140.0  # About fp32's own rounding. It stands for no error at all.
+_GIVEN = "orchestra_given/"
 _FOLDED = ("Relu", "Clip")
 
 
@@ -46,36 +48,64 @@ def chart_layers(
     converted = onnx.ModelProto()
     converted.CopyFrom(model.proto)
     pairs, meanings = _pairs(graph, converted.graph), Meanings(original)
-    powers: dict[str, list[tuple[float, float]]] = {}
+    sums: dict[str, Any] = {}
+    redo = None
     try:
         on_progress()
         own = _exposing(converted, model, pairs.values(), custom_ops)
         other = _exposing(graph.proto, original, pairs, custom_ops)
-        for feed in feeds[:_MOST_FEEDS]:
+        for feed in feeds[:MOST_FEEDS]:
             on_progress()
             inputs = tensors.load(feed.path)
-            actual, expected = own(inputs), other(inputs | converted_inputs(inputs, model, original))
-            for name, partner in pairs.items():
-                got, want = actual[partner], expected[name]
-                if _are_floats(got, want) and got.shape == want.shape and want.size > 1:
-                    shown = meanings.shown(
-                        Tensor(name=name, role="output", dtype="float", shape=None), want.shape, inputs
-                    )
-                    powers.setdefault(name, []).append(_powers(got, want, shown))
+            actual, inputs = own(inputs), inputs | converted_inputs(inputs, model, original)
+            expected: Any = other(inputs)
+            given = {name: expected[name] for name in pairs if are_floats(expected[name])}
+            alike = [name for name in given if _is_like(actual[pairs[name]], given[name])]
+            given |= {name: np.asarray(actual[pairs[name]]).astype(given[name].dtype) for name in alike}
+            redo = redo or _exposing(_cut(graph.proto, given), original, pairs, custom_ops)
+            redone = redo(inputs | {_GIVEN + name: value for name, value in given.items()})
+            for name in alike:
+                got, want = given[name], expected[name]
+                tensor = Tensor(name=name, role="output", dtype="float", shape=None)
+                shown = meanings.shown(tensor, want.shape, inputs)
+                signal, error = powers(got, want, shown)
+                added = powers(got, redone[name], shown, signal)[1] if _is_like(redone[name], got) else error
+                sums[name] = sums.get(name, 0) + np.array([signal, error, added])
     except Exception as error:  # The runtime's exceptions share no narrower base.
         raise refusal("no_layers", f"the CPU provider cannot show the layers: {error_text(error)}") from None
-    sums = {name: np.sum(each, axis=0) for name, each in powers.items()}
-    return _layers(graph, {name: float(error / signal) for name, (signal, error) in sums.items() if signal})
+    ratios = {name: each / each[0] for name, each in sums.items() if each[0]}
+    layers = _layers(graph, {name: float(each[1]) for name, each in ratios.items()})
+    return [replace(layer, added_db=to_db(float(ratios[layer.tensor][2]))) for layer in layers]
 
 
-def _are_floats(*arrays: Any) -> bool:
+def _is_like(got: Any, want: Any) -> bool:
+    return bool(are_floats(got) and got.shape == want.shape and want.size > 1)
+
+
+def _cut(original: onnx.ModelProto, given: Mapping[str, Any]) -> onnx.ModelProto:
+    """Let each layer read the conversion's tensors. What it then gets wrong is no error of its own."""
+    proto = onnx.ModelProto()
+    proto.CopyFrom(original)
+    for node in proto.graph.node:
+        node.input[:] = [_GIVEN + name if name in given else name for name in node.input]
+    for name, value in given.items():
+        kind = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+        proto.graph.input.append(onnx.helper.make_tensor_value_info(_GIVEN + name, kind, None))
+    return proto
+
+
+def are_floats(*arrays: Any) -> bool:
     return all(is_numeric(array) and not is_whole(array.dtype) for array in arrays)
 
 
-def _powers(got: Any, want: Any, shown: Any) -> tuple[float, float]:
+def powers(got: Any, want: Any, shown: Any, signal: float | None = None) -> tuple[float, float]:
+    """Give the signal's power and the error's. An element that is no longer finite costs the whole signal."""
     found = distance(got, want, np.abs, math.inf, shown=shown, fill_below=layout(want, shown).fill_below)
-    values = live_sample(want, shown)
-    return float(values.var()) if values.size else 0.0, found.rms(found.errors) ** 2
+    if signal is None:
+        values = live_sample(want, shown)
+        signal = float(values.var()) if values.size else 0.0
+    error = found.rms(found.errors) ** 2
+    return signal, max(error, signal) if math.isinf(found.largest) else error
 
 
 def _pairs(original: GraphIndex, graph: onnx.GraphProto) -> dict[str, str]:
@@ -124,7 +154,7 @@ def _layers(graph: GraphIndex, ratios: dict[str, float]) -> list[Layer]:
     """`ratios` are of the error's power to the signal's."""
     producers = graph.outer_producers
     layers = [
-        Layer(node=name, operator="input", tensor=name, snr_db=_db(ratio), snr_before_db=_MOST_DB)
+        Layer(node=name, operator="input", tensor=name, snr_db=to_db(ratio), snr_before_db=_MOST_DB)
         for name, ratio in ratios.items()
         if name not in producers
     ]
@@ -141,12 +171,12 @@ def _layers(graph: GraphIndex, ratios: dict[str, float]) -> list[Layer]:
                         node=owner.name or owner.output[0],
                         operator=owner.op_type,
                         tensor=name,
-                        snr_db=_db(ratios[name]),
-                        snr_before_db=_db(before),
+                        snr_db=to_db(ratios[name]),
+                        snr_before_db=to_db(before),
                     )
                 )
     return layers
 
 
-def _db(ratio: float) -> float:
+def to_db(ratio: float) -> float:
     return min(_MOST_DB, -10 * math.log10(ratio)) if ratio > 0 else _MOST_DB

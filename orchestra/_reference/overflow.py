@@ -15,25 +15,34 @@ from orchestra._protocol import tensors
 from orchestra._reference.estimates import Arrays, is_numeric, load_arrays
 from orchestra._reference.rewriting import FLOAT, PREFIX, ModelCopy, set_nodes
 from orchestra._runtime.values import run_unbound
-from orchestra.plugin import Finding
+from orchestra.plugin import Finding, Precision
 
 _HALF = onnx.TensorProto.FLOAT16
 _LARGEST_HALF = 65504.0
 _GAIN = f"{PREFIX}gain"
 _OVERFLOWING = 2.0**112  # It takes to infinity just those floats that are too large for fp16.
 _NOTABLE = 0.01
-_HINT = "A device that computes in fp16 gives zeros or NaN there. Keep that part of the model in fp32."
+_HINT = (
+    "A device that computes in fp16 gives zeros or NaN there. Keep that part in fp32: see orchestra adapt."
+)
 
 
 def find_overflow(
-    model: Model, feeds: Sequence[str], custom_ops: str | None, on_progress: Callable[[], object]
+    model: Model,
+    feeds: Sequence[str],
+    custom_ops: str | None,
+    on_progress: Callable[[], object],
+    stored: Precision = "fp16",
 ) -> list[Finding]:
-    """Report an overflow only if it changes an output: that of a mask's fill value does not."""
-    if model.float_precision != "fp16" or model.index is None or model.info.contexts or model.random_ops:
+    """Report an overflow only if it changes an output: that of a mask's fill value does not.
+
+    With a `stored` of fp32, it looks at an fp32 model that is converted to fp16, or computed in it.
+    """
+    if model.float_precision != stored or model.index is None or model.info.contexts or model.random_ops:
         return []
     on_progress()
     copy = ModelCopy(model)
-    peaks = _with_overflow(copy, model.index.varying)
+    peaks = _with_overflow(copy, model.index.varying, _HALF if stored == "fp16" else FLOAT)
     try:
         session = copy.session(custom_ops, [_GAIN], peaks) if peaks else None
         for path in feeds if session else ():
@@ -78,20 +87,20 @@ def _differs(got: Any, want: Any) -> bool:
     return not np.abs(got - want).max(initial=0) <= _NOTABLE * np.abs(want).max(initial=0)
 
 
-def _with_overflow(copy: ModelCopy, varying: set[str]) -> dict[str, str]:
+def _with_overflow(copy: ModelCopy, varying: set[str], stored: int) -> dict[str, str]:
     """Let each fp16 result overflow. Give the tensors that hold their peaks, each with its node's title."""
     graph, nodes, peaks = copy.proto.graph, list[onnx.NodeProto](), {}
     types = element_types(graph, copy.opset)
     for node in sorted_nodes(graph):
         nodes.append(node)
         name = node.output[0] if node.output else ""
-        if node.op_type in MOVES or name not in varying or types.get(name) != _HALF:
+        if node.op_type in MOVES or name not in varying or types.get(name) != stored:
             continue
         node.output[0] = f"{PREFIX}unbounded/{name}"
         wide = copy.add(nodes, "Cast", node.output[0], to=FLOAT)
         peak = copy.add(nodes, "ReduceMax", copy.add(nodes, "Abs", wide), keepdims=0)
         peaks[peak] = f'{node.op_type} "{node.name or name}"'
-        copy.add(nodes, "Cast", copy.add(nodes, "Div", copy.add(nodes, "Mul", wide, _GAIN), _GAIN), to=_HALF)
+        copy.add(nodes, "Cast", copy.add(nodes, "Div", copy.add(nodes, "Mul", wide, _GAIN), _GAIN), to=stored)
         nodes[-1].output[0] = name
     set_nodes(graph, nodes)
     return peaks

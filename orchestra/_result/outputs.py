@@ -87,6 +87,8 @@ class Layer:
     snr_db: float
     snr_before_db: float
     """The worst of the charted tensors that lead to it."""
+    added_db: float | None = None
+    """The ratio to the error that it adds itself: against the original's layer, given the same inputs."""
 
 
 @dataclass(kw_only=True)

@@ -24,7 +24,7 @@ _MOST_NAMED = 5
 async def locate(case: Case) -> None:
     """Find the node at fault in each session that has failed. Nothing here changes a verdict."""
     for session in case.sessions:
-        charted = await _chart_layers(case, session)
+        charted = await chart_layers(case, session)
         if session.result.verify.verdict != "fail" and charted:
             continue
         if session.result.verify.verdict != "fail":
@@ -45,7 +45,7 @@ async def locate(case: Case) -> None:
             case.note(session, _findings(location))
 
 
-async def _chart_layers(case: Case, session: Session) -> bool:
+async def chart_layers(case: Case, session: Session) -> bool:
     """Follow the error through a model that is checked against another one, and tell whether it could."""
     against = session.config.checks.against
     other = next((each for each in case.sessions if each.name == against), None)
@@ -66,14 +66,14 @@ async def _chart_layers(case: Case, session: Session) -> bool:
         return False
     with case.editing(session) as result:
         result.verify.layers = layers
-    message = f"no layer differs from that of {against}, on the CPU provider"
+    message, hint = f"no layer differs from that of {against}, on the CPU provider", ""
     if worst := worst_layers(layers, 1):
-        first = worst[0]
+        first, hint = worst[0], "Keep it in a higher precision, or let orchestra adapt convert the original."
         message = (
             f'most accuracy is lost at {first.operator} "{first.node}": the signal-to-noise ratio goes from '
             f"{decibels(first.snr_before_db)} to {decibels(first.snr_db)}, both on the CPU provider"
         )
-    case.note(session, [Finding(code="accuracy_lost", severity="info", message=message)])
+    case.note(session, [Finding(code="accuracy_lost", severity="info", message=message, hint=hint)])
     return True
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from orchestra._base.catalogue import (
     accuracy,
     adapting,
+    causes,
     checks,
     config,
     inputs,
@@ -35,6 +36,7 @@ SUBJECTS: dict[str, tuple[Row, ...]] = {
         providers,
         checks,
         accuracy,
+        causes,
         adapting,
         suites,
         measuring,

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from orchestra._base.catalogue import causes
 from orchestra._report.content import phrases
 from orchestra._report.content.labels import prefixed, sessions
 from orchestra._report.document import Remark
@@ -14,6 +15,7 @@ from orchestra.plugin import Finding
 
 MOST_ALIKE = 3
 """Up to this many remarks that differ only in a name or a figure are each shown."""
+_CAUSES = {row.code for row in causes.ROWS} - {"cause_unknown"}  # They follow the errors that they explain.
 _QUOTED = re.compile(r'"[^"]*"')
 _FIGURE = re.compile(r"[-+]?\d[\d.,]*(e[-+]?\d+)?( (ns|µs|ms|s|[kMG]?B)\b)?")
 
@@ -40,7 +42,7 @@ def remarks(result: Result, shown: Collection[Finding] = ()) -> list[Remark]:
         text = text if finding.severity == "info" else without_figures(text)
         groups.setdefault((finding.severity, finding.code, finding.hint, text), []).append(seen)
     found = []
-    for alike in groups.values():
+    for alike in sorted(groups.values(), key=lambda each: each[0].finding.code in _CAUSES):
         parts = [alike] if _repeats(alike) else [[seen] for seen in alike]
         found += [_remark(part, result) for part in parts]
     return found
@@ -98,4 +100,5 @@ def _remark(alike: Sequence[_Seen], result: Result) -> Remark:
         places = [phrases.listed(list(elsewhere)), phrases.listed(list(filter(None, cases)), "; ")]
         where = f" ({'; '.join(filter(None, places))})" if any(places) else ""
         lines.append(f"{len(others):,} more like this{where}, {len(alike):,} in all.")
-    return Remark(finding.severity, text, "\n".join(filter(None, lines)))
+    severity = "error" if finding.code in _CAUSES else finding.severity
+    return Remark(severity, text, "\n".join(filter(None, lines)))
