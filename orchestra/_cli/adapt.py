@@ -22,6 +22,7 @@ _REPORTS = {"report.html": "html", "report.md": "markdown"}
     "--max-drop", metavar="SHARE", help=f"The accuracy that it may lose. {_DEFAULT_DROP} by default."
 )
 @common.config_options
+@common.verbose_option
 @common.json_option
 def command(source: str, out: Path, max_drop: str | None, as_json: bool, **flags: Any) -> int:
     """Write the smallest conversion that a device takes, and verify it there."""

@@ -23,11 +23,32 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_VERBOSE = "orchestra.verbose"
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
 strict_option = click.option("--strict", is_flag=True, help="Refuse the stand-ins that if_missing names.")
 out_option = click.option(
     "--out", type=click.Path(path_type=Path), metavar="DIR", help="The run folder; it must be new or empty."
 )
+
+
+def _remember_verbose(context: click.Context, _parameter: click.Parameter, given: bool) -> None:
+    context.meta[_VERBOSE] = given
+
+
+verbose_option = click.option(
+    "--verbose",
+    "-v",
+    is_flag=True,
+    expose_value=False,
+    callback=_remember_verbose,
+    help="Also show each step, assumed inputs, load times, intervals and gauges.",
+)
+
+
+def _is_verbose() -> bool:
+    context = click.get_current_context(silent=True)
+    return bool(context and context.meta.get(_VERBOSE))
 
 
 def config_options(command: F) -> F:
@@ -103,14 +124,14 @@ def watch(start: Callable[[Observer, Interrupt], Awaitable[Result]]) -> tuple[Re
     from orchestra._engine.signals import run_blocking
     from orchestra._report.progress import Progress
 
-    with contextlib.closing(Progress()) as progress:
+    with contextlib.closing(Progress(verbose=_is_verbose())) as progress:
         return run_blocking(lambda interrupt: start(progress, interrupt)), progress.shown
 
 
 def show(result: Result, *, as_json: bool, shown: Collection[Finding] = (), junit: Path | None = None) -> int:
     """Report a result, and give the exit status. Whatever fails here changes the stored verdict too."""
     from orchestra._base.findings import refusal
-    from orchestra._report import formats, screen
+    from orchestra._report import formats
     from orchestra._store.folder import amend
 
     try:
@@ -118,8 +139,7 @@ def show(result: Result, *, as_json: bool, shown: Collection[Finding] = (), juni
             _write_junit(result, junit)
         if as_json:
             print_json(result.to_dict())
-        console = screen.make_console(stderr=as_json or result.verdict == "refused")
-        console.print(formats.for_screen(result, shown if console.is_terminal else ()))
+        formats.show(result, shown, terse=not _is_verbose(), stderr=as_json or result.verdict == "refused")
     except Exception as error:
         amend(result, faults.as_error(error))
         raise

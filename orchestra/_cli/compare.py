@@ -58,6 +58,7 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | N
 @common.strict_option
 @common.out_option
 @lab.options
+@common.verbose_option
 @common.json_option
 def command(a: str, b: str, as_json: bool, **options: Any) -> int:
     """Is B slower than A? Each is a config, a model or a run folder.

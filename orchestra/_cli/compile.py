@@ -19,6 +19,7 @@ from orchestra._cli import common
 )
 @common.config_options
 @common.strict_option
+@common.verbose_option
 @common.json_option
 def command(
     source: str, out: Path, embed: bool, unchecked: bool, strict: bool, as_json: bool, **flags: Any

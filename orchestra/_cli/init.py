@@ -28,7 +28,7 @@ def command(model: str, **flags: Any) -> int:
             text = "".join(map(_escaped, text))
         click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the console is.
     if told := [finding for finding in result.findings if finding.severity != "info"]:
-        screen.make_console(stderr=True).print(screen.findings_text(told, result))
+        screen.show(screen.findings_text(told, result), stderr=True)
     if drafted:
         return 0
     # Nothing is judged here, so a failure must not read as a regression.

@@ -153,7 +153,7 @@ def status(lab: str, as_json: bool) -> int:
             ]
             for each in machines
         ]
-        screen.make_console().print(screen.table(["machine", "devices", "host", "state"], rows))
+        screen.show(screen.table(["machine", "devices", "host", "state"], rows, screen.terminal_width()))
     else:
         click.echo(f"No machine has joined the lab at {address}.")
     return 0

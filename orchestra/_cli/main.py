@@ -32,11 +32,26 @@ from orchestra._cli import (
 )
 from orchestra._link.launch import start_early
 
+_BY_JOB = {
+    "Check and measure a model": (run, verify, compare, report),
+    "Get a model onto a device": (targets, adapt, compile),
+    "Set up": (providers, init, plan, schema, lab),
+    "Develop a provider": (plugin, perf_test),
+}
 _WITH_CHILDREN = ("run", "plan", "verify", "compare", "adapt", "compile", "targets", "perf-test")
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000  # With Python's 700, a tenth of a short run goes on collecting.
 
 
 class _Group(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        name_width = max(map(len, self.commands))
+        for job, modules in _BY_JOB.items():
+            commands = [module.command for module in modules]
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(each.name.ljust(name_width), each.get_short_help_str(limit=200)) for each in commands]
+                )
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -50,27 +65,15 @@ class _Group(click.Group):
 def cli() -> None:
     """Is this ONNX model fit to ship on this execution provider?
 
+    Start with: orchestra run model.onnx
+
     Exit status: 0 pass, 1 fail, 2 refused, 3 crashed, 4 inconclusive, 130 interrupted.
     """
 
 
-for module in (
-    run,
-    adapt,
-    plan,
-    init,
-    verify,
-    compare,
-    compile,
-    targets,
-    report,
-    perf_test,
-    providers,
-    lab,
-    plugin,
-    schema,
-):
-    cli.add_command(module.command)
+for modules in _BY_JOB.values():
+    for module in modules:
+        cli.add_command(module.command)
 
 
 def main() -> None:

@@ -63,4 +63,4 @@ def _tell(log: Iterable[str], findings: Iterable[Finding], about: Result | None 
     for line in log:
         console.print(screen.plain(line))
     if text := screen.findings_text(findings, about or Result()):
-        console.print(text)
+        screen.show(text, stderr=True)

@@ -13,6 +13,7 @@ from orchestra._cli import common
 @common.config_options
 @common.strict_option
 @click.option("--assume-present", is_flag=True, help="Plan for a provider or device that is not here.")
+@common.verbose_option
 @common.json_option
 def command(source: str, strict: bool, assume_present: bool, as_json: bool, **flags: Any) -> int:
     """Show what would reach the runtime, creating no session."""

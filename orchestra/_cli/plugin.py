@@ -55,5 +55,5 @@ def check(name: str, device: str | None, sets: tuple[str, ...], no_models: bool,
     checked = run_blocking(partial(checking.check, name, overrides, not no_models))
     if as_json:
         common.print_json(encode(checked))
-    screen.make_console(stderr=as_json).print(verdicts.render(checked))
+    screen.show(verdicts.render(checked), stderr=as_json)
     return EXIT_CODES[checked.verdict]

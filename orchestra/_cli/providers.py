@@ -26,5 +26,5 @@ def command(python: str | None, as_json: bool) -> int:
     if as_json:
         common.print_json({"format": result.format, "host": result.host, "providers": encode(statuses)})
     else:
-        screen.make_console().print(providers.render(statuses))
+        screen.show(providers.render(statuses))
     return 0

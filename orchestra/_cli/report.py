@@ -59,9 +59,7 @@ def _guess(out: Path | None) -> str:
 
 
 def _print(result: Result, name: str) -> None:
-    from orchestra._report.screen import make_console
-
     if name == "terminal":
-        make_console().print(formats.for_screen(result))
+        formats.show(result)
     else:  # As bytes, since a redirected stream on Windows is not UTF-8.
         click.echo(formats.render(result, name), nl=False)

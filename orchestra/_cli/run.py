@@ -17,6 +17,7 @@ from orchestra._cli import common, lab
 @common.out_option
 @lab.options
 @click.option("--resume", is_flag=True, help="Finish the soak in --out, or in a run folder given as CONFIG.")
+@common.verbose_option
 @common.json_option
 def command(source: str, strict: bool, out: Path | None, resume: bool, as_json: bool, **flags: Any) -> int:
     """Measure and judge a config, or a model with no config."""

@@ -21,6 +21,7 @@ from orchestra._cli import common, lab
 @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Set any key of the config.")
 @common.out_option
 @lab.options
+@common.verbose_option
 @common.json_option
 def command(source: str, wanted: tuple[str, ...], out: Path | None, as_json: bool, **flags: Any) -> int:
     """Compile for chips that are not here, and say how much of the model each takes."""

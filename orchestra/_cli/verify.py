@@ -24,6 +24,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @common.strict_option
 @common.out_option
 @lab.options
+@common.verbose_option
 @common.json_option
 def command(
     source: str,

@@ -119,7 +119,7 @@ async def run_here(
         try:
             for job in jobs:
                 if job.values:
-                    run.observer.phase(f"case {job.number or 1} of {len(jobs)}: {job.case_ids[0]}")
+                    run.observer.milestone(f"case {job.number or 1} of {len(jobs)}: {job.case_ids[0]}")
                 await command.execute(run, replace(job, resumed=out if resume else None))
                 if run.stopping:
                     break

@@ -149,7 +149,7 @@ class Checker:
             for check in checks.values():
                 if check.verdict == "pass":  # It adds to what the layers proved, and loosens no limit.
                     check.rms_limit = None
-        await self._record(None, checks, f"before the timed window ({feed.label})", feed, reference, path)
+        await self._record(None, checks, f"from the start ({feed.label})", feed, reference, path)
 
     async def check(self, when: str, *, fresh: bool = True) -> Counter[str]:
         """Judge each lane's answers, and give the errors of the requests that failed."""

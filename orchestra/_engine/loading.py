@@ -57,7 +57,7 @@ async def prepare(case: Case, *, bind: bool = True) -> None:
     await load(case, bind=bind)
     for checker in case.checkers.values():
         await checker.record_references({session.name: session for session in case.sessions})
-    await case.check("before the timed window")
+    await case.check("from the start")
     for checker in case.checkers.values():
         await checker.try_other_inputs()
 

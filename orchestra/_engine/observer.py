@@ -11,6 +11,13 @@ class Observer:
 
     def phase(self, text: str) -> None: ...
 
+    def milestone(self, text: str) -> None:
+        """A phase that even a short log should have, such as the start of a case."""
+        self.phase(text)
+
+    def tick(self) -> None:
+        """Called several times a second, whatever the run is doing."""
+
     def notice(self, finding: Finding) -> None: ...
 
     def progress(self, done: float, ledger: Ledger | None = None) -> None:

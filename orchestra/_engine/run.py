@@ -215,6 +215,7 @@ class Run:
     async def _watch(self, work: anyio.CancelScope) -> None:
         while not self.stopping:
             pulse.write(self.pulse, self.freezes.awake_s())
+            self.observer.tick()
             await anyio.sleep(_POLL_S)
         work.deadline = anyio.current_time() + _GRACE_S
         for child in list(self.family.living):

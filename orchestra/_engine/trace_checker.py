@@ -117,9 +117,7 @@ class TraceChecker(Checker):
             result.checked += 1
             result.different_inputs += 1
         place = len(self._references)  # Its steps count towards `top1` and `kl`, as a further feed's.
-        await self._record(
-            place, judged.checks, f"before the timed window ({feed.label})", feed, reference, path
-        )
+        await self._record(place, judged.checks, f"from the start ({feed.label})", feed, reference, path)
         return True
 
     def _judging(self, path: str, feed: Feed, reference: Reference, steps: int) -> traces.JudgeTrace:

@@ -136,7 +136,7 @@ class Dispatch:
 
     async def _keep_busy(self, machine: Machine) -> None:
         def waiting() -> None:
-            self.run.observer.phase(f"{machine.name}: waiting for its turn")
+            self.run.observer.milestone(f"{machine.name}: waiting for its turn")
 
         try:
             while not self.run.stopping:
@@ -196,7 +196,7 @@ class Dispatch:
             queued.tries += 1
             if queued.job.values:
                 position = f"case {queued.job.number or 1} of {self._job_count}"
-                self.run.observer.phase(f"{machine.name}: {position}: {queued.job.case_ids[0]}")
+                self.run.observer.milestone(f"{machine.name}: {position}: {queued.job.case_ids[0]}")
             self.sent_jobs.append(merger.sent)
             if self._resumable:  # Or a client that died now would leave work that nobody could collect.
                 self.run.open_folder()

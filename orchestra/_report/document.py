@@ -39,6 +39,12 @@ class Table:
     def __bool__(self) -> bool:
         return bool(self.rows)
 
+    def without_empty_columns(self) -> Table:
+        kept = [i for i in range(len(self.header)) if any(row[i] not in ("", "-") for row in self.rows)]
+        return Table(
+            [self.header[i] for i in kept], [[row[i] for i in kept] for row in self.rows], self.caption
+        )
+
 
 @dataclass(frozen=True)
 class Remark:
@@ -149,22 +155,26 @@ class Document:
     title: str
     verdict: Mark
     caveat: str
-    """What must be read with a pass. It is part of `meaning` too."""
+    """What must be read with the verdict. It is part of `meaning` too."""
     meaning: str
     folder: str | None
     stand_ins: Sequence[Remark]
     errors: Remarks
     warnings: Remarks
     judgements: Remarks
+    winner: Notes
+    """The best case of a matrix."""
     conclusions: Notes
-    """What a study found, such as the best case of a matrix."""
+    """What else a study found."""
+    left_out: str
+    """What a terse screen lacks, and where it is."""
     summary: Sequence[Block]
     sections: Sequence[Section]
 
     @property
     def head(self) -> list[Block]:
         """What a page shows under its verdict and before its sections."""
-        blocks = [self.conclusions, self.errors, self.judgements, self.warnings, *self.summary]
+        blocks = [self.winner, self.conclusions, self.errors, self.judgements, self.warnings, *self.summary]
         return [block for block in blocks if block]
 
 

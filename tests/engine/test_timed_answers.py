@@ -38,8 +38,10 @@ def test_timed_answers_are_counted_whatever_their_kind(run_together):
     assert found["other"]["verify"]["checked"] > 60  # Far more than the checks between windows.
 
 
-def test_the_screen_says_how_much_was_checked_and_what_that_rules_out(project):
-    said = " ".join(project.orchestra("run", project.model(), "--duration", "0.3s").expect(0).stdout.split())
+def test_the_verbose_screen_says_how_much_was_checked_and_what_that_rules_out(project):
+    done = project.orchestra("run", project.model(), "--duration", "0.3s", "--verbose").expect(0)
+    assert "loading the model" in done.stderr
+    said = " ".join(done.stdout.split())
     assert "timed answers checked, on 4 different inputs, so a repeat goes wrong less than once in" in said
 
 

@@ -77,6 +77,8 @@ def test_the_npu_config_runs_both_sessions_and_names_any_stand_in(project):
         "run", config, "--duration", "0.5s", "--set", "text.require=[]", "--out", "out"
     )
     outcome.expect(0)
+    printed = outcome.stderr + outcome.stdout
+    assert len(printed.splitlines()) + 1 <= 20, printed  # The limit that was dropped takes one more.
     sessions = json.loads((project.folder / "out/result.json").read_bytes())["cases"][0]["sessions"]
     assert list(sessions) == ["vision", "text"]
     for name, session in sessions.items():

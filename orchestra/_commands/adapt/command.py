@@ -77,6 +77,7 @@ class Adapt(Command):
         adaptation = rewritten.adaptation
         for number, name in enumerate(rewritten.recipes):
             path = _file_of(run, number)
+            run.observer.milestone(f"trying the recipe: {name}")
             recipe = await run.preparer.call(TryRecipe(name, str(path)))
             if not recipe.problem:
                 run.observer.phase(f"loading {name} on the target")

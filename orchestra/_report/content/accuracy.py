@@ -45,10 +45,8 @@ def agreement(result: Result, *, brief: bool = False) -> Section:
             rows.append([label, name, against, *agreement_cells([check]), count, _cosine(check)])
         if brief and len(found) > _MOST_OUTPUTS:
             rows.append(["", f"and {len(found) - _MOST_OUTPUTS:,} more", *[""] * 6])
-    header = ["session", "output", "against", *AGREEMENT, "rows"]
-    if any(row[-1] for row in rows):
-        header.append("cosine")
-    return section("Agreement", Table(header, [row[: len(header)] for row in rows]))
+    header = ["session", "output", "against", "same top-1", "KL", "SNR", "rows", "cosine"]
+    return section("Agreement", Table(header, rows).without_empty_columns())
 
 
 def _cosine(check: OutputCheck) -> str:
@@ -104,4 +102,4 @@ def ruled_out(verify: VerifyResult) -> list[str]:
     shares = [check.rms_limit / check.signal for check in checks if check.rms_limit and check.signal]
     if verify.verdict != "pass" or max(shares, default=0) < _NOTABLE_SHARE:
         return []
-    return [f"an error of under {max(shares):.0%} of the signal could pass"]
+    return [f"whole outputs were checked only to within {max(shares):.0%} of their spread"]

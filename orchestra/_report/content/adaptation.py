@@ -31,7 +31,7 @@ def _recipes(adaptation: Adaptation) -> Table:
     metric = ACCURACY_METRICS[scored.metric]
     original = ["original", format_size(adaptation.original_bytes), metric.format(scored.accuracy.original)]
     rows = [[*original, "", "", ""], *(_row(recipe, adaptation.chosen) for recipe in adaptation.recipes)]
-    return Table(["recipe", "size", metric.title, "drop", "on device", ""], rows)
+    return Table(["recipe", "size", metric.title, "drop", "work on device", ""], rows)
 
 
 def _row(recipe: RecipeResult, chosen: str | None) -> list[str]:

@@ -10,6 +10,7 @@ from orchestra._report.content import (
     accuracy,
     adaptation,
     conformance,
+    essentials,
     findings,
     judgements,
     machines,
@@ -24,7 +25,7 @@ from orchestra._report.content import (
 from orchestra._report.content.labels import prefixed, stand_in
 from orchestra._report.content.overview import conditions, overview
 from orchestra._report.content.placement import placement
-from orchestra._report.document import Block, Document, Notes, Remark, Remarks, Section, section
+from orchestra._report.document import Block, Document, Mark, Notes, Remark, Remarks, Section, section
 from orchestra._result.run import CaseResult, Result
 from orchestra.plugin import Finding
 
@@ -39,18 +40,24 @@ _MEANINGS = {
 }
 
 
-def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] = ()) -> Document:
+def outline(
+    result: Result, *, brief: bool = False, terse: bool = False, shown: Collection[Finding] = ()
+) -> Document:
     """Describe a result. A `brief` document has a part of what the full one has, and nothing else.
 
-    `shown` are findings that the reader has seen already.
+    A brief one that is `terse` keeps only what could change a decision. `shown` are findings that the
+    reader has seen already.
     """
     suite = conformance.is_suite(result)
     planned = result.command == "plan"
+    terse = terse and not (suite or planned or result.command == "targets")  # All that these show is needed.
     leading = _leading(result)
     announcements = {finding for finding in phrases.all_findings(result) if finding.code == "stand_in"}
-    shown = {*shown, *targets.beside_the_point(result)}
+    omitted = {*shown, *targets.beside_the_point(result)}
+    if terse:
+        omitted |= essentials.background(result)
     # A test's findings are the reason for its outcome, and are given with that.
-    remarks = findings.remarks(replace(result, cases=[]) if suite else result, {*shown, *announcements})
+    remarks = findings.remarks(replace(result, cases=[]) if suite else result, {*omitted, *announcements})
     errors, warnings, notes = (
         Remarks([remark for remark in remarks if remark.verdict == severity])
         for severity in ("error", "warning", "info")
@@ -60,11 +67,11 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
     elif result.command == "targets":
         summary, parts = targets.summary(result), [] if brief else [placement(result)]
     elif machines.by_machine(result):
-        summary, parts = _of_a_lab(result, brief=brief)
+        summary, parts = _of_a_lab(result, brief=brief, terse=terse)
     elif planned:
         summary, parts = [sections.plan(result)], [sections.given(result), sections.tensors(result)]
     elif brief:
-        summary, parts = _brief(result, leading)
+        summary, parts = _brief(result, leading, terse=terse)
     else:
         summary, parts = [*overview(leading), *steps.summary(leading)], _details(result, leading)
         summary += samples.summary(replace(result, cases=leading))
@@ -77,27 +84,40 @@ def outline(result: Result, *, brief: bool = False, shown: Collection[Finding] =
             [sections.about(result)] if suite or planned else [sections.given(result), sections.about(result)]
         )
     verdict = "planned" if planned and result.verdict == "pass" else result.verdict
-    caveat = _caveat(result) if verdict == "pass" and not suite else ""
+    caveat = "" if suite or planned else _caveat(result)
     return Document(
         title=_title(result),
         verdict=verdict,
         caveat=caveat,
-        meaning=f"No check failed, {caveat}." if caveat else _MEANINGS[verdict],
+        meaning=f"{_MEANINGS[verdict].removesuffix('.')}, {caveat}." if caveat else _MEANINGS[verdict],
         folder=result.folder,
         stand_ins=_stand_ins(result, announcements, shown),
         errors=errors,
         warnings=warnings,
         judgements=_judgements(result, leading if brief else result.cases),
+        winner=Notes([*shipping.ranking_sentences(result), *machines.ranking_sentences(result)]),
         conclusions=_conclusions(result, suite, leading if brief else result.cases),
+        left_out=essentials.left_out(result) if terse else "",
         summary=[block for block in [*adaptation.summary(result.adaptation), *summary] if block],
         sections=[part for part in parts if part.blocks],
     )
 
 
 def _caveat(result: Result) -> str:
-    """Own up to an undecided check under a pass, which runs stored before 0.3 can hold."""
+    if result.verdict != "pass":
+        return _which_cases(result)
+    # Runs stored before 0.3 can hold an undecided check under a pass.
     verdicts = {session.verify.verdict for case in result.cases for session in case.sessions.values()}
     return "but some outputs could not be checked" if "inconclusive" in verdicts else ""
+
+
+def _which_cases(result: Result) -> str:
+    """Keep a matrix's verdict, which is that of its worst case, from being read as its winner's."""
+    cases = shipping.matrix_cases(result)
+    alike = sum(case.verdict == result.verdict for case in cases)
+    if not (result.ranking and result.ranking.winners and alike) or result.verdict == "interrupted":
+        return ""
+    return f"in {alike:,} of {len(cases):,} cases; the best, {result.ranking.winners[0]}, passed"
 
 
 def _leading(result: Result) -> list[CaseResult]:
@@ -107,9 +127,9 @@ def _leading(result: Result) -> list[CaseResult]:
     return best or [case for case in result.cases if not case.alone]
 
 
-def _of_a_lab(result: Result, *, brief: bool) -> tuple[list[Block], list[Section]]:
+def _of_a_lab(result: Result, *, brief: bool, terse: bool) -> tuple[list[Block], list[Section]]:
     leading = _leading(result)
-    summary = [*machines.side_by_side(result), Notes(conditions(leading))]
+    summary = [*machines.side_by_side(result), Notes(conditions(leading, terse=terse))]
     if brief:
         focused = replace(result, cases=leading)
         summary += [*studies.interference(focused).blocks, *samples.summary(focused)]
@@ -118,9 +138,12 @@ def _of_a_lab(result: Result, *, brief: bool) -> tuple[list[Block], list[Section
     return summary, [part for part in _details(result, leading) if part != matrix]
 
 
-def _brief(result: Result, leading: list[CaseResult]) -> tuple[list[Block], list[Section]]:
+def _brief(result: Result, leading: list[CaseResult], *, terse: bool) -> tuple[list[Block], list[Section]]:
     focused = replace(result, cases=leading)
-    summary = [*studies.matrix(result).blocks] or overview(leading)
+    if matrix := studies.matrix(result).blocks:
+        summary = [*matrix, Notes(conditions(leading, terse=terse))]
+    else:
+        summary = overview(leading, terse=terse)
     summary += [*steps.summary(leading), *studies.interference(focused).blocks]
     if not shipping.matrix_cases(result):  # Its own table has these figures.
         summary += accuracy.agreement(focused, brief=True).blocks
@@ -176,12 +199,13 @@ def _judgements(result: Result, with_passes: Sequence[CaseResult]) -> Remarks:
     """Give what did not pass, and then the passes of the comparison and of these cases."""
     named = {case.id for case in with_passes}
     found = [Remark(each.verdict, each.text) for each in judgements.of_comparison(result)]
-    found += [
-        Remark(each.verdict, prefixed(case.id, each.text))
-        for case in result.cases
-        for each in judgements.of_case(case)
-        if each.verdict != "pass" or case.id in named
-    ]
+    subjects: dict[tuple[str, Mark, str], list[str]] = {}
+    for case in result.cases:
+        for check in judgements.of_case(case):
+            if check.verdict != "pass" or case.id in named:
+                subjects.setdefault((case.id, check.verdict, check.evidence), []).append(check.subject)
+    for (case_id, verdict, evidence), names in subjects.items():
+        found.append(Remark(verdict, prefixed(case_id, ", ".join(names), evidence)))
     # Most warnings leave the verdict alone, so the reader is told which ones did not.
     codes = dict.fromkeys(each.code for each in phrases.all_findings(result) if each.effect == "inconclusive")
     if codes and result.verdict == "inconclusive" and not conformance.is_suite(result):

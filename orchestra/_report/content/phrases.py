@@ -76,14 +76,17 @@ def placed(session: SessionResult) -> str:
 
 
 def outputs(verify: VerifyResult) -> str:
-    errors = [check.max_abs_error for check in verify.outputs.values() if check.max_abs_error is not None]
     if verify.verdict == "pass" and any(check.judged_as == "random" for check in verify.outputs.values()):
         return "ok in range"
     if verify.verdict == "pass":
-        return f"ok {max(errors):.0e}" if any(errors) else "ok exact"
+        return "ok" if _largest_error(verify) else "ok exact"
     if verify.verdict == "fail" and verify.against:  # The other session may have another model.
         return "DIFFERS"
     return {"fail": "WRONG", "skipped": "not checked"}.get(verify.verdict, verify.verdict)
+
+
+def _largest_error(verify: VerifyResult) -> float:
+    return max((check.max_abs_error or 0.0 for check in verify.outputs.values()), default=0.0)
 
 
 def shape(dimensions: list[int | str | None] | None) -> str:
@@ -93,27 +96,46 @@ def shape(dimensions: list[int | str | None] | None) -> str:
 def session_notes(session: SessionResult) -> list[str]:
     """What a reader needs in order to know what the figures are figures of."""
     notes = ["times are the simulator's"] if session.simulated else []
-    if compiled := session.compile:
-        notes.append(f"{'found in the cache' if compiled.cached else 'compiled'}: {compiled.path}")
-        notes.append(
-            f"cold load {duration(compiled.cold_load_s)}, warm load {duration(compiled.warm_load_s)}"
-        )
-    elif session.load_s is not None:
+    notes += compile_notes(session)
+    if not session.compile and session.load_s is not None:
         notes.append(f"load {duration(session.load_s)}")
     if session.first_request_s is not None:
         notes.append(f"first request {duration(session.first_request_s)}")
     if session.requests or session.errors:
-        lanes = f" on {session.concurrency} lanes" if session.concurrency > 1 else ""
+        lanes = f", up to {session.concurrency} at a time" if session.concurrency > 1 else ""
         failed = f", {session.errors:,} failed" if session.errors else ""
         notes.append(f"{counted(session.requests, 'request')}{lanes}{failed}")
-    if session.copies_in_request is not None:
-        memory = " and ".join(dict.fromkeys(tensor.memory for tensor in session.tensors.values()))
-        inside = "transfers inside the timing" if session.copies_in_request else "no transfer timed"
-        notes.append(f"{memory} memory, {inside}")
+    notes += transfer_notes(session)
     if session.verify.outputs:
-        inputs = "synthetic" if session.verify.synthetic_inputs else "your"
-        notes.append(f"checked on {inputs} inputs against {session.verify.reference}")
+        notes.append(checked_how(session.verify))
+    if error := _largest_error(session.verify):
+        notes.append(f"largest absolute error {error:.2g}")
     return notes
+
+
+def compile_notes(session: SessionResult) -> list[str]:
+    if not (compiled := session.compile):
+        return []
+    notes = [f"{'found in the cache' if compiled.cached else 'compiled'}: {compiled.path}"]
+    if compiled.cold_load_s is not None or compiled.warm_load_s is not None:
+        notes.append(
+            f"cold load {duration(compiled.cold_load_s)}, warm load {duration(compiled.warm_load_s)}"
+        )
+    return notes
+
+
+def transfer_notes(session: SessionResult) -> list[str]:
+    if session.copies_in_request is None:
+        return []
+    memory = " and ".join(dict.fromkeys(tensor.memory for tensor in session.tensors.values()))
+    inside = "transfers inside the timing" if session.copies_in_request else "no transfer timed"
+    return [f"{memory} memory, {inside}"]
+
+
+def checked_how(verify: VerifyResult) -> str:
+    return (
+        f"checked on {'synthetic' if verify.synthetic_inputs else 'your'} inputs against {verify.reference}"
+    )
 
 
 def coverage_notes(session: SessionResult) -> list[str]:

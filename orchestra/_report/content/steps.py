@@ -27,6 +27,7 @@ from orchestra._result.steps import Continuation, GenerationResult, SpanResult, 
 from orchestra.plugin import CPU_PROVIDER
 
 _STEP_TIME = ChartAxis(title="time of a step", unit="s")
+_STAGE_HEADER = ("session", "stage", "provider", "nodes", "load", "of first token", "of next token")
 _MOST_LINES = 6
 _SHOWN_CHARACTERS = 240
 _CACHES = {
@@ -70,7 +71,7 @@ def summary(cases: Sequence[CaseResult]) -> list[Block]:
             streams.append([label, f"{stream.steps:,}", *times, phrases.rate(stream.steps_per_s)])
     return [
         Table(["session", "prompt", "first token p50", "next token p50", "p99", "tokens/s"], prompts),
-        Table(["session", "stage", "provider", "nodes", "load", "of first token", "of next token"], stages),
+        Table(_STAGE_HEADER, stages).without_empty_columns(),
         Table(["session", "steps a stream", "step p50", "p99", "steps/s"], streams),
         Notes(notes),
     ]
@@ -90,10 +91,11 @@ def _stage_rows(label: str, session: SessionResult, generation: GenerationResult
 def _prompt_rows(label: str, generation: GenerationResult) -> Iterator[TableRow]:
     for prompt in generation.by_prompt:
         if prompt.generations:
+            only_length = prompt.label in ("", f"prompt={prompt.prompt_tokens}")
             later = prompt.generations * (generation.steps - 1)
             yield [
                 label,
-                prompt.label.removeprefix("prompt=") or f"{prompt.prompt_tokens:,}",
+                f"{prompt.prompt_tokens:,} tokens" if only_length else prompt.label,
                 phrases.statistic(prompt.first_token_s, "p50", prompt.generations),
                 *(phrases.statistic(prompt.next_token_s, name, later) for name in ("p50", "p99")),
                 phrases.rate(prompt.tokens_per_s),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from orchestra._report.content import comparison, machines, shipping
+from orchestra._report.content import comparison, shipping
 from orchestra._report.content.labels import prefixed, sessions
 from orchestra._report.document import (
     Block,
@@ -22,8 +22,7 @@ _MOST_OPERATORS_IN_BRIEF = 10
 
 
 def conclusions(result: Result) -> list[str]:
-    found = [prefixed(case.id, s) for case in result.cases for s in shipping.interference_sentences(case)]
-    return [*shipping.ranking_sentences(result), *machines.ranking_sentences(result), *found]
+    return [prefixed(case.id, s) for case in result.cases for s in shipping.interference_sentences(case)]
 
 
 def compared(result: Result) -> Section:

@@ -8,8 +8,6 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rich.text import Text
-
     from orchestra._result.run import Result
     from orchestra.plugin import Finding
 
@@ -34,8 +32,12 @@ def render(result: Result, name: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
-def for_screen(result: Result, shown: Collection[Finding] = ()) -> Text:
-    """Give the terminal's report in colour. `shown` are findings that are on the screen already."""
+def show(
+    result: Result, shown: Collection[Finding] = (), *, terse: bool = False, stderr: bool = False
+) -> None:
+    """Print the terminal's report. On a terminal, the findings that were `shown` are not repeated."""
+    from orchestra._report import screen
     from orchestra._report.formats import terminal
 
-    return terminal.styled(result, shown)
+    width = screen.terminal_width(stderr=stderr)
+    screen.show(terminal.styled(result, shown if width else (), terse=terse, width=width), stderr=stderr)

@@ -14,7 +14,7 @@ _LIST_MARKER = re.compile(r"^(\d*)([-+.)])(?=\s|-|$)")
 
 def render(result: Result) -> str:
     document = outline(result)
-    parts = [f"# {document.verdict.upper()}: {_text(document.title)}", document.meaning]
+    parts = [f"# {document.verdict.upper()}: {_text(document.title)}", _text(document.meaning)]
     parts += [f"> **Stand-in:** {_said(remark)}" for remark in document.stand_ins]
     parts += map(_block, document.head)
     for section in document.sections:

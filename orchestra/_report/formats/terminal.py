@@ -19,30 +19,47 @@ def render(result: Result) -> str:
     return styled(result).plain + "\n"
 
 
-def styled(result: Result, shown: Collection[Finding] = ()) -> Text:
-    """Give the result in colour. `shown` are findings that are on the screen already."""
-    document = outline(result, brief=True, shown=shown)
+def styled(
+    result: Result, shown: Collection[Finding] = (), *, terse: bool = False, width: int | None = None
+) -> Text:
+    """Give the result in colour, with tables fitted to `width`. `shown` are on the screen already."""
+    document = outline(result, brief=True, terse=terse, shown=shown)
+    body = [*document.summary, *(block for section in document.sections for block in section.blocks)]
     paragraphs = [
+        _lines(document.winner),
         _lines(Remarks([*document.stand_ins, *document.warnings.items])),
-        *map(_lines, document.summary),
-        [plain(line) for line in document.conclusions.lines],
-        *(_lines(block) for section in document.sections for block in section.blocks),
+        [],
+    ]
+    for block in body:
+        if not _is_footnote(block):
+            paragraphs.append([])
+        paragraphs[-1] += _lines(block, width)
+    if document.left_out:
+        paragraphs[-1].append(plain(document.left_out, "dim"))
+    paragraphs += [
+        _lines(document.conclusions),
         _lines(document.errors),
         [*_lines(document.judgements), _verdict(document)],
     ]
     return Text("\n\n").join(Text("\n").join(lines) for lines in paragraphs if lines)
 
 
-def _lines(block: Block) -> list[Text]:
+def _is_footnote(block: Block) -> bool:
+    if isinstance(block, Remarks):
+        return all(remark.verdict == "info" for remark in block.items)
+    return not isinstance(block, Table)
+
+
+def _lines(block: Block, width: int | None = None) -> list[Text]:
     """Charts are left out: their figures are in the tables."""
     if isinstance(block, Table):
-        grid = table(block.header, ([str(cell) for cell in row] for row in block.rows))
+        grid = table(block.header, ([str(cell) for cell in row] for row in block.rows), width)
         return [plain(block.caption, "bold"), grid] if block.caption else [grid]
     if isinstance(block, Remarks):
-        width = max((len(remark.label) for remark in block.items), default=0)
-        return [remark_text(remark, width) for remark in block.items]
+        label_width = max((len(remark.label) for remark in block.items), default=0)
+        return [remark_text(remark, label_width) for remark in block.items]
     if isinstance(block, Notes):
-        return [plain(line, "dim") for line in block.lines]
+        return [plain(line) for line in block.lines]
     return []
 
 
