@@ -75,7 +75,9 @@ class Retrier:
         kept = {key: value for key, value in job.session_options.items() if key not in _WRITES_FILES}
         config = {**plan.translation.session_config, **(entries or {})}
         config.pop("ep.context_enable", None)
-        plan = replace(plan, translation=replace(plan.translation, session_config=config))
+        # The layer check translates the settings afresh.
+        settings = replace(plan.settings, session_config={**plan.settings.session_config, **(entries or {})})
+        plan = replace(plan, settings=settings, translation=replace(plan.translation, session_config=config))
         return replace(job, plan=plan, session_options={**kept, **options})
 
     async def _load(self, job: SessionJob, log: list[LogLine]) -> Loaded | None:
