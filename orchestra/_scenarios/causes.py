@@ -113,7 +113,7 @@ async def _overflow(case: Case, session: Session, settings: VerifySettings) -> b
     if any(each.code == "fp16_overflow" and each.key == session.key for each in case.result.findings):
         return True
     found = await case.run.preparer.call(ExplainOverflow(settings, session.job.feeds.checked))
-    case.note(session, found)
+    case.note(session, [_cause("too_large_for_fp16", each.message, each.hint) for each in found])
     return bool(found)
 
 

@@ -14,6 +14,7 @@ ROWS = (
     Row("unlike_parts", "none", "One scale covers parts of very different sizes.", "Keep the tensor in float, or split it."),
     Row("one_weight_scale", "none", "Weights whose channels differ have one scale.", "Give each channel its own."),
     Row("too_few_bits", "none", "No range is wrong, but the activations' rounding adds up.", "Give them 16 bits."),
+    Row("too_large_for_fp16", "none", "A value of an fp32 model overflows in its fp16 conversion, or on an fp16 device.", "Keep that part in fp32."),
     Row("int8_saturation", "none", "Products of 8-bit weights saturate on a CPU without VNNI.", "Use 7-bit weights."),
     Row("optimiser_fault", "none", "The failure goes away with less graph optimisation.", "Set optimization, or turn the pass off."),
     Row("free_dimensions", "none", "The provider takes more of the model with fixed shapes.", "Set dims."),
