@@ -46,8 +46,8 @@ def test_the_runtime_may_replace_only_what_it_wrote_for_us(project, name):
 @pytest.mark.parametrize(
     "line",
     [
-        "verify model.onnx --junit {}",
-        "verify model.onnx --set session_options.optimized_model_filepath={}",
+        "verify model.onnx --verbose --junit {}",
+        "verify model.onnx --verbose --set session_options.optimized_model_filepath={}",
         "perf-test -I -r 2 model.onnx {}",
         "perf-test -I -r 2 -u {} model.onnx",
     ],
