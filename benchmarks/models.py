@@ -2,7 +2,7 @@
 
 PYTHONPATH=tests python benchmarks/models.py [--held-out | --tuning] [NAME...]
 
-It prints the table in docs/inputs.md. The first run downloads and exports about 4 GB.
+The first run downloads and exports about 4 GB.
 """
 
 import argparse

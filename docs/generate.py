@@ -1,19 +1,23 @@
-"""Rewrite docs/findings.md, and the options in each docs/providers/NAME.md: `python docs/generate.py`."""
+"""Rewrite docs/findings.md and docs/providers/options.md: `python docs/generate.py`."""
 
 from __future__ import annotations
 
-import re
-import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
 from orchestra._base.catalogue import SUBJECTS
 from orchestra.plugin import FindingKind, Option, ProviderInfo
 
-PAGES = Path(__file__).parent / "providers"
+OPTIONS = Path(__file__).parent / "providers" / "options.md"
 FINDINGS = Path(__file__).parent / "findings.md"
 
-_MARKED = re.compile(r"<!-- options -->.*?<!-- /options -->", re.DOTALL)
+_OPTIONS_HEAD = """\
+# Provider options
+
+<!-- docs/generate.py writes this page from the bundled plugins. -->
+
+What each [provider](README.md) takes in a session's `options`.
+"""
 _FINDINGS_HEAD = """\
 # Findings
 
@@ -50,10 +54,6 @@ def bundled() -> dict[str, ProviderInfo]:
     return {name: describe() for name, describe in describers.items() if describe}
 
 
-def bundled_options() -> dict[str, tuple[Option, ...]]:
-    return {name: info.options for name, info in bundled().items()}
-
-
 def findings_page() -> str:
     sections: dict[str, tuple[FindingKind, ...]] = dict(SUBJECTS)
     listed: set[FindingKind] = set()
@@ -71,15 +71,14 @@ def findings_page() -> str:
     return "\n".join(lines)
 
 
-def rewritten(page: str, options: tuple[Option, ...]) -> str:
-    marked = f"<!-- options -->\n{_table(options)}\n<!-- /options -->"
-    text, count = _MARKED.subn(lambda _: marked, page)
-    if count != 1:
-        raise ValueError("it needs one <!-- options --> line, and one <!-- /options --> line after it")
-    return text
+def options_page() -> str:
+    lines = [_OPTIONS_HEAD]
+    for name, info in sorted(bundled().items()):
+        lines += [f"## {name}", "", options_table(info.options), ""]
+    return "\n".join(lines)
 
 
-def _table(options: tuple[Option, ...]) -> str:
+def options_table(options: tuple[Option, ...]) -> str:
     if not options:
         return "This provider has no options."
     rows = ["| Option | Value | Default | Meaning |", "|---|---|---|---|"]
@@ -102,20 +101,6 @@ def _values(option: Option) -> str:
     return ", ".join(filter(None, parts))
 
 
-def main() -> int:
-    status = 0
-    FINDINGS.write_text(findings_page(), encoding="utf-8", newline="\n")
-    for name, options in bundled_options().items():
-        path = PAGES / f"{name}.md"
-        try:
-            page = path.read_text(encoding="utf-8")
-            if (text := rewritten(page, options)) != page:
-                path.write_text(text, encoding="utf-8", newline="\n")
-        except (OSError, ValueError) as error:
-            print(f"error: {path}: {error}", file=sys.stderr)
-            status = 1
-    return status
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    FINDINGS.write_text(findings_page(), encoding="utf-8", newline="\n")
+    OPTIONS.write_text(options_page(), encoding="utf-8", newline="\n")
