@@ -19,7 +19,18 @@ from orchestra._result.verdicts import EXIT_CODES
 
 PINNED = Path(__file__).with_name("surface.txt")
 ROOT = Path(__file__).parents[2]
-BUNDLED = ("cpu", "cuda", "generic", "openvino", "qnn", "tensorrt", "vitisai")
+BUNDLED = (
+    "coreml",
+    "cpu",
+    "cuda",
+    "directml",
+    "generic",
+    "openvino",
+    "qnn",
+    "tensorrt",
+    "tensorrt-rtx",
+    "vitisai",
+)
 
 
 def pinned():
