@@ -71,7 +71,7 @@ class Adapter:
         rewriter, formats = self._rewriter, self._formats
         rewriter.apply("fixing the shapes", partial(fix_shapes, shapes=self._shapes()))
         rewriter.check_on(self._checked_feeds(seed))
-        rewriter.apply("raising the opset", raise_opset)
+        rewriter.apply("raising the opset", partial(raise_opset, opset=formats.opset))
         if self._config.data and not formats.takes_float64:
             rewriter.apply("narrowing float64", narrow_float64)
         folding = partial(fold_constants, folder=rewriter.path.parent, custom_ops=self._config.custom_ops)

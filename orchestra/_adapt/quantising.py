@@ -72,8 +72,10 @@ def _per_tensor_weights(model: onnx.ModelProto, formats: ModelFormats) -> Overri
     weights = {each.name for each in model.graph.initializer if each.data_type == onnx.TensorProto.FLOAT}
     overrides: Overrides = {}
     for node in model.graph.node:
-        if node.op_type in formats.per_tensor_operators:
-            for name in weights.intersection(node.input[:2]):
+        for name in weights.intersection(node.input[:2]):
+            if node.op_type in formats.unsigned_operators:
+                overrides[name] = [{"quant_type": QuantType.QUInt8, "symmetric": False}]
+            elif node.op_type in formats.per_tensor_operators:
                 overrides[name] = [{"quant_type": QuantType.QInt8, "symmetric": True}]
     return overrides
 

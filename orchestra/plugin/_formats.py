@@ -8,10 +8,12 @@ from typing import Literal
 
 @dataclass(frozen=True, kw_only=True)
 class ModelFormats:
-    """These are the forms of a model that a device takes. Weights are always symmetric int8."""
+    """These are the forms of a model that a device takes. By default, weights are symmetric int8."""
 
     fixed_shapes: bool = False
     """Set it if the device takes no free dimension."""
+    opset: int = 17
+    """An older model is raised to this opset. From 20, Gelu becomes one node."""
     takes_float64: bool = True
     takes_float16: bool = True
     activations: Literal["uint8", "int8"] | None = "uint8"
@@ -30,3 +32,5 @@ class ModelFormats:
     """Only the inputs of these operators are quantised. By default, every tensor is."""
     per_tensor_operators: tuple[str, ...] = ()
     """The weights of these take one scale. All others get a scale for each channel."""
+    unsigned_operators: tuple[str, ...] = ()
+    """The weights of these are uint8, with one scale and a zero point."""

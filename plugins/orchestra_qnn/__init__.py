@@ -55,8 +55,10 @@ def orchestra_describe_formats(settings: Settings) -> ModelFormats:
     return ModelFormats(
         fixed_shapes=True,
         takes_float64=False,
+        opset=20,  # It has Gelu, and no Erf.
         wide_activations="uint16",
-        per_tensor_operators=("MatMul", "LayerNormalization"),
+        per_tensor_operators=("MatMul",),
+        unsigned_operators=("LayerNormalization",),  # With 16-bit activations, it takes no other.
     )
 
 

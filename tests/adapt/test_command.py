@@ -90,3 +90,30 @@ def test_what_cannot_be_adapted_is_refused_and_leaves_nothing(project, embedder,
     np.save(project.folder / "few.npy", np.ones((3, 32), "f"))
     assert words in str(adapt(project, *arguments).expect(2).findings)
     assert not {"out", "orchestra-runs"} & {file.name for file in project.folder.iterdir()}
+
+
+@pytest.mark.slow
+def test_a_transformers_block_in_16_bits_is_all_on_qualcomms_npu(project, qnn):
+    graph = """(float[N,16] x) => (float[N,16] embedding)
+        <float root = {1.4142135}, float one = {1}, float half = {0.5}> {
+        a = MatMul(x, w) b = Div(a, root) c = Erf(b) d = Add(c, one) e = Mul(a, d) f = Mul(e, half)
+        embedding = LayerNormalization(f, gain, bias) }"""
+    model = onnx.load(project.folder / project.model(graph))
+    weights = {"w": np.eye(16), "gain": RANDOM.uniform(0.5, 1, 16), "bias": RANDOM.normal(0, 0.1, 16)}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(a.astype("f"), n) for n, a in weights.items())
+    onnx.save(model, project.folder / "model.onnx")
+    np.save(project.folder / "x.npy", RANDOM.normal(size=(20, 16)).astype("f"))
+    target = (
+        "--provider",
+        "qnn",
+        "--device",
+        "SIMULATOR",
+        "--set",
+        "options.offload_graph_io_quantization=false",
+    )
+    recipes = (
+        adapt(project, "--data", "x.npy", "--max-drop", "0%", *target)
+        .expect(1)
+        .result["adaptation"]["recipes"]
+    )
+    assert [(each["work_share"], each["problem"]) for each in recipes] == [(1, "")] * 6

@@ -1,20 +1,18 @@
-"""Raising an old opset, which has neither a scale for each channel nor LayerNormalization."""
+"""Raising an old opset, which lacks a scale for each channel, LayerNormalization or Gelu."""
 
 from __future__ import annotations
 
 import onnx
 
-_OPSET = 17
-_IR_VERSION = 8
-
 
 def standard_opset(model: onnx.ModelProto) -> int:
-    return next((int(each.version) for each in model.opset_import if each.domain in ("", "ai.onnx")), _OPSET)
+    return next((int(each.version) for each in model.opset_import if each.domain in ("", "ai.onnx")), 0)
 
 
-def raise_opset(model: onnx.ModelProto) -> str:
-    if (before := standard_opset(model)) >= _OPSET:
+def raise_opset(model: onnx.ModelProto, opset: int) -> str:
+    if not 0 < (before := standard_opset(model)) < opset:
         return ""
-    model.ir_version = max(model.ir_version, _IR_VERSION)
-    model.CopyFrom(onnx.version_converter.convert_version(model, _OPSET))
-    return f"raised opset {before} to {_OPSET}"
+    needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)])
+    model.ir_version = max(model.ir_version, needed)
+    model.CopyFrom(onnx.version_converter.convert_version(model, opset))
+    return f"raised opset {before} to {opset}"
