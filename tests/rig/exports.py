@@ -41,15 +41,15 @@ def optimum_export(name: str) -> Path:
     return _once(name, export)
 
 
-def genai_export() -> Path:
-    """The folder that onnxruntime-genai's builder writes for SmolLM2, in int4."""
+def genai_export(precision: str = "int4") -> Path:
+    """The folder that onnxruntime-genai's builder writes for SmolLM2."""
 
     def export(folder):
         builder = [_interpreter("genai", _GENAI), "-m", "onnxruntime_genai.models.builder"]
-        options = ["-p", "int4", "-e", "cpu", "-c", folder / "cache", "--extra_options", "hf_token=false"]
+        options = ["-p", precision, "-e", "cpu", "-c", folder / "cache", "--extra_options", "hf_token=false"]
         run(*builder, "-m", _SMOLLM2, "-o", folder, *options)
 
-    return _once("smollm2-int4", export)
+    return _once(f"smollm2-{precision}", export)
 
 
 def scikit_learn_export() -> Path:
