@@ -35,6 +35,7 @@ def test_a_far_slower_side_fails_and_the_result_is_stored(project):
     assert "more than the 5% allowed" in project.orchestra("report", "out").expect(0).stdout
 
 
+@pytest.mark.slow
 def test_unlike_work_or_a_session_with_no_partner_is_never_a_pass(project):
     big, small = project.model(HEAVY, "heavy.onnx"), project.model()
     for name, model in (("big", big), ("small", small)):
@@ -54,6 +55,7 @@ def test_unlike_work_or_a_session_with_no_partner_is_never_a_pass(project):
     assert '"extra"' in outcome.said("unmatched_session")
 
 
+@pytest.mark.slow
 def test_what_was_not_as_asked_is_said(project):
     model = project.model()
     a = project.config("a.toml", run={"duration": "1h"}, sessions={"old": {"model": model}})
@@ -68,6 +70,7 @@ def test_what_was_not_as_asked_is_said(project):
         assert "B (b.toml)" in outcome.said("stand_in")
 
 
+@pytest.mark.slow
 def test_a_side_with_wrong_outputs_fails_whatever_its_speed(project):
     good = {"model": project.model(SQUARE)}
     wrong = {"model": project.model(SQUARE.replace("Mul", "Add"), "add.onnx"), "verify": {"against": "t"}}
@@ -80,6 +83,7 @@ def test_a_side_with_wrong_outputs_fails_whatever_its_speed(project):
     assert '"t"' in outcome.said("unmatched_session")
 
 
+@pytest.mark.slow
 def test_a_stored_run_is_compared_with_another_or_with_a_live_side(project):
     model = project.model()
     project.orchestra("run", model, "--requests", 500, "--out", "old").expect(0)
@@ -118,6 +122,7 @@ def test_a_slowdown_with_no_percent_sign_is_refused(project):
     assert "5%" in project.orchestra("compare", "a", "b", "--max-slowdown", "0.05").expect(2).stderr
 
 
+@pytest.mark.slow
 def test_a_refusal_names_its_side(project):
     (project.folder / "bad.onnx").write_bytes(b"not a model")
     outcome = project.orchestra("compare", project.model(), "bad.onnx").expect(2)
@@ -126,6 +131,7 @@ def test_a_refusal_names_its_side(project):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_rounds_so_far(project):
     model, events = project.model(), project.folder / "out/events.jsonl"
     with project.start("compare", model, model, "--max-slowdown", "0%", "--out", "out", "--json") as process:
@@ -138,6 +144,7 @@ def test_ctrl_c_keeps_the_rounds_so_far(project):
     assert orchestra.read_result(project.folder / "out").comparison.rounds >= 1
 
 
+@pytest.mark.slow
 def test_sides_that_do_not_both_fit_are_loaded_one_at_a_time(project, monkeypatch):
     monkeypatch.setattr(rounds, "_MEMORY_MARGIN", 2**40)
     paths = [project.folder / name for name in (project.model(LIGHT), project.model(HEAVY, "heavy.onnx"))]
@@ -149,6 +156,7 @@ def test_sides_that_do_not_both_fit_are_loaded_one_at_a_time(project, monkeypatc
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="only x86 traps this division")
+@pytest.mark.slow
 def test_a_side_that_crashes_is_named(project):
     graph = "(int32[1] x, int32[1] d) => (int32[1] y) { y = Div(x, d) }"
     inputs = {"x": {"value": -(2**31)}, "d": {"value": -1}}

@@ -9,6 +9,7 @@ GATHER = """(int64[batch,sequence] ids, float[?,3] x) => (float[batch,sequence] 
 <float[10] table = {0,1,2,3,4,5,6,7,8,9}> { y = Gather(table, ids)  z = Relu(x) }"""
 
 
+@pytest.mark.slow
 def test_the_printed_config_explains_each_assumption_and_runs_from_any_folder(project):
     printed = project.orchestra("init", project.model(GATHER), "--dim", "batch=2,3", "--duration", "200ms")
     session = tomllib.loads(printed.expect(0).stdout)["sessions"]["model"]

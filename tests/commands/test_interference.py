@@ -6,6 +6,7 @@ from orchestra._result.run import CaseResult
 from orchestra._result.session import SessionResult
 
 
+@pytest.mark.slow
 def test_each_session_is_compared_with_itself_alone(project):
     checked = {"verify": {"against": "a"}, "require": ["p50 < 10s"]}
     config = project.config(

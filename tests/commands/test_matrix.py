@@ -195,6 +195,7 @@ def test_secret_in_a_matrix_is_stored_nowhere(project, monkeypatch):
     project.orchestra("run", "out/config.toml", "--provider", "cpu").expect(0)
 
 
+@pytest.mark.slow
 def test_plan_and_verify_take_every_case_and_compile_refuses(project):
     config = matrix_config(project, {"dims.N": [1, 3]})
     for command in ("plan", "verify"):

@@ -1,5 +1,6 @@
 """Every command that the README and the tutorials show is run, and ends with the verdict that is shown."""
 
+import csv
 import json
 import re
 import runpy
@@ -107,7 +108,10 @@ def test_the_readme_goes_from_a_model_and_its_data_to_a_verdict(project, qnn):
 
 @pytest.mark.slow
 def test_the_tutorial_goes_from_a_download_to_a_compiled_npu_model(project, qnn):
-    shutil.copy(labelled.reviews(100), project.folder)
+    with labelled.reviews(2000).open(encoding="utf-8", newline="") as file:
+        texts = [row["text"] for row in csv.DictReader(file) if 30 <= len(row["text"]) <= 60]
+    with (project.folder / "reviews.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([text] for text in ["text", *texts[:100]])
     follow(NPU, project.folder)
     assert "QuantizeLinear" in operators(project.folder / "minilm/model.onnx")
     assert "EPContext" in operators(project.folder / "compiled/model_ctx.onnx")

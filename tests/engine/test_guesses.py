@@ -1,3 +1,5 @@
+import pytest
+
 """A model is never failed for inputs that Orchestra guessed."""
 
 # Orchestra has no rule for Shrink, so only the reference can tell what size these take.
@@ -18,6 +20,7 @@ def test_when_no_guess_fits_the_refusal_names_the_key(project):
     assert "Set dims.width (guessed 224)" in done.said("guess_rejected")
 
 
+@pytest.mark.slow
 def test_rejected_values_of_a_fixed_shape_are_refused_unless_the_user_gave_them(project):
     graph = (
         """(int64[64] picks) => (float[64] y) <float[3] t = {1,2,3}> { i = Abs(picks) y = Gather(t, i) }"""

@@ -152,6 +152,7 @@ def test_failed_requests_fail_the_run_unless_a_threshold_allows_them(project, fa
     assert "planted failure" in outcome.said("request_failed")
 
 
+@pytest.mark.slow
 def test_ort_format_claims_no_node_count_and_no_fixed_dimension(project):
     saving = {"optimized_model_filepath": "saved.ort"}
     project.run(command="verify", session_options=saving).expect(0)

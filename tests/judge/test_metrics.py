@@ -9,7 +9,7 @@ from orchestra._result.session import SessionResult
 from orchestra._result.soak import Usage
 
 LIMITS = {"s": "1s", "per_s": "1/s", "count": "1", "share": "1%", "bytes": "1MB"}
-LIMITS |= {"W": "1W", "J": "1J", "°C": "1C", "Hz": "1Hz"}
+LIMITS |= {"W": "1W", "J": "1J", "°C": "1C", "Hz": "1Hz", "number": "1"}
 
 
 def test_every_field_of_usage_has_a_row():

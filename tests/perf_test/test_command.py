@@ -82,6 +82,7 @@ def test_the_result_file_gains_a_row_for_each_request_in_order(project, perf_tes
     assert "onnxruntime]" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_emitted_config_runs(project, perf_test):
     done = perf_test("-I -r 5 -f N:3 -o 1 -x 1 -Z model.onnx --emit-config").expect(0)
     (project.folder / "emitted.toml").write_text(done.stdout, encoding="utf-8")

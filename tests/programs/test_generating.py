@@ -33,6 +33,7 @@ def test_the_example_counts_its_tokens_checks_them_and_charts_them(project):
     assert '"next_token_p99_s"' in project.orchestra("report", "out", "--format", "csv").stdout
 
 
+@pytest.mark.slow
 def test_planted_faults_fail_and_name_their_first_step(project):
     sessions = {"right": {"model": "builtin:decoder"}}
     steps = {}

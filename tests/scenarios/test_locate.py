@@ -62,6 +62,7 @@ def test_right_outputs_leave_nothing_to_locate(project):
     assert outcome.session["verify"]["location"] is None
 
 
+@pytest.mark.slow
 def test_wrong_recorded_outputs_are_not_blamed_on_a_node(project):
     x = np.ones((1, 2), "float32")
     np.savez(project.folder / "d.npz", x=x, y=x * 3)
@@ -70,6 +71,7 @@ def test_wrong_recorded_outputs_are_not_blamed_on_a_node(project):
     assert "agrees with the CPU provider" in outcome.said("not_located")
 
 
+@pytest.mark.slow
 def test_a_fusion_that_exposing_prevents_is_said_to_vanish_and_is_cut_out_whole(project):
     outcome, found = locate(project, GELU, **APPROXIMATED)
     assert outcome.said("fault_vanishes")
@@ -77,6 +79,7 @@ def test_a_fusion_that_exposing_prevents_is_said_to_vanish_and_is_cut_out_whole(
     assert found["operators"] == ["Div", "Erf", "Add", "Mul", "Mul"]
 
 
+@pytest.mark.slow
 def test_the_search_outlives_a_provider_that_dies_of_a_probe(project, tmp_path, monkeypatch):
     info = tmp_path / "site" / "frail-1.0.dist-info"
     info.mkdir(parents=True)

@@ -13,6 +13,7 @@ def test_a_rate_sends_that_many_and_splits_the_latency(project):
     assert pacing["lag_s"]["min"] >= 0
 
 
+@pytest.mark.slow
 def test_requests_can_be_far_apart_without_looking_like_a_hang(project):
     run = {"requests": 2, "request_timeout": 1}
     session = project.run(run=run, rate="30/min", arrivals="constant").expect(0).session
@@ -20,6 +21,7 @@ def test_requests_can_be_far_apart_without_looking_like_a_hang(project):
     assert session["duration_s"] >= 2
 
 
+@pytest.mark.slow
 def test_an_overload_drops_arrivals_and_fails_unless_allowed(project):
     keys = {"run": {"duration": 0.3}, "dims": {"N": 100_000}, "rate": 100_000, "max_wait": "10ms"}
     outcome = project.run(**keys).expect(1)

@@ -12,6 +12,7 @@ LOOP = """(float[4] x) => (float[4] y) <int64 n = {3}, bool go = {1}> {
 }"""
 
 
+@pytest.mark.slow
 def test_profile_counts_only_its_own_requests_and_keeps_the_trace(project):
     outcome = project.run(LOOP, run={"requests": 7, "profile": True}, flags=["--out", "out"]).expect(0)
     profile = outcome.session["profile"]

@@ -138,6 +138,7 @@ def test_recreating_after_a_count_keeps_a_slow_rate(project):
     assert session["verify"]["checked"] - session["verify"]["checked_in_window"] <= 1 + 2 * 11
 
 
+@pytest.mark.slow
 def test_metrics_are_served_on_loopback(project):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"

@@ -78,6 +78,7 @@ def test_a_killed_conformance_run_shows_the_tests_that_had_finished(project):
     assert [case.outcome for case in orchestra.read_result(out).cases] == ["match"] * finished
 
 
+@pytest.mark.slow
 def test_a_soak_resumes_without_its_result_or_checkpoint(project):
     out = project.folder / "out"
     kill_when(project.start("run", soak(project, 1.5), "--out", "out"), out, b'"interval"', 3)
@@ -116,6 +117,7 @@ def test_a_stored_value_of_the_wrong_kind_is_refused_by_name(project, change):
     assert f"result.{next(iter(change))}" in project.orchestra("report", "result.json").expect(2).stderr
 
 
+@pytest.mark.slow
 def test_the_next_run_removes_a_killed_one_s_temporary_folder_and_spares_a_live_one_s(project, monkeypatch):
     temporary = project.folder / "tmp"
     temporary.mkdir()

@@ -49,6 +49,7 @@ def classifiers(build):
     return {name: str(path) for name, path in paths.items()}
 
 
+@pytest.mark.slow
 def test_faithful_conversions_pass_against_the_original_and_shuffled_classes_fail(project, classifiers):
     sessions = {name: {"model": path, "verify": {"against": "fp32"}} for name, path in classifiers.items()}
     sessions["fp32"].pop("verify")
@@ -75,6 +76,7 @@ def test_faithful_conversions_pass_against_the_original_and_shuffled_classes_fai
     )
 
 
+@pytest.mark.slow
 def test_a_matrix_over_models_warns_or_ranks_them_by_against(project, classifiers):
     models = {"s.model": [classifiers[name] for name in ("shuffled", "int8")]}
     sessions = {"s": {"model": classifiers["int8"]}}
@@ -98,6 +100,7 @@ def test_a_matrix_over_models_warns_or_ranks_them_by_against(project, classifier
     assert f"Closest to the reference first: {winner}" in screen
 
 
+@pytest.mark.slow
 def test_locate_names_the_layer_where_a_quantised_model_loses_accuracy(project, build):
     weights = {f"w{n}": RANDOM.standard_normal((64, 64)).astype("f") / 8 for n in range(3)}
 
