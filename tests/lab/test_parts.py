@@ -1,7 +1,6 @@
 """What needs no scheduler."""
 
 import hashlib
-import subprocess
 import sys
 from pathlib import Path
 
@@ -74,25 +73,6 @@ def test_what_dasks_nanny_sets_does_not_reach_a_case(monkeypatch):
     monkeypatch.setattr("multiprocessing.parent_process", object)
     assert "MALLOC_TRIM_THRESHOLD_" not in users_environment()
     assert users_environment()["OMP_NUM_THREADS"] == "6"
-
-
-def test_a_run_outside_a_lab_imports_no_dask(project):
-    command = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "orchestra",
-        "run",
-        project.model(),
-        "--requests",
-        "5",
-    ]
-    imported = subprocess.run(
-        command, cwd=project.folder, capture_output=True, encoding="utf-8", check=True
-    ).stderr
-    assert "orchestra._commands.run" in imported
-    assert not [name for name in ("dask", "distributed", "tornado", "orchestra._lab") if name in imported]
 
 
 @pytest.mark.parametrize(

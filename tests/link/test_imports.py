@@ -26,7 +26,7 @@ FEATURES = [
     "_runtime.programs",
     "_scenarios.soak",
 ]
-LIBRARIES = ["dask", "huggingface_hub", "jinja2", "tokenizers"]
+LIBRARIES = ["dask", "distributed", "huggingface_hub", "jinja2", "tokenizers"]
 UNUSED = {*LIBRARIES, *(f"orchestra.{name}" for name in FEATURES)}
 UNUSED_BY = {
     "orchestra._cli.main": {"numpy", "onnx", "onnxruntime"},
