@@ -37,7 +37,7 @@ def _only_of_accuracy(config: Config, key: str) -> bool:
 def timing_keys(config: Config, command: str, also: Collection[str] = ()) -> list[Finding]:
     """Warn of the keys that only a timed run would use."""
     keys = list(dict.fromkeys(".".join(key) for key in given_keys(config, (*_OF_TIMING, *also))))
-    if command == "verify":
+    if command in ("verify", "adapt"):
         keys = [key for key in keys if not _only_of_accuracy(config, key)]
     if config.soak:
         keys.append("soak")

@@ -91,6 +91,9 @@ def _shaped(proto: onnx.ModelProto, inputs: Mapping[str, StaticShape]) -> onnx.M
     )
     graph, describe = model.graph, onnx.helper.make_tensor_value_info
     graph.node.extend(proto.graph.node)
+    for node in graph.node:
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+            node.domain = ""  # Inference stops at the runtime's own, which 16-bit models use.
     graph.output.extend(onnx.ValueInfoProto(name=value.name) for value in proto.graph.output)
     weights = {tensor.name for tensor in proto.graph.initializer}
     for value in proto.graph.input:

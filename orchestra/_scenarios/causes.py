@@ -164,7 +164,8 @@ async def _placement(session: Session, retrier: Retrier) -> list[Finding]:
             )
             hint = (
                 f"Set dims = {{ {table} }}, or run orchestra adapt. That was tried, and "
-                f"{nodes.get(CPU_PROVIDER, 0):,} nodes stay on the CPU, not {before.get(CPU_PROVIDER, 0):,}."
+                f"the nodes on the CPU went from {before.get(CPU_PROVIDER, 0):,} "
+                f"to {nodes.get(CPU_PROVIDER, 0):,}."
             )
             return [
                 _cause("free_dimensions", f"the provider needs a fixed size for {', '.join(sizes)}", hint)

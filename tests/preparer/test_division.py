@@ -102,3 +102,11 @@ def test_a_share_is_never_rounded_to_all_or_nothing():
 @pytest.mark.parametrize("value", [5, "5", "101%", "-1%", "half"])
 def test_a_limit_that_is_no_percentage_is_refused(project, value):
     assert '"0%" to "100%"' in project.run(cpu_nodes=value).expect(2).stdout.replace('\\"', '"')
+
+
+def test_the_runtimes_own_quantisers_hide_no_shape(model):
+    graph = """(float[8,4] x, float[4,4] w, float s, uint16 z) => (float[?,4] y)
+        <int64[2] twice = {{2, 1}}> {{ q = {0}QuantizeLinear(x, s, z) d = {0}DequantizeLinear(q, s, z)
+        t = Tile(d, twice) y = MatMul(t, w) }}"""
+    standard, own = (work.steps(model(graph.format(domain)).proto, {}) for domain in ("", "com.microsoft."))
+    assert own[-1].work == standard[-1].work == 16 * 4 * 4

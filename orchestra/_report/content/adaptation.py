@@ -41,6 +41,8 @@ def _row(recipe: RecipeResult, chosen: str | None) -> list[str]:
     if recipe.accuracy and recipe.accuracy.value is not None and recipe.accuracy.drop is not None:
         value = ACCURACY_METRICS[recipe.metric].format(recipe.accuracy.value)
         drop = drop_text(recipe.metric, recipe.accuracy.drop, None)
+        if recipe.accuracy.drop < 0:
+            drop = f"-{drop}"
     if recipe.work_share is not None:
         share = f"{int(recipe.work_share * 1000) / 10:g}%"  # Never rounded up to all of it.
     return [recipe.name, size, value, drop, share, "chosen" if recipe.name == chosen else ""]
