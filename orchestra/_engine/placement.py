@@ -186,7 +186,8 @@ def _record(result: SessionResult, placed: Placed, original: ModelInfo) -> None:
     reasons = {reason.node: reason for reason in placed.reasons}
     provider = result.chain[0]["name"]
     result.nodes = {provider: 0} | Counter(node.provider for node in nodes)
-    if result.compile and any(map(is_compiled, nodes)):  # Count what went into the partitions.
+    has_partitions = any(is_compiled(node) and node.provider == provider for node in nodes)
+    if result.compile and has_partitions:  # Count what went into them.
         inside = Counter(original.operators) - Counter(n.operator for n in nodes if n.provider != provider)
         result.nodes[provider] = max(inside.total() - inside["Constant"], result.nodes[provider])
     result.cpu_operators = dict(Counter(node.operator for node in left))

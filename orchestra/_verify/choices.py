@@ -124,7 +124,7 @@ def compare_steps(
 
 
 def _made_whole(array: NDArray[Any]) -> NDArray[Any]:
-    """Qualcomm's conversion from fp16 gives 1.0000001 for 1."""
+    """A device's conversion from fp16 can give 1.0000001 for 1."""
     if array.dtype.kind != "f":
         return array
     whole = np.rint(array)
