@@ -25,7 +25,9 @@ def orchestra_open_gauges(plan):
 def test_gauges_reach_the_result_the_screen_and_thresholds(project, install):
     install(METERED)
     require = ["power.mean < 15W", "temperature.max < 50C", "clock.min > 1GHz", "energy < 1J"]
-    outcome = project.run(run={"duration": 2.5}, provider="acme", rate=100, require=require).expect(1)
+    outcome = project.run(
+        run={"duration": 2.5}, provider="acme", rate=100, require=require, flags=["-v"]
+    ).expect(1)
     gauges, session = outcome.case["gauges"], outcome.session
     assert {name: (g["unit"], g["source"], round(g["mean"], 1)) for name, g in gauges.items()} == {
         "power": ("W", "Acme 1", pytest.approx(12, rel=0.1)),
