@@ -197,9 +197,8 @@ def test_a_folder_of_models_names_what_keeps_work_on_the_cpu(project, test_provi
 
 
 @pytest.mark.slow
-def test_onnx_own_tests_run_at_the_devices_precision_and_with_constant_parameters(project):
+def test_onnx_own_tests_run_at_the_devices_precision_and_with_constant_parameters(project, qnn):
     flags = ["--only", "test_top_k,test_top_k-*,test_add", "--provider", "qnn", "--device", "SIMULATOR"]
-    pytest.importorskip("onnxruntime_qnn")
     found = outcomes(project.orchestra("verify", "builtin:onnx", "--json", *flags).expect(0))
     assert found == {"test_add": "match", "test_top_k": "declined", "test_top_k-constant": "match"}
 

@@ -209,8 +209,7 @@ def test_each_stage_of_a_pipeline_has_its_own_provider_and_time(project, faulty)
 
 
 @pytest.mark.slow
-def test_a_pipeline_runs_its_middle_stages_compiled_on_qualcomms_simulator(project):
-    pytest.importorskip("onnxruntime_qnn")
+def test_a_pipeline_runs_its_middle_stages_compiled_on_qualcomms_simulator(project, qnn):
     folder = decoder_forms.pipeline(project.folder / "npu", 32, provider="qnn", projected=True).name
     keys = {"provider": "qnn", "device": "SIMULATOR", "cpu_nodes": "allow", "compile": True}
     config = project.config(sessions={"s": {"model": folder, "generate": SHORT, **keys}})
