@@ -38,9 +38,10 @@ class Calibration:
 
     @cached_property
     def without_outliers(self) -> Any:
-        ranges = self._ranges(self._calibrator(CalibrationMethod.Percentile))
+        calibrator = self._calibrator(CalibrationMethod.Percentile)
+        ranges = self._ranges(calibrator)
         # A model's answer often lies in its outliers, as the best of a thousand classes does.
-        for name in self._outputs & ranges.keys():
+        for name in ranges.keys() & calibrator.model_original_outputs:
             ranges[name] = self.extremes[name]
         return ranges
 
@@ -69,7 +70,6 @@ class Calibration:
             extra_options={"percentile": _PERCENTILE},
         )
         path.unlink()
-        self._outputs: set[str] = set(calibrator.model_original_outputs)
         return calibrator
 
     def _ranges(self, calibrator: Any) -> Any:
