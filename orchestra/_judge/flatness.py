@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from orchestra._base.units import format_duration
 from orchestra._result.metrics import Leak, Metric
@@ -28,6 +29,14 @@ class GaugeSeries:
     pooled: bool = False
     """Whether the sessions' requests count together, so that a fast one can cover for a slow one."""
 
+    @property
+    def units(self) -> tuple[str, str]:
+        return "cycle" if self.by_cycle else "request", "hour"
+
+    @property
+    def clocks(self) -> growth.Clocks:
+        return [partial(self.span, per) for per in self.units]
+
     def span(self, per: str, start: int, end: int) -> float:
         first, last = self.points[start], self.points[end]
         if per == "hour":
@@ -48,7 +57,7 @@ class GaugeSeries:
 
     def rates(self, amount: float, start: int, end: int) -> dict[str, float]:
         """Give an amount by the hour, and by the request or cycle."""
-        spans = {per: self.span(per, start, end) for per in ("cycle" if self.by_cycle else "request", "hour")}
+        spans = {per: self.span(per, start, end) for per in self.units}
         return {per: amount / span for per, span in spans.items() if span}
 
     def worded(self, rates: dict[str, float]) -> str:
@@ -60,7 +69,7 @@ class GaugeSeries:
 
 def judge_course(course: GaugeSeries) -> Diagnosis:
     values, leak, pooled = course.values, course.leak, replace(course, pooled=True)
-    if rise := growth.floor(values, leak.noise, pooled.allowed):
+    if rise := growth.floor(values, leak.noise, pooled.allowed, pooled.clocks):
         return _leaking(pooled, rise)
     bounds = growth.ceilings(values, leak.jitter)
     best = min(bounds, key=lambda bound: _excess(course, bound))
@@ -139,8 +148,8 @@ def _doubt(course: GaugeSeries, bound: Rise, most: dict[str, float], *, grew: bo
     if not grew:
         return f"{title} looks flat, but could hide growth of {course.worded(most)}"
     rose = f"{title} rose by {worded(bound.amount)} in the later half"
-    if growth.slowing(course.values, course.allowed):
+    if growth.slowing(course.values, course.clocks):
         return f"{rose}, but is slowing, as a cache does while it fills"
-    if growth.floor(course.values, course.leak.noise, course.allowed):
+    if growth.floor(course.values, course.leak.noise, course.allowed, course.clocks):
         return f"{rose}, which is past the allowance if the session with the fewest requests is the cause"
     return f"{rose}, and was still rising at the end" if late else f"{rose}, which may or may not go on"

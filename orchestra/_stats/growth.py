@@ -12,11 +12,13 @@ from statistics import median_low
 
 Allowed = Callable[[int, int], float]
 """Gives the growth that is allowed from one reading to another."""
+Clocks = Sequence[Callable[[int, int], float]]
+"""Each gives how far apart two readings are, in its own unit: time, or requests."""
 
 _QUARTERS = 4
-_SLOWING = (
-    0.8  # A cache that fills exponentially falls below this once the run is as long as its time constant.
-)
+# A cache that fills exponentially falls below this once the run is as long as its time constant.
+_SLOWING = 0.8
+_STEADY = 0.9
 _LEAST_HELD = 3
 _MOST_SPIKES = 5
 
@@ -64,14 +66,14 @@ def creeps(values: Sequence[float], allowed: Allowed) -> bool:
     return rises > (last - half) * 2 / 3 and values[last] - values[half] > allowed(half, last)
 
 
-def floor(values: Sequence[float], noise: float, allowed: Allowed) -> Rise | None:
+def floor(values: Sequence[float], noise: float, allowed: Allowed, clocks: Clocks) -> Rise | None:
     """Give growth that is past the allowance and goes on to the end, if there surely is any."""
-    return _rising_lows(values, noise, allowed) or _rising_highs(values, noise, allowed)
+    return _rising_lows(values, noise, allowed) or _rising_highs(values, noise, allowed, clocks)
 
 
-def slowing(values: Sequence[float], allowed: Allowed) -> bool:
+def slowing(values: Sequence[float], clocks: Clocks) -> bool:
     """Whether growth falls off through the later half, as it does while a cache fills."""
-    return _slows(_paces(_highs(values), _middle(values), allowed))
+    return _slows(_highs(values), _middle(values), clocks)
 
 
 def _middle(values: Sequence[float]) -> int:
@@ -160,7 +162,7 @@ def _rising_lows(values: Sequence[float], noise: float, allowed: Allowed) -> Ris
     return Rise(values[marks[-1]] - values[marks[0]], marks[0], marks[-1], swing=swing) if rising else None
 
 
-def _rising_highs(values: Sequence[float], noise: float, allowed: Allowed) -> Rise | None:
+def _rising_highs(values: Sequence[float], noise: float, allowed: Allowed, clocks: Clocks) -> Rise | None:
     """Find new highs in each quarter of the later half, the end (a late start) or the whole (stairs)."""
     highs, last = _highs(values), len(values) - 1
     # Readings catch a cache nearer to full on some rounds than on others, which looks like new highs.
@@ -174,9 +176,9 @@ def _rising_highs(values: Sequence[float], noise: float, allowed: Allowed) -> Ri
         if min(paces) <= 0.5 or sorted(paces)[1] <= 1 or least <= noise / 8:
             continue
         ground = max(values[start:]) - max(values[: start + 1]) if swings else amount
-        if min(amount, ground) <= noise + allowed(start, last) or (
-            start <= _middle(values) and _slows(paces)
-        ):
+        if min(amount, ground) <= noise + allowed(start, last):
+            continue
+        if start <= _middle(values) and _slows(highs, start, clocks):
             continue
         notable = least / (last - start)
         rose_at = [start, *(at for at in range(start + 1, last + 1) if highs[at] - highs[at - 1] > notable)]
@@ -221,5 +223,9 @@ def _paces(highs: Sequence[float], start: int, allowed: Allowed) -> list[float]:
     return [(highs[b] - highs[a]) / max(allowed(a, b), 1e-6 * (b - a)) for a, b in quarters]
 
 
-def _slows(paces: Sequence[float]) -> bool:
-    return paces[2] < _SLOWING * paces[0] and paces[3] < _SLOWING * paces[1]
+def _slows(highs: Sequence[float], start: int, clocks: Clocks) -> bool:
+    """A leak on each request slows by the hour whenever the host does, but stays steady by the request."""
+    by_clock = [_paces(highs, start, clock) for clock in clocks]
+    if any(min(paces) > _STEADY * max(paces) for paces in by_clock):
+        return False
+    return any(paces[2] < _SLOWING * paces[0] and paces[3] < _SLOWING * paces[1] for paces in by_clock)

@@ -1,7 +1,7 @@
 import csv
 import random
 from dataclasses import replace
-from itertools import product
+from itertools import accumulate, product
 from pathlib import Path
 
 import pytest
@@ -85,6 +85,28 @@ def test_unbounded_shapes_are_growth_with_shape_caching_as_the_likely_cause():
     found = judge_memory(trace("growth-openvino-unbounded-shapes"))
     assert found.verdict == "fail"
     assert "shape caching" in found.message
+
+
+@pytest.mark.parametrize(
+    ("rate", "heap", "verdict"),
+    [
+        (lambda second: 200_000 - 3500 * second, lambda second, requests: 80 * requests, "fail"),
+        (lambda second: 10 * 1.08**second, lambda second, requests: 10**6 * second, "fail"),
+        (
+            lambda second: 200_000 - 3500 * second,
+            lambda second, _: 10**8 * (1 - 0.95**second),
+            "inconclusive",
+        ),
+    ],
+    ids=["leak by request, host slows", "leak by time, host speeds up", "cache, host slows"],
+)
+def test_a_change_of_speed_does_not_make_a_leak_look_like_a_cache(rate, heap, verdict):
+    sent = accumulate(round(rate(second)) for second in range(40))
+    points = [
+        Point(t_s=t, requests=n, usage=Usage(rss_bytes=10**8, heap_bytes=10**7 + round(heap(t, n))))
+        for t, n in enumerate(sent)
+    ]
+    assert judge_memory(points).verdict == verdict
 
 
 def test_max_growth_sets_the_allowance():
