@@ -116,6 +116,40 @@ def test_a_known_approximation_widens_only_its_own_operator_and_width(check):
     assert verdict(WIDE, "Conv") == verdict(WEIGHTS, "MatMul") == "fail"
 
 
+SQUASHED = """{ a = QuantizeLinear(x, s, z) b = DequantizeLinear(a, s, z) one = HardSigmoid(b)
+    c = QuantizeLinear(one, narrow, z0) d = DequantizeLinear(c, narrow, z0) """
+GATED = SQUASHED + "two = Mul(b, d) e = QuantizeLinear(two, s, z) y = DequantizeLinear(e, s, z) }"
+SQUASHED = SQUASHED.replace(" d = ", " y = ") + "}"
+NARROW = {"s": WIDE["s"], "z": WIDE["z"], "narrow": np.float32(0.6 / 65535), "z0": np.uint16(0)}
+
+
+@pytest.mark.parametrize("exposure", ["dequantised", "integers"])
+def test_a_range_of_the_device_s_own_is_read_as_the_device_reads_it(check, exposure):
+    known = (Approximation(operator="HardSigmoid", error=0, when="16-bit", fixed_range=(0, 1)),)
+
+    def verdict(graph, name, known=known, gain=0.6):
+        def spoil(given):
+            return {name: given[name] * np.float32(gain * 65536 / 65535)}
+
+        return check(graph, NARROW, exposure, spoil, known, opset=21, narrow=np.float32(2**-16)).verdict
+
+    assert verdict(GATED, "d") == "pass"
+    assert check(GATED, NARROW, exposure, known=known, opset=21).verdict == "pass"
+    assert verdict(GATED, "d", gain=0.61) == "fail"
+    if exposure == "dequantised":
+        assert verdict(GATED, "d", known=()) == verdict(SQUASHED, "y") == "fail"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("graph", "verdict"), [(GATED, "pass"), (SQUASHED, "fail")], ids=["inner", "output"])
+def test_the_simulator_s_own_range_is_wrong_only_in_an_output(project, build, qnn, graph, verdict):
+    model = build(HEAD + graph, 21, **NARROW | {"narrow": np.float32(0.75 / 65535)})
+    keys = {"model": str(model), "provider": "qnn", "device": "SIMULATOR", "cpu_nodes": "allow"}
+    outcome = project.orchestra("verify", project.config(sessions={"s": keys}), "--json")
+    result = outcome.case["sessions"]["s"]["verify"]
+    assert result["verdict"] == result["layer_check"]["verdict"] == verdict
+
+
 def test_wide_weights_widen_only_their_own_channels(check):
     stored = (WEIGHTS["q"] + np.int16(100)).astype(np.uint8)
     stored[0, 7] = 255

@@ -35,6 +35,7 @@ from orchestra._runtime.values import run_unbound
 from orchestra._verify.expected import Expected
 from orchestra._verify.layers import graphs
 from orchestra._verify.layers.cuts import CannotCutError, Cut, find_cuts
+from orchestra._verify.layers.fixed_ranges import best_reading
 from orchestra._verify.layers.graphs import redone
 from orchestra._verify.layers.residuals import judge_steps
 from orchestra._verify.verifier import Verifier
@@ -60,7 +61,7 @@ class LayerVerifier:
     ) -> None:
         if model.index is None or model.info.contexts:
             raise CannotCutError("a compiled or .ort model cannot be cut")
-        self.cuts = find_cuts(model.index, settings.tolerances, exposure)
+        self.cuts = find_cuts(model.index, settings.tolerances, exposure, settings.approximations)
         self._folder = Path(model.info.path).parent
         self._settings = settings
         self._scratch = scratch
@@ -75,7 +76,8 @@ class LayerVerifier:
 
     def verify(self, values: Values, evidence: Path | None = None) -> LayerCheck:
         """`values` are a request's inputs and exposed tensors. A wrong layer is saved in `evidence`."""
-        given, replayed = load_arrays(values), self._replay(values)
+        values, replayed = self._read(values)
+        given = load_arrays(values)
         found = {cut.tensor: self._judge(cut, given, replayed, None) for cut in self.cuts.judged}
         unsettled = [cut for cut in self.cuts.judged if found[cut.tensor].verdict != "pass"]
         for narrows in (False, True):
@@ -108,6 +110,23 @@ class LayerVerifier:
 
     def _only_dequantises(self, cut: Cut) -> bool:
         return len(cut.nodes) == 1 and is_dequantiser(cut.nodes[0])
+
+    def _read(self, exposed: Values) -> tuple[Values, Arrays]:
+        """Give the tensors as the provider's next layers read them, and the layers redone from those."""
+        given, rescaled = load_arrays(exposed), Arrays()
+        while True:
+            values = {**exposed, **rescaled}
+            replayed, earlier, rescaled = self._replay(values), rescaled, {}
+            for cut in self.cuts.judged:
+                if reading := best_reading(
+                    self.cuts.index, cut, given, replayed, self._settings.approximations
+                ):
+                    replayed[redone(cut.tensor, "scale")] = reading.scale
+                    replayed[redone(cut.tensor, "zero")] = reading.zero
+                    if reading.rescaled:
+                        rescaled[cut.tensor] = reading.values
+            if rescaled.keys() == earlier.keys():
+                return values, replayed
 
     def _replay(self, values: Values) -> Arrays:
         self._on_progress()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import onnx
@@ -14,6 +14,7 @@ from orchestra._graph.wiring import MOVES, SHAPE_READERS, is_heavy
 from orchestra._protocol.layers import Exposure
 from orchestra._verify.layers import quantisers
 from orchestra._verify.layers.quantisers import DYNAMIC, is_quantiser
+from orchestra.plugin import Approximation
 
 _CHOOSERS = {"ArgMax", "ArgMin", "TopK", "NonMaxSuppression", "Hardmax"}
 _JUMPS = _CHOOSERS | {"Round", "Floor", "Ceil", "Sign", "Mod", "NonZero", "Equal"}
@@ -74,14 +75,16 @@ class Cuts:
         return sorted(found)
 
 
-def find_cuts(index: GraphIndex, outputs: Iterable[str], exposure: Exposure) -> Cuts:
+def find_cuts(
+    index: GraphIndex, outputs: Iterable[str], exposure: Exposure, approximations: Sequence[Approximation]
+) -> Cuts:
     """Cut at every quantiser of activations or, if there is none, before every heavy node."""
     if any(is_quantiser(node) for graph in subgraphs(index.nodes) for node in graph.node):
         raise CannotCutError("it has quantisers inside a subgraph")
     wanted = [name for name in outputs if name in index.places]
     places = Cuts(index=index).places(wanted)
     nodes = [index.nodes[place] for place in places]
-    rounded = _quantised_tensors(index, nodes, exposure != "integers")
+    rounded = _quantised_tensors(index, nodes, exposure, approximations)
     before_heavy = not rounded
     if exposure == "few":
         rounded = {name: node for name, node in rounded.items() if _is_between_kernels(index, name)}
@@ -125,7 +128,10 @@ def find_cuts(index: GraphIndex, outputs: Iterable[str], exposure: Exposure) -> 
 
 
 def _quantised_tensors(
-    index: GraphIndex, nodes: list[onnx.NodeProto], dequantised: bool
+    index: GraphIndex,
+    nodes: list[onnx.NodeProto],
+    exposure: Exposure,
+    approximations: Sequence[Approximation],
 ) -> dict[str, onnx.NodeProto]:
     found: dict[str, onnx.NodeProto] = {}
     for node in nodes:
@@ -135,6 +141,8 @@ def _quantised_tensors(
             raise CannotCutError("its activations are not quantised to integers of 8 or 16 bits")
         readers = [use.node for use in index.consumers.get(node.output[0], ())]
         undone = all(quantisers.undoes(index, reader, node) for reader in readers)
+        # Integers in a range of the device's own would mean something else to the reference's dequantisers.
+        dequantised = exposure != "integers" or quantisers.fixed_range(index, node, approximations)
         if dequantised and readers and undone and node.output[0] not in index.outputs:
             found |= {reader.output[0]: node for reader in readers if reader.output[0] in index.places}
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import onnx
@@ -12,6 +13,7 @@ from orchestra._graph.index import GraphIndex
 from orchestra._graph.precision import is_dequantiser
 from orchestra._graph.walk import attribute
 from orchestra._graph.wiring import MOVES
+from orchestra.plugin import Approximation
 
 DYNAMIC = "DynamicQuantizeLinear"
 _EVEN_STEPS = {TensorProto.UINT8, TensorProto.INT8, TensorProto.UINT16, TensorProto.INT16}
@@ -66,6 +68,21 @@ def integer_type(index: GraphIndex, quantiser: onnx.NodeProto) -> int:
 
 def has_even_steps(index: GraphIndex, quantiser: onnx.NodeProto) -> bool:
     return integer_type(index, quantiser) in _EVEN_STEPS and not attribute(quantiser, "block_size")
+
+
+def fixed_range(
+    index: GraphIndex, quantiser: onnx.NodeProto, approximations: Iterable[Approximation]
+) -> tuple[float, float] | None:
+    """Give the range that the device is known to use in place of this quantiser's."""
+    producer = index.producers.get(quantiser.input[0])
+    if producer is None or not precision.is_quantiser(quantiser):
+        return None
+    wide = integer_type(index, quantiser) in (TensorProto.UINT16, TensorProto.INT16)
+    holds = ("always", "16-bit" if wide else "8-bit")
+    for each in approximations:
+        if each.fixed_range and each.operator == producer.op_type and each.when in holds:
+            return each.fixed_range
+    return None
 
 
 def undoes(index: GraphIndex, reader: onnx.NodeProto, quantiser: onnx.NodeProto) -> bool:
