@@ -14,13 +14,13 @@ from orchestra._result.accuracy import Source
 Vector = NDArray[np.float64]
 
 _NEIGHBOURS = 5
-_GROUP = 256  # Neighbours are sought within a group, so that memory and time per sample stay level.
 _CHANGED_COSINE = 0.99
 
 
 class Embeddings(Task[Vector]):
     NAME = "embeddings"
     METRICS = ("cosine", "neighbours")
+    GROUP = 256  # Neighbours are sought within a group, so that memory and time per sample stay level.
 
     def __init__(self, output: str, mask: str | None = None) -> None:
         self.outputs = (output,)
@@ -49,7 +49,7 @@ class Embeddings(Task[Vector]):
         self._least_alike = min(self._least_alike, _cosine(self._first, before))
         yield Score("cosine", {source: _cosine(each, before) for source, each in answers.items()})
         self._group.append(answers)
-        if len(self._group) == _GROUP:
+        if len(self._group) == self.GROUP:
             yield from self.remaining()
 
     def remaining(self) -> Iterator[Score]:

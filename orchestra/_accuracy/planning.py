@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import random
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +13,7 @@ from typing import Any
 
 from orchestra._accuracy import transcribing
 from orchestra._accuracy.choosing import choose_task, label_of
+from orchestra._accuracy.kept import KeptAnswers
 from orchestra._accuracy.perplexity import Perplexity
 from orchestra._accuracy.references import Answerer, OnReference, Original, paired_outputs
 from orchestra._accuracy.scoring import Scoring, ScoringJob
@@ -24,11 +27,12 @@ from orchestra._graph.model import Model
 from orchestra._inputs.sample_feeds import SampleFeeds
 from orchestra._programs.drafts import Draft
 from orchestra._protocol.accuracy import AccuracyPlan, Transcription
-from orchestra._result.accuracy import AccuracyResult, Source
+from orchestra._result.accuracy import AccuracyResult, Share, Source
 from orchestra._runtime.values import error_text
 from orchestra.plugin import Finding
 
 _OWN_METRIC = 'For a metric of your own, set verify.metric = "file.py:function" and limit accuracy.score.'
+_LEAST_IN_SHARE = 4
 _GIVE_SAMPLES = "Give pictures, sound, text or an array: --data PATH"
 
 
@@ -78,20 +82,36 @@ class AccuracyPlanner:
             findings=tuple(notes),
         )
 
-    def begin(self, seed: int, folder: Path, changed_file: Path) -> Scoring:
+    def most_shares(self, *, always: bool) -> int:
+        if (result := self.plan(always=always).result) is None:
+            return 0
+        return min(math.ceil(result.available / self._unit), result.available // _LEAST_IN_SHARE)
+
+    def begin(
+        self, seed: int, share: Share, folder: Path, changed_file: Path, kept: KeptAnswers | None
+    ) -> Scoring:
         assert self._task and self.samples and self.feeds
+        # A folder is sorted by class, so only a random order makes any part of it a fair sample.
+        order = list(range(len(self.samples)))
+        random.Random(seed).shuffle(order)
         job = ScoringJob(
             task=self._task,
             model=self.model,
             samples=self.samples,
             make_feed=transcribing.clip_feeds(self.draft, self.feeds) if self.draft else self.feeds,
-            references=self._references(),
+            references=self._references(kept),
             result=self._result,
             folder=folder,
             changed_file=changed_file,
-            seed=seed,
+            order=order[share.of(len(order), self._unit)],
         )
         return Scoring(job)
+
+    @property
+    def _unit(self) -> int:
+        """A share of whole batches and groups has the figures that one pass over all would give it."""
+        assert self._task and self.samples
+        return math.lcm(self._task.GROUP, self.samples.batch)
 
     @cached_property
     def _transcription(self) -> Transcription | None:
@@ -133,12 +153,12 @@ class AccuracyPlanner:
             hint = "Save one sample in each set, or all of them in one array."
             raise _unfit(metric, "a set of tensors holds a batch", hint)
 
-    def _references(self) -> dict[Source, Answerer]:
+    def _references(self, kept: KeptAnswers | None) -> dict[Source, Answerer]:
         """A model that the reference cannot load, such as a compiled one, has no `on_cpu` row."""
         references: dict[Source, Answerer] = {}
         try:
             if self.original:
-                references["original"] = self._on_reference(self.original)
+                references["original"] = self._on_reference(self.original, kept)
         except FindingsError:
             raise
         except Exception as error:  # The runtime's exceptions share no narrower base.
@@ -146,7 +166,7 @@ class AccuracyPlanner:
             raise refusal("original_unfit", message, key="verify.against") from error
         if not self.model.info.contexts:
             with contextlib.suppress(Exception):  # The check of outputs has said why.
-                references["on_cpu"] = self._on_reference(None)
+                references["on_cpu"] = self._on_reference(None, kept)
         if not references and not self._stands_alone:
             hint = "Give labels, or the original: --against MODEL"
             raise _unfit("drop", "there are no labels, and the reference cannot run the model", hint)
@@ -157,15 +177,15 @@ class AccuracyPlanner:
         """Whether its figure means something with no other answers beside it."""
         return self._result.labelled or isinstance(self._task, Perplexity)
 
-    def _on_reference(self, original: str | None) -> Answerer:
+    def _on_reference(self, original: str | None, kept: KeptAnswers | None) -> Answerer:
         task, config = self._task, self.config
         assert task and self.samples
         if self.draft and self._transcription and isinstance(task, Transcripts):
             draft = transcribing.original_draft(self.read, config, original) if original else self.draft
-            return transcribing.ProgramOnReference(task, draft, self._transcription, config.custom_ops)
+            return transcribing.ProgramOnReference(task, draft, self._transcription, config.custom_ops, kept)
         if original:
-            return Original(task, original, self.read(original), self.model, config, self.samples)
-        return OnReference(task, self.model, config.custom_ops)
+            return Original(task, original, self.read(original), self.model, config, self.samples, kept)
+        return OnReference(task, self.model, config.custom_ops, kept)
 
 
 def _unfit(metric: str, why: str, hint: str) -> RefusedError:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from orchestra._accuracy.kept import Answer, KeptAnswers
 from orchestra._accuracy.task import Task, Tensors
 from orchestra._base.findings import refusal
 from orchestra._config.schema import SessionConfig
@@ -44,25 +45,40 @@ def _row(values: Tensors, row: int) -> Tensors:
 class OnReference:
     """A model on the reference, which answers the samples of a session."""
 
-    def __init__(self, task: Task[Any], model: Model, custom_ops: str | None = None) -> None:
+    def __init__(
+        self, task: Task[Any], model: Model, custom_ops: str | None = None, kept: KeptAnswers | None = None
+    ) -> None:
         self._task = task
         self._model = model
+        self._names: Mapping[str, str] = {}
+        """The model's own names for the task's outputs, where they may differ."""
         self._session = reference_session(model.info.path, custom_ops, for_many_samples=True)
+        self._answer: Answer = self._run
+        if kept:
+            self._answer = kept.remembering(self._run, [model], (custom_ops, task.outputs))
 
     def answers(self, indices: Sequence[int], feed: Feed) -> list[Any]:
-        return read_answers(self._task, self._model, feed, self._run(feed), len(indices))
+        return read_answers(self._task, self._model, feed, self._answer(feed), len(indices))
 
     def _run(self, feed: Feed) -> Feed:
-        return run_unbound(self._session, feed)
+        outputs = run_unbound(self._session, feed)
+        return {name: outputs[self._names.get(name, name)] for name in self._task.outputs}
 
 
 class Original(OnReference):
     """It shares its conversion's tensors if it takes the same, and otherwise makes its own."""
 
     def __init__(
-        self, task: Task[Any], source: str, model: Model, own: Model, config: SessionConfig, samples: Samples
+        self,
+        task: Task[Any],
+        source: str,
+        model: Model,
+        own: Model,
+        config: SessionConfig,
+        samples: Samples,
+        kept: KeptAnswers | None = None,
     ) -> None:
-        super().__init__(task, model, config.custom_ops)
+        super().__init__(task, model, config.custom_ops, kept)
         self._own = own
         self._names = paired_outputs(task, own, model)
         self._feeds = None
@@ -76,10 +92,6 @@ class Original(OnReference):
         if self._feeds is None:
             return super().answers(indices, {**feed, **converted_inputs(feed, self._own, self._model)})
         return [OnReference.answers(self, [index], self._feeds(index))[0] for index in indices]
-
-    def _run(self, feed: Feed) -> Feed:
-        outputs = super()._run(feed)
-        return {name: outputs[theirs] for name, theirs in self._names.items()}
 
 
 def paired_outputs(task: Task[Any], own: Model, original: Model) -> dict[str, str]:

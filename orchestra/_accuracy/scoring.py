@@ -5,15 +5,13 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-import random
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from orchestra._accuracy.changed import thumbnail, worst_first, write_changed
 from orchestra._accuracy.choosing import label_of
 from orchestra._accuracy.references import Answerer, Feed, read_answers
 from orchestra._accuracy.scorer import Scorer
@@ -24,12 +22,12 @@ from orchestra._graph.model import Model
 from orchestra._protocol import tensors
 from orchestra._protocol.accuracy import SampleFile
 from orchestra._result.accuracy import AccuracyResult, ChangedSample, Source
+from orchestra._result.changed import MOST_SHOWN, worst_first, write_changed
 from orchestra._runtime.values import error_text
 
 _DECODED_AHEAD = 32
 _MOST_THREADS = 4
 _MOST_BATCH_BYTES = 1 << 26
-_MOST_SHOWN = 24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +42,8 @@ class ScoringJob:
     """With no figures yet."""
     folder: Path
     changed_file: Path
-    seed: int
+    order: Sequence[int]
+    """The indices of the samples to judge."""
 
 
 @dataclass(kw_only=True)
@@ -64,11 +63,12 @@ class Scoring:
         self._changed: list[ChangedSample] = []
         self._worst: list[ChangedSample] = []
         self._batch: list[_Request] = []
-        # A folder is sorted by class, so only a random order makes any first part of it a fair sample.
-        order, step = list(range(len(job.samples))), job.samples.batch
-        random.Random(job.seed).shuffle(order)
-        self._waiting = (order[start : start + step] for start in range(0, len(order), step))
+        order, step = job.order, job.samples.batch
+        self.count = len(order)
+        self._waiting = (list(order[start : start + step]) for start in range(0, len(order), step))
         self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+        # One model alone leaves cores idle between its operators.
+        self._threads = {source: ThreadPoolExecutor(1) for source in job.references}
         self._decoding: deque[Future[_Request]] = deque()
         self._decode_ahead()
 
@@ -81,17 +81,21 @@ class Scoring:
         return [request.file for request in self._batch]
 
     def run_references(self, on_progress: Callable[[], object]) -> None:
-        for source, reference in self._job.references.items():
-            for request in self._batch:
-                on_progress()
-                try:
-                    request.answers[source] = reference.answers(request.indices, request.feed)
-                except FindingsError:
-                    raise
-                except Exception as error:  # The runtime's exceptions share no narrower base.
-                    whose = "the original" if source == "original" else "the reference"
-                    message = f"{whose} cannot answer {request.file.name}: {error_text(error)}"
-                    raise refusal("sample_rejected", message, key="data") from error
+        pending = [
+            (request, source, self._threads[source].submit(reference.answers, request.indices, request.feed))
+            for request in self._batch
+            for source, reference in self._job.references.items()
+        ]
+        for request, source, answers in pending:
+            on_progress()
+            try:
+                request.answers[source] = answers.result()
+            except FindingsError:
+                raise
+            except Exception as error:  # The runtime's exceptions share no narrower base.
+                whose = "the original" if source == "original" else "the reference"
+                message = f"{whose} cannot answer {request.file.name}: {error_text(error)}"
+                raise refusal("sample_rejected", message, key="data") from error
 
     def score(self) -> AccuracyResult:
         changed: list[ChangedSample] = []
@@ -102,7 +106,7 @@ class Scoring:
             Path(request.file.answer).unlink()
         self._batch = []
         self._changed += changed
-        self._worst = worst_first([*self._worst, *changed])[:_MOST_SHOWN]
+        self._worst = worst_first([*self._worst, *changed])[:MOST_SHOWN]
         write_changed(self._job.changed_file, changed, append=True)
         return self._result(final=False)
 
@@ -111,13 +115,16 @@ class Scoring:
         samples = self._job.samples
         write_changed(self._job.changed_file, worst_first(self._changed), append=False)
         if samples.kind == "pictures":
+            from orchestra._data.pictures import thumbnail
+
             self._worst = [
                 replace(each, thumbnail=thumbnail(samples[each.index].file)) for each in self._worst
             ]
         return self._result(final=True)
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        for pool in (self._pool, *self._threads.values()):
+            pool.shutdown(cancel_futures=True)
 
     def _decode_ahead(self) -> None:
         for indices in itertools.islice(self._waiting, _DECODED_AHEAD - len(self._decoding)):

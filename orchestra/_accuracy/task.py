@@ -31,6 +31,8 @@ class Task(ABC, Generic[A]):
     METRICS: ClassVar[tuple[str, ...]]
     """Those that it can give. The first is the one that a drop is of."""
     USES_LABELS: ClassVar[bool] = False
+    GROUP: ClassVar[int] = 1
+    """How many samples in a row are scored together, and so cannot be parted among machines."""
     outputs: tuple[str, ...]
     """Those that it reads."""
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from orchestra._accuracy.kept import Answer, KeptAnswers
 from orchestra._accuracy.references import Feed
 from orchestra._accuracy.speech import Transcripts
 from orchestra._config.programs import GenerateConfig
@@ -58,7 +59,14 @@ def original_draft(read: Callable[[str], Model], config: SessionConfig, source: 
 
 
 class ProgramOnReference:
-    def __init__(self, task: Transcripts, draft: Draft, until: Transcription, custom_ops: str | None) -> None:
+    def __init__(
+        self,
+        task: Transcripts,
+        draft: Draft,
+        until: Transcription,
+        custom_ops: str | None,
+        kept: KeptAnswers | None,
+    ) -> None:
         self._task = task
         self._program = replace(draft.program, steps=until.steps)
         self._ends = until.ends
@@ -66,7 +74,13 @@ class ProgramOnReference:
             part: reference_session(model.info.path, custom_ops, for_many_samples=True)
             for part, model in draft.models.items()
         }
+        self._answer: Answer = self._run
+        if kept:
+            self._answer = kept.remembering(self._run, [*draft.models.values()], (custom_ops, until))
 
     def answers(self, indices: Sequence[int], feed: Feed) -> list[Any]:
+        return [self._task.read(feed, self._answer(feed))]
+
+    def _run(self, feed: Feed) -> Feed:
         with open_stepper(self._program, self._sessions, feed) as stepper:
-            return [self._task.read(feed, tokens_until(stepper, feed, self._ends))]
+            return tokens_until(stepper, feed, self._ends)

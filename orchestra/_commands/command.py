@@ -14,6 +14,7 @@ from orchestra._engine.observer import Observer
 from orchestra._engine.run import Run
 from orchestra._engine.signals import Interrupt
 from orchestra._protocol.conformance import CaseFiles
+from orchestra._result.accuracy import Share
 from orchestra._result.run import Result
 from orchestra.plugin import Finding
 
@@ -40,6 +41,8 @@ class Job:
     """Its value for each key of the matrix."""
     tests: tuple[CaseFiles, ...] = ()
     """Cases that stand alone, so a lab may share them out. Their paths start from the session's `model`."""
+    share: Share = field(default_factory=Share)
+    """Which of its samples it judges."""
     machine: str = ""
     """Set when the same job runs on several machines, whose cases then need different ids."""
     number: int = 0
@@ -85,6 +88,10 @@ class Command(ABC):
     @abstractmethod
     async def jobs(self, run: Run, configs: Sequence[Config]) -> list[Job]:
         """Split the work, or refuse it."""
+
+    async def shares(self, run: Run, job: Job, machines: int) -> list[Job]:
+        """Split a run's only job among this many like machines, if that gives the same result."""
+        return [job]
 
     @abstractmethod
     async def execute(self, run: Run, job: Job) -> None:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from orchestra._base.findings import FindingsError
 from orchestra._engine.case import Case
+from orchestra._judge.accuracy import may_miss_accuracy
 from orchestra.plugin import Finding
 
 
@@ -18,7 +19,9 @@ async def explaining(case: Case) -> AsyncIterator[None]:
         if error.verdict in ("fail", "crashed"):
             await _explain(case, error.findings)
         raise
-    if case.run.judged(case.id).verdict == "fail":
+    if case.run.judged(case.id).verdict == "fail" or any(
+        map(may_miss_accuracy, case.result.sessions.values())
+    ):
         await _explain(case, ())
 
 

@@ -32,7 +32,19 @@ class Measure(CaseCommand):
             jobs = [replace(job, names=("together",)) for job in jobs]
         return [replace(job, lasting=bool(config.soak)) for job in jobs]
 
+    async def shares(self, run: Run, job: Job, machines: int) -> list[Job]:
+        from orchestra._commands.shares import share_out
+
+        if job.lasting or job.configs[0].run.interference:
+            return [job]
+        return await share_out(run, job, machines, always=False)
+
     async def execute(self, run: Run, job: Job) -> None:
+        if job.share.place:
+            from orchestra._commands.shares import run_later_share
+
+            await run_later_share(run, job, always=False)
+            return
         [config], [case_id] = job.configs, job.case_ids
         await _run_case(run, job, config, case_id)
         together = run.judged(case_id)
@@ -67,7 +79,7 @@ async def _run_case(run: Run, job: Job, config: Config, case_id: str, *, alone: 
             raise refusal("config_changed", "the config has no [soak] table, so it cannot resume one")
         else:
             async with explaining(case):
-                await _measure(case)
+                await _measure(case, job)
         if job.values and not alone:
             from orchestra._commands.matrix.winner import record_script
 
@@ -76,8 +88,8 @@ async def _run_case(run: Run, job: Job, config: Config, case_id: str, *, alone: 
         await profile(case, f"profile-{job.number}" if job.number else "profile")
 
 
-async def _measure(case: Case) -> None:
-    studies = await plan_accuracy(case)
+async def _measure(case: Case, job: Job) -> None:
+    studies = await plan_accuracy(case, job.share)
     case.run.open_folder()
     await loading.prepare(case)
     await windows.warm_up(case)

@@ -36,12 +36,22 @@ class Verify(CaseCommand):
         run.note(timing_keys(configs[0], self.NAME))
         return await super().jobs(run, configs)
 
+    async def shares(self, run: Run, job: Job, machines: int) -> list[Job]:
+        from orchestra._commands.shares import share_out
+
+        return await share_out(run, job, machines, always=True)
+
     async def execute(self, run: Run, job: Job) -> None:
+        if job.share.place:
+            from orchestra._commands.shares import run_later_share
+
+            await run_later_share(run, job, always=True)
+            return
         async with Case(run, job.configs[0], job.case_ids[0], matrix_values=job.values) as case:
             await case.choose(timed=False)
             _name_the_unchecked(case)
             await loading.make_inputs(case)
-            studies = await plan_accuracy(case, always=True)
+            studies = await plan_accuracy(case, job.share, always=True)
             run.open_folder()
             if self.locate:
                 from orchestra._commands.bug_reports import reporting

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +18,7 @@ from orchestra._data.stored import reading
 MOST_PIXELS = 120_000_000
 # Pillow goes by the content, and would hand PostScript in a ".jpg" to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+_THUMBNAIL_PIXELS = (128, 96)
 
 warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # Our own limit applies.
 
@@ -32,6 +35,15 @@ def read_picture(path: Path) -> Image.Image:
             white = Image.new("RGBA", image.size, "white")
             return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
         return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def thumbnail(path: Path) -> str:
+    """Give a small JPEG file, in base 64."""
+    picture, file = read_picture(path), io.BytesIO()
+    picture.thumbnail(_THUMBNAIL_PIXELS)
+    picture.info.clear()
+    picture.save(file, "JPEG", quality=70)
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def check_picture(path: Path) -> None:

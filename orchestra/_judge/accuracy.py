@@ -23,6 +23,14 @@ def judge_accuracy(session: SessionResult) -> list[ThresholdResult]:
     return [judge_threshold(each, session.accuracy) for each in thresholds if each.of_accuracy]
 
 
+def may_miss_accuracy(session: SessionResult) -> bool:
+    """Tell whether a limit is missed or, with one share of the samples, may yet be."""
+    verdicts = {each.verdict for each in judge_accuracy(session)}
+    if session.accuracy and session.accuracy.partial:
+        return bool(verdicts - {"pass"})
+    return "fail" in verdicts
+
+
 def judge_threshold(threshold: Threshold, accuracy: AccuracyResult | None) -> ThresholdResult:
     name = threshold.metric.removeprefix("accuracy.")
     metrics = accuracy.metrics if accuracy else {}

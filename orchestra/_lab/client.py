@@ -52,6 +52,8 @@ async def run_in_lab(where: Where, command: Command, request: Request, *, out: P
                 run.note([Finding(code="lab_unencrypted", severity="warning", message=message)])
             named = [each.name for each in machines] if where.on else []
             jobs = await lab_jobs(run, command, request.configs, named)
+            if len(jobs) == 1 and not (named or jobs[0].values):
+                jobs, machines = await _shared(run, command, jobs[0], machines)
             queued = await _queue(run, command, jobs, machines)
             try:
                 await Dispatch(run, lab, machines, named, jobs).carry_out(queued)
@@ -77,6 +79,25 @@ async def lab_jobs(run: Run, command: Command, configs: Sequence[Config], named:
     return numbered(jobs)
 
 
+async def _shared(
+    run: Run, command: Command, job: Job, machines: list[Machine]
+) -> tuple[list[Job], list[Machine]]:
+    """Give the shares of a job, and the machines for them. The figures of unlike ones are never pooled."""
+    try:
+        able = _able(run, command, job, machines)
+    except RefusedError:  # It is refused when it is queued.
+        return [job], machines
+    names = max((placing.peers(each, able) for each in able), key=len)
+    if len(names) > 1 and len(shares := await command.shares(run, job, len(names))) > 1:
+        return shares, [each for each in able if each.name in names]
+    return [job], machines
+
+
+def _able(run: Run, command: Command, job: Job, machines: Sequence[Machine]) -> list[Machine]:
+    sessions = [item for config in job.configs for item in config.sessions.items()]
+    return placing.able(machines, sessions, run.strict, compiling=command.CROSS_COMPILES)
+
+
 async def _refuse_spelt_secrets(run: Run, config: Config) -> None:
     await describe_providers(run, config)
     storage = Storage(run.described, config.base_dir)
@@ -91,9 +112,8 @@ async def _queue(run: Run, command: Command, jobs: Sequence[Job], machines: list
     sources, queued = Sources(run), []
     for job in jobs:
         allowed = [each for each in machines if job.machine in ("", each.name)]
-        sessions = [item for config in job.configs for item in config.sessions.items()]
         try:
-            able = placing.able(allowed, sessions, run.strict, compiling=command.CROSS_COMPILES)
+            able = _able(run, command, job, allowed)
             for batch in _batches(job, len(able)):
                 files = JobFiles(sources)
                 packed = await files.pack(command, batch)

@@ -76,6 +76,9 @@ class Dispatch:
         self._case_ids = [case for job in jobs for case in job.case_ids]
         self._job_count = len(jobs)
         self._counts_cases = len(jobs) > 1 or any(job.tests for job in jobs)
+        self._shared = any(job.share.count > 1 for job in jobs)
+        self._done: dict[str, float] = {}
+        """How far each share has got."""
         self._waiting: list[QueuedJob] = []
         self._out: list[QueuedJob] = []
         self._told: list[Exception] = []
@@ -116,7 +119,8 @@ class Dispatch:
 
     @property
     def _resumable(self) -> bool:
-        return self.run.state.result.command == "run"
+        """Shares are joined when their client stops, and no figure can be added after that."""
+        return self.run.state.result.command == "run" and not self._shared
 
     def save(self) -> None:
         if self._resumable:
@@ -255,7 +259,10 @@ class Dispatch:
         states, observer = self.run.state.cases, self.run.observer
         if news.phase:
             observer.phase(f"{machine.name}: {merger.respelt(news.phase)}")
-        if self._counts_cases and not merger.sent.lasting:
+        if self._shared:
+            self._done[next(iter(merger.sent.cases))] = news.done or 0.0
+            observer.progress(sum(self._done.values()) / self._job_count)
+        elif self._counts_cases and not merger.sent.lasting:
             finished = sum(case.finished and not case.result.alone for case in states.values())
             observer.progress(finished / len(self._case_ids))
         elif news.done is not None and merger.cases:

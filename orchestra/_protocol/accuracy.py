@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from orchestra._protocol.command import Command
 from orchestra._protocol.preparer import SessionDescription
-from orchestra._result.accuracy import AccuracyResult, OriginalModel
+from orchestra._result.accuracy import AccuracyResult, OriginalModel, Share
 from orchestra.plugin import Finding
 
 
@@ -57,13 +58,26 @@ class PlanAccuracy(Command[AccuracyPlan]):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class BeginScoring(Command[None]):
-    """The commands that follow are of this pass."""
+class CountShares(Command[int]):
+    """Give the most machines that could each judge some samples of a session which has no provider yet."""
+
+    config: dict[str, Any]
+    original: str | None
+    metrics: tuple[str, ...]
+    always: bool
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class BeginScoring(Command[int]):
+    """Give the number of samples in the share. The commands that follow are of this pass."""
 
     plan: PlanAccuracy
     seed: int
     folder: str
     changed_file: str
+    share: Share
+    kept_in: str | None
+    """A folder for the reference's answers, if later passes may need the same."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

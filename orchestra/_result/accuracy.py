@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +11,20 @@ from orchestra._result.outputs import OutputCheck
 Source = Literal["original", "on_cpu", "value"]
 """Whose answers: the original's on the reference, the model's on the reference, or the model's as run."""
 SOURCES: tuple[Source, ...] = ("original", "on_cpu", "value")
+
+
+@dataclass(frozen=True)
+class Share:
+    """One of `count` like parts of a session's samples."""
+
+    place: int = 0
+    count: int = 1
+
+    def of(self, samples: int, unit: int) -> slice:
+        """Say which part. It begins at a multiple of `unit`, and the first is never empty."""
+        units = math.ceil(samples / unit)
+        start, stop = (math.ceil(units * each / self.count) * unit for each in (self.place, self.place + 1))
+        return slice(start, stop)
 
 
 @dataclass(frozen=True)
@@ -96,6 +111,10 @@ class AccuracyResult:
     available: int = 0
     samples: int = 0
     """How many were judged. They are taken in a random order."""
+    partial: bool = False
+    """Whether these are the figures of one share, to which a lab has yet to add the others'."""
+    machines: dict[str, int] = field(default_factory=dict)
+    """How many each machine judged, if a lab shared them out."""
     time_limit_s: float | None = None
     """Set if this limit kept the rest from being judged."""
     metrics: dict[str, MetricResult] = field(default_factory=dict)

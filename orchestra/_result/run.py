@@ -77,6 +77,8 @@ class CaseResult(_Judged):
     """Only for a measured case of a matrix: Python that makes its sessions. The winner's is `best.py`."""
     alone: bool = False
     """It ran one session by itself, as the baseline for `interference`."""
+    share: bool = False
+    """It only judged some of the first case's samples, on another machine of a lab."""
     outcome: str | None = None
     """Only for a case in a tree of ONNX test cases, as are `known`, `operators` and `test`."""
     known: bool = False

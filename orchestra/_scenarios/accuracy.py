@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
+from orchestra._config.loading import Config
+from orchestra._config.schema import SessionConfig
 from orchestra._config.verification import original_model
 from orchestra._engine.case import Case
 from orchestra._engine.loading import folder_name
 from orchestra._engine.original import compare_outputs
-from orchestra._engine.session import Session, blamed
+from orchestra._engine.run import Run
+from orchestra._engine.session import Session, blamed, dump
 from orchestra._engine.tasks import together
 from orchestra._judge.accuracy import conversion_findings
-from orchestra._judge.thresholds import parse_threshold
+from orchestra._judge.thresholds import Threshold, parse_threshold
 from orchestra._protocol import accuracy as asked
 from orchestra._protocol.answers import Tolerance
-from orchestra._result.accuracy import AccuracyResult
+from orchestra._result.accuracy import AccuracyResult, Share
+from orchestra._result.run import CaseResult
 from orchestra.plugin import Finding
 
 DEFAULT_LIMIT = "accuracy.drop < 1%"
@@ -32,6 +37,7 @@ _MOST_IN_BATCH = 64
 class PlannedScoring:
     command: asked.PlanAccuracy
     plan: asked.AccuracyPlan
+    share: Share = field(default_factory=Share)
 
 
 @dataclass(frozen=True)
@@ -63,13 +69,36 @@ def _has_limits(session: Session) -> bool:
     return any(checks.tolerance(each.name) != Tolerance() for each in session.planned.plan.model.outputs)
 
 
-async def plan(case: Case, session: Session, *, always: bool) -> AccuracyStudy:
+def _limits(config: SessionConfig) -> list[Threshold]:
+    return [each for each in map(parse_threshold, config.require) if each.of_accuracy]
+
+
+def _limited_metrics(config: SessionConfig) -> tuple[str, ...]:
+    return tuple(each.metric.removeprefix("accuracy.") for each in _limits(config))
+
+
+def _original(config: SessionConfig, sessions: Mapping[str, SessionConfig]) -> str | None:
+    """Give the model that `verify.against` names, or that of the session which it names."""
+    against = config.checks.against or ""
+    return sessions[against].model if against in sessions else original_model(against)
+
+
+async def most_shares(run: Run, config: Config, session: SessionConfig, *, always: bool) -> int:
+    command = asked.CountShares(
+        config=dump(session),
+        original=_original(session, config.sessions),
+        metrics=_limited_metrics(session),
+        always=always,
+    )
+    return await run.preparer.call(command)
+
+
+async def plan(case: Case, session: Session, share: Share, *, always: bool) -> AccuracyStudy:
     config = session.config
-    limits = [each for each in map(parse_threshold, config.require) if each.of_accuracy]
-    named = original_model(config.checks.against)
-    other = next((each.config.model for each in case.sessions if each.name == config.checks.against), None)
-    metrics = tuple(each.metric.removeprefix("accuracy.") for each in limits)
-    scoring = await plan_scoring(case, session, named or other, metrics, always=always)
+    limits, named = _limits(config), original_model(config.checks.against)
+    original = _original(config, {each.name: each.config for each in case.sessions})
+    if scoring := await plan_scoring(case, session, original, _limited_metrics(config), always=always):
+        scoring = replace(scoring, share=share)
     if config.checks.max_duration and not scoring:
         message = "is not used, since no accuracy is measured"
         case.note(
@@ -79,8 +108,9 @@ async def plan(case: Case, session: Session, *, always: bool) -> AccuracyStudy:
     texts = [each.text for each in limits]
     if scoring and named and not (limits or _has_limits(session)):
         texts = [DEFAULT_LIMIT]
-    with case.editing(session) as result:
-        result.require = list(dict.fromkeys([*result.require, *texts]))
+    if not share.place:  # The first share is judged for all.
+        with case.editing(session) as result:
+            result.require = list(dict.fromkeys([*result.require, *texts]))
     return AccuracyStudy(session, named, scoring, bool(limits))
 
 
@@ -101,20 +131,25 @@ async def plan_scoring(
 async def score(case: Case, session: Session, scoring: PlannedScoring) -> None:
     """The worker answers each batch while the preparer runs the references and decodes the next."""
     run, preparer, plan = case.run, case.run.preparer, scoring.plan
-    assert run.folder.path is not None and session.result.accuracy is not None
-    available, limit_s = session.result.accuracy.available, _time_limit_s(session)
-    file = _changed_file(case, session)
+    assert run.folder.path is not None
+    limit_s, file = _time_limit_s(session), changed_file(case.result, session.name)
 
     def record(accuracy: AccuracyResult) -> None:
         with case.editing(session) as result:
-            result.accuracy = replace(accuracy, changed_file=file if accuracy.changed else None)
+            result.accuracy = replace(
+                accuracy, changed_file=file if accuracy.changed else None, partial=scoring.share.count > 1
+            )
 
-    folder, seed = str(case.new_folder()), case.settings.seed
-    await preparer.call(
-        asked.BeginScoring(
-            plan=scoring.command, seed=seed, folder=folder, changed_file=str(run.folder.path / file)
-        )
+    asked_again = case.result.settings or len(case.sessions) > 1
+    begin = asked.BeginScoring(
+        plan=scoring.command,
+        seed=case.settings.seed,
+        folder=str(case.new_folder()),
+        changed_file=str(run.folder.path / file),
+        share=scoring.share,
+        kept_in=str(run.scratch / "answers") if asked_again else None,
     )
+    available = await preparer.call(begin)
     started, done, count = time.monotonic(), 0, 1
     while count and (samples := await preparer.call(asked.WriteSamples(count))):
         answer = asked.RunSamples(session.name, tuple(samples), plan.outputs, plan.transcription)
@@ -138,7 +173,7 @@ def _time_limit_s(session: Session) -> float:
     return session.config.checks.max_duration or (_SIMULATOR_S if session.result.simulated else math.inf)
 
 
-def _changed_file(case: Case, session: Session) -> str:
+def changed_file(case: CaseResult, session: str) -> str:
     if case.id or len(case.sessions) > 1:
-        return f"changed-{folder_name(case.id, session.name)}.csv"
+        return f"changed-{folder_name(case.id, session)}.csv"
     return "changed.csv"

@@ -14,7 +14,7 @@ from orchestra._engine.case import Case
 from orchestra._engine.placement import on_cpu
 from orchestra._engine.session import Session
 from orchestra._engine.verify_settings import conversion_settings, verify_settings
-from orchestra._judge.accuracy import judge_accuracy
+from orchestra._judge.accuracy import may_miss_accuracy
 from orchestra._protocol.answers import VerifySettings
 from orchestra._protocol.causes import CouldSaturate, ExplainConversion, ExplainOverflow
 from orchestra._scenarios.locate import chart_layers
@@ -75,8 +75,8 @@ async def _explain(case: Case, session: Session, retrier: Retrier, codes: set[st
 def _failed_conversion(case: Case, session: Session, *, wrong: bool) -> VerifySettings | None:
     """Give the settings that hold a session to another model, if it failed by that model's answers."""
     result, against = session.result, session.config.checks.against
-    failed = any(each.verdict == "fail" for each in judge_accuracy(result))
-    if failed and result.accuracy:
+    failed = may_miss_accuracy(result)
+    if failed and result.accuracy and result.accuracy.metrics:
         metric = next(iter(result.accuracy.metrics.values()))
         failed = (metric.conversion_drop or 0.0) >= (metric.provider_drop or 0.0)
     if original := original_model(against):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -36,6 +36,11 @@ def add_sample(sums: dict[str, float], values: Mapping[Source, float], weight: f
         added[f"{first}*{second}"] = terms[first] * terms[second]
     for key, value in added.items():
         sums[key] = sums.get(key, 0.0) + float(value)
+
+
+def joined(parts: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Add up the sums of several sets of samples. A source that one of them lacks is left out."""
+    return {key: sum(each[key] for each in parts) for key in parts[0] if all(key in each for each in parts)}
 
 
 def summarise(metric: str, sums: Mapping[str, float]) -> MetricResult:

@@ -18,6 +18,7 @@ from orchestra._config.loading import Config
 from orchestra._engine import loading, windows
 from orchestra._engine.case import Case
 from orchestra._protocol.windows import Tick, Window
+from orchestra._result.accuracy import Share
 from orchestra._result.run import CaseResult, Result
 from orchestra._scenarios.accuracy import AccuracyStudy
 from orchestra._stats.tally import Tally
@@ -112,7 +113,7 @@ class Live:
         with self.blamed():
             await case.choose(timed=True)
             await loading.make_inputs(case)
-            self.studies = await plan_accuracy(case)
+            self.studies = await plan_accuracy(case, Share())
         if case.settings.warmup == "auto":
             brief = {"warmup": _CPU_WARMUP_S if self.on_cpu else _DEVICE_WARMUP_S}
             case.settings = case.settings.model_copy(update=brief)

@@ -38,6 +38,10 @@ class CaseCommand(Command):
         return jobs
 
     def conclude(self, run: Run, configs: Sequence[Config], jobs: Sequence[Job]) -> None:
+        if jobs and jobs[0].share.count > 1:
+            from orchestra._commands.shares import join_shares
+
+            join_shares(run, jobs)
         run.note(checked_only_against_themselves([case.result for case in run.state.cases.values()]))
         super().conclude(run, configs, jobs)
 

@@ -76,7 +76,7 @@ def _of_case(case: CaseResult) -> Iterator[str]:
 def background(result: Result) -> set[Finding]:
     """Give the notes that change no decision."""
     codes = {"model_revision"}
-    if all(each.accuracy and each.accuracy.metrics for _, _, each in sessions(result)):
+    if all(each.accuracy and each.accuracy.metrics for _, case, each in sessions(result) if not case.share):
         codes.add("data_used")  # The table of accuracy is headed with it.
     return {
         finding

@@ -124,7 +124,7 @@ def _leading(result: Result) -> list[CaseResult]:
     """Give the cases that a report leads with: of a matrix the best, and never a session's baseline."""
     parts = machines.by_peers(result).values()
     best = [case for part in parts for case in shipping.matrix_cases(part)[:1]]
-    return best or [case for case in result.cases if not case.alone]
+    return best or [case for case in result.cases if not (case.alone or case.share)]
 
 
 def _of_a_lab(result: Result, *, brief: bool, terse: bool) -> tuple[list[Block], list[Section]]:

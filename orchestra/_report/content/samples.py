@@ -127,6 +127,12 @@ def _losses(session: SessionResult, accuracy: AccuracyResult) -> Iterator[str]:
 def _caveats(accuracy: AccuracyResult) -> Iterator[str]:
     if not accuracy.labelled and accuracy.metrics.keys() & {"top1", "wer"}:
         yield "With no labels, the first row's answers stand in for them. A changed answer may be no worse."
+    if len(accuracy.machines) > 1:
+        yield (
+            "Shared out: "
+            + phrases.listed([f"{n:,} on {name}" for name, n in accuracy.machines.items()])
+            + "."
+        )
     if accuracy.time_limit_s:
         yield f"No more samples fitted in {format_duration(accuracy.time_limit_s)} (verify.max_duration)."
 
