@@ -30,6 +30,7 @@ from orchestra._graph.model import Model, read_model
 from orchestra._inputs.plan import plan_inputs
 from orchestra._inputs.sample_feeds import SampleFeeds
 from orchestra._inputs.values import make_feed
+from orchestra._models.companions import SAMPLE_FILES
 from orchestra._protocol.adapting import Rewritten
 from orchestra._result.adaptation import Adaptation, RecipeResult
 from orchestra._runtime.values import error_text
@@ -38,10 +39,6 @@ from orchestra.plugin import Finding, ModelFormats
 _MOST_BYTES = 1_900_000_000  # The conversion is one protobuf file, which holds 2 GB.
 _CHECKED_FEEDS = 4
 _FILLS = (-100.0, -1000.0)  # The second is for a model whose scores span more than the first.
-_EXPORTERS_FILES = (
-    *("config.json", "preprocessor_config.json", "sentence_bert_config.json"),
-    *("tokenizer.json", "tokenizer_config.json", "vocab.json"),
-)
 
 
 class Adapter:
@@ -90,7 +87,7 @@ class Adapter:
             recipes=tuple(self._recipes),
             free_dims=tuple(config.dims),
             used_samples=tuple(sorted(used)),
-            companions={name: str(file) for name in _EXPORTERS_FILES if (file := exporter.find(name))},
+            companions={name: str(file) for name in SAMPLE_FILES if (file := exporter.find(name))},
             findings=tuple(rewriter.findings),
         )
 

@@ -56,6 +56,19 @@ def test_when_no_recipe_meets_the_limit_nothing_is_written(project, embedder):
 
 
 @pytest.mark.slow
+def test_a_recipe_that_the_target_gets_wrong_gives_way_to_the_next(project, faulty):
+    model = project.model("(float[1,32] x) => (float[1,32] embedding) { embedding = Mul(x, x) }", opset=17)
+    np.save(project.folder / "x.npy", RANDOM.normal(size=(30, 32)).astype("f"))
+    session = {"model": model, "data": "x.npy", "cpu_nodes": "allow", "optimization": "none"}
+    config = project.config(sessions={"s": session | faulty(corrupt_after=0)})
+    done = project.orchestra("adapt", config, "--out", "out", "--json").expect(1)
+    first, second, *_ = done.result["adaptation"]["recipes"]
+    assert first["problem"].startswith("fails on the target")
+    assert second["problem"].startswith("fails on the target")
+    assert not (project.folder / "out").exists()
+
+
+@pytest.mark.slow
 def test_too_few_samples_give_the_model_and_no_proof(project):
     arguments = ("--data", labelled.clothes(40), "--max-drop", "2%", "--out", "out", "--json")
     done = project.orchestra("adapt", labelled.clothes_model(), *arguments).expect(4)

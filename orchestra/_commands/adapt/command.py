@@ -1,29 +1,26 @@
-"""Trying recipes from cheap to dear, writing the best, and verifying it as `verify` would."""
+"""Rewriting a model, writing its best conversion, and verifying that as `verify` would."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from orchestra._base.findings import FindingsError, RefusedError, errors, under
+from orchestra._base.findings import FindingsError, RefusedError, under
 from orchestra._commands.adapt import choosing, output
+from orchestra._commands.adapt.search import RecipeSearch, verifying
 from orchestra._commands.command import Command, Job, not_for_a_matrix
 from orchestra._commands.unused import timing_keys
 from orchestra._commands.verify import Verify
 from orchestra._config.loading import Config
-from orchestra._config.schema import SessionConfig
-from orchestra._engine import chooser, loading
-from orchestra._engine.case import Case
+from orchestra._engine import chooser
 from orchestra._engine.run import Run
 from orchestra._engine.session import dump
 from orchestra._engine.settings import make_candidate
 from orchestra._judge.accuracy import drop_text
-from orchestra._protocol.adapting import RewriteModel, Rewritten, TryRecipe
+from orchestra._protocol.adapting import RewriteModel, Rewritten
 from orchestra._protocol.events import Adapted
-from orchestra._result.adaptation import Adaptation, RecipeResult
-from orchestra._result.run import Result
+from orchestra._result.adaptation import Adaptation
 from orchestra.plugin import Finding
 
 _OPEN_TIMEOUT_S = 120.0
@@ -56,43 +53,21 @@ class Adapt(Command):
         adaptation, model = rewritten.adaptation, Path(rewritten.path)
         run.record(Adapted(adaptation=adaptation))
         if rewritten.recipes:
-            adaptation = await self._climb(run, config, rewritten)
-            if (best := choosing.best(adaptation.recipes, self.max_drop)) is None:
-                run.note([self._none_met(adaptation)])
+            search = RecipeSearch(run, config, rewritten, self.max_drop)
+            if (best := await search.best()) is None:
+                run.note([self._none_met(search.adaptation)])
                 return
-            adaptation = replace(adaptation, chosen=best.name)
-            model = _file_of(run, adaptation.recipes.index(best))
+            adaptation, model = replace(search.adaptation, chosen=best), search.file_of(best)
         else:
             run.note([_only_rewritten(config)])
         folder = Path(self.folder).absolute()
-        final = self._verifying(config, rewritten, folder / output.MODEL)
+        final = verifying(config, rewritten, folder / output.MODEL)
         output.write_folder(run, folder, model, rewritten.companions, final)
         run.record(Adapted(adaptation=replace(adaptation, model=str(folder / output.MODEL))))
         await Verify(script_in=str(folder)).execute(run, Job(configs=(final,)))
         case = run.judged("")
         if case.script and case.verdict in ("pass", "inconclusive"):
             (folder / output.SCRIPT).write_text(case.script, encoding="utf-8")
-
-    async def _climb(self, run: Run, config: Config, rewritten: Rewritten) -> Adaptation:
-        adaptation = rewritten.adaptation
-        for number, name in enumerate(rewritten.recipes):
-            path = _file_of(run, number)
-            run.observer.milestone(f"trying the recipe: {name}")
-            recipe = await run.preparer.call(TryRecipe(name, str(path)))
-            if not recipe.problem:
-                run.observer.phase(f"loading {name} on the target")
-                recipe = await _placed(run, _of_model(config, rewritten, path, verify=False), recipe)
-            adaptation = replace(adaptation, recipes=[*adaptation.recipes, recipe])
-            run.record(Adapted(adaptation=adaptation))
-            if choosing.settles_it(recipe, self.max_drop):
-                break
-        return adaptation
-
-    def _verifying(self, config: Config, rewritten: Rewritten, model: Path) -> Config:
-        [session] = config.sessions.values()
-        checks = session.checks.model_copy(update={"against": session.model})
-        unseen = [*session.exclude, *rewritten.used_samples]
-        return _of_model(config, rewritten, model, verify=checks, exclude=unseen)
 
     def _none_met(self, adaptation: Adaptation) -> Finding:
         message = f"no recipe that the target takes stays within a drop of {100 * self.max_drop:g}%"
@@ -145,38 +120,6 @@ async def _rewrite(run: Run, config: Config) -> Rewritten:
         raise type(error)(*under(f"sessions.{name}", error.findings)) from None
     run.note(under(f"sessions.{name}", rewritten.findings))
     return rewritten
-
-
-async def _placed(run: Run, config: Config, recipe: RecipeResult) -> RecipeResult:
-    """Load a conversion in a run of its own, so that its failure, or a compiler's crash, costs one recipe."""
-
-    async def load(trial: Run) -> None:
-        async with Case(trial, config) as case:
-            await case.choose(timed=False)
-            await loading.make_inputs(case, one_sample=True)
-            await loading.load(case)
-            await case.close()
-
-    trial = Run(Result(command="plan"), config.run, interrupt=run.interrupt)
-    result = await trial.conduct(load)
-    findings = errors([*result.findings, *(each for case in result.cases for each in case.findings)])
-    shares = [session.work_share for case in result.cases for session in case.sessions.values()]
-    problem = findings[0].message if findings else ""
-    return replace(recipe, work_share=next(iter(shares), None), problem=problem)
-
-
-def _of_model(config: Config, rewritten: Rewritten, model: Path, **keys: Any) -> Config:
-    """Give the user's config, for a conversion."""
-    [(name, session)] = config.sessions.items()
-    dims = {dim: session.dims[dim] for dim in rewritten.free_dims}
-    if keys["verify"] is False:  # The exporter's files are not beside it.
-        keys |= {"data": [], "preprocess": None, "classes": None, "exclude": [], "require": []}
-    changed: SessionConfig = session.model_copy(update={"model": str(model), "dims": dims, **keys})
-    return replace(config, sessions={name: changed})
-
-
-def _file_of(run: Run, number: int) -> Path:
-    return run.scratch / f"recipe-{number}.onnx"
 
 
 def _only_rewritten(config: Config) -> Finding:
