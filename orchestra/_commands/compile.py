@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestra._commands.command import Command, Job, not_for_a_matrix
+from orchestra._commands.explaining import explaining
 from orchestra._commands.unused import timing_keys
 from orchestra._config.loading import Config
 from orchestra._engine import compiled, loading
@@ -49,7 +50,8 @@ class Compile(Command):
                 for session in case.sessions:
                     case.note(session, [_UNCHECKED])
             else:
-                await loading.prepare(case)
+                async with explaining(case):
+                    await loading.prepare(case)
             # A finding can leave it in doubt too, such as one on where the model ran.
             verdicts: list[str] = [run.state.result.verdict, case.result.verdict]
             verdicts += [session.result.verify.verdict for session in case.sessions]

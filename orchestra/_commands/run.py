@@ -74,7 +74,8 @@ async def _run_case(run: Run, job: Job, config: Config, case_id: str, *, alone: 
         if config.soak:
             from orchestra._scenarios.soak.loop import soak
 
-            await soak(case, resumed)
+            async with explaining(case):
+                await soak(case, resumed)
         elif resumed:
             raise refusal("config_changed", "the config has no [soak] table, so it cannot resume one")
         else:

@@ -205,8 +205,13 @@ def test_a_faulty_provider_is_not_blamed_on_the_optimiser(project, build, faulty
 
 
 @pytest.mark.slow
-def test_an_operator_that_the_provider_lacks_is_named(project, faulty):
-    outcome = project.run(HEAD + "{ y = Erf(x) }", **faulty()).expect(1)
+@pytest.mark.parametrize("route", ["run", "soak", "compile"])
+def test_an_operator_that_the_provider_lacks_is_named(project, faulty, route):
+    model = project.model(HEAD + "{ a = Mul(x, x) y = Erf(a) }")
+    session = {"model": model, "cpu_nodes": "forbid", **faulty(compiles=1)}
+    soak = {"soak": {"interval": 1}, "run": {"duration": 5}} if route == "soak" else {}
+    command = ("compile", "--out", "out") if route == "compile" else ("run",)
+    outcome = project.orchestra(*command, project.config(sessions={"s": session}, **soak), "--json").expect(1)
     assert "lacks Erf" in outcome.said("device_lacks")
 
 
