@@ -1,16 +1,20 @@
 """What `orchestra adapt` makes of real models for Qualcomm's simulator, beside the stock recipe.
 
-PYTHONPATH=tests python benchmarks/adapting.py [--samples N] [--simulate SECONDS] [NAME...]
+PYTHONPATH=tests python benchmarks/adapting.py [--pictures FOLDER] [--simulate SECONDS] [NAME...]
 
 Both are scored on the samples that `adapt` keeps for judging: ours on the simulator and on the CPU, and the
 stock recipe's on the CPU. It needs the extras qnn and text. The target for ResNet-18 is five minutes.
+Without `--pictures`, they are crops of ten photographs, many of which no classifier is sure of.
 """
 
 import argparse
 import json
+import random
 import shutil
 import subprocess
 import time
+from functools import partial
+from pathlib import Path
 
 import tomllib
 from huggingface_hub import hf_hub_download
@@ -55,6 +59,16 @@ MODELS = {
 }
 
 
+def drawn(folder, count):
+    """Copy some of a folder's pictures, without labels."""
+    target = harness.WORK / "pictures"
+    target.mkdir(exist_ok=True)
+    files = sorted(file for file in folder.rglob("*") if file.suffix.lower() in (".jpg", ".jpeg", ".png"))
+    for file in random.Random(0).sample(files, count):
+        shutil.copy(file, target)
+    return target
+
+
 def orchestra(*arguments):
     command = [*harness.ORCHESTRA, *map(str, arguments), "--json"]
     return json.loads(subprocess.run(command, cwd=harness.WORK, stdout=subprocess.PIPE).stdout)
@@ -93,12 +107,17 @@ def stock_figure(source, out, activations):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(MODELS))
+    parser.add_argument(
+        "--pictures", type=Path, metavar="FOLDER", help="photographs to draw the samples from"
+    )
     parser.add_argument("--samples", type=int, default=200)
     parser.add_argument("--simulate", metavar="SECONDS", help="how long the simulator may spend on accuracy")
     asked = parser.parse_args()
     limit = ("--set", f"verify.max_duration={asked.simulate}s") if asked.simulate else ()
     for name in asked.names:
         locate, data, drop, activations = MODELS[name]
+        if asked.pictures and data is labelled.photographs:
+            data = partial(drawn, asked.pictures)
         source, samples, out = locate(), data(asked.samples), harness.WORK / f"{name}-adapted"
         started = time.monotonic()
         target = ("--provider", "qnn", "--device", "SIMULATOR", "--max-drop", drop, *limit)
