@@ -43,7 +43,8 @@ class Simulation:
         copy = ModelCopy(original)
         self._rounded = _add_rounding(copy, conversion)
         settings = [f"{PREFIX}{part}/{name}" for name in conversion.activations for part in _PARTS]
-        self._session = copy.session(custom_ops, settings, [*conversion.activations, *self._rounded.values()])
+        exposed = [*conversion.activations, *self._rounded.values()]
+        self._session = copy.session(custom_ops, settings, exposed, for_many_samples=True)
         self._expected = [self.outputs(feed, {}) for feed in feeds]
 
     def _run(self, feed: dict[str, Value], rounding: Rounding) -> Arrays:

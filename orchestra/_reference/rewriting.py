@@ -41,13 +41,22 @@ class ModelCopy:
     def constant(self, nodes: list[onnx.NodeProto], value: float) -> str:
         return self.add(nodes, "Constant", value=onnx.numpy_helper.from_array(np.array(value, np.float32)))
 
-    def session(self, custom_ops: str | None, settings: Iterable[str], exposed: Iterable[str] = ()) -> Any:
+    def session(
+        self,
+        custom_ops: str | None,
+        settings: Iterable[str],
+        exposed: Iterable[str] = (),
+        *,
+        for_many_samples: bool = False,
+    ) -> Any:
         """`settings` are scalar inputs to add, and `exposed` outputs. Raises what the runtime does."""
         graph = self.proto.graph
         graph.input.extend(helper.make_tensor_value_info(name, FLOAT, []) for name in settings)
         given = {value.name for value in graph.output}
         graph.output.extend(onnx.ValueInfoProto(name=n) for n in dict.fromkeys(exposed) if n not in given)
-        return reference_session(self.proto.SerializeToString(), custom_ops, self._folder)
+        return reference_session(
+            self.proto.SerializeToString(), custom_ops, self._folder, for_many_samples=for_many_samples
+        )
 
 
 def set_nodes(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:

@@ -14,11 +14,13 @@ from orchestra._config.verification import original_model
 from orchestra._engine.case import Case
 from orchestra._engine.loading import folder_name
 from orchestra._engine.original import compare_outputs
+from orchestra._engine.placement import on_cpu
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session, blamed, dump
 from orchestra._engine.tasks import together
 from orchestra._judge.accuracy import conversion_findings
 from orchestra._judge.thresholds import Threshold, parse_threshold
+from orchestra._link.child import Child
 from orchestra._protocol import accuracy as asked
 from orchestra._protocol.answers import Tolerance
 from orchestra._result.accuracy import AccuracyResult, Share
@@ -129,7 +131,7 @@ async def plan_scoring(
 
 
 async def score(case: Case, session: Session, scoring: PlannedScoring) -> None:
-    """The worker answers each batch while the preparer runs the references and decodes the next."""
+    """For each batch, the worker answers, and the preparer runs the references and decodes the next."""
     run, preparer, plan = case.run, case.run.preparer, scoring.plan
     assert run.folder.path is not None
     limit_s, file = _time_limit_s(session), changed_file(case.result, session.name)
@@ -153,7 +155,7 @@ async def score(case: Case, session: Session, scoring: PlannedScoring) -> None:
     started, done, count = time.monotonic(), 0, 1
     while count and (samples := await preparer.call(asked.WriteSamples(count))):
         answer = asked.RunSamples(session.name, tuple(samples), plan.outputs, plan.transcription)
-        await together([partial(session.worker.call, answer), partial(preparer.call, asked.RunReferences())])
+        await _answer(preparer, session, answer)
         record(await preparer.call(asked.ScoreSamples()))
         done, elapsed_s = done + len(samples), time.monotonic() - started
         run.observer.progress(min(1.0, max(done / available, elapsed_s / limit_s)))
@@ -161,6 +163,15 @@ async def score(case: Case, session: Session, scoring: PlannedScoring) -> None:
     accuracy = await preparer.call(asked.EndScoring())
     record(replace(accuracy, time_limit_s=limit_s if done < available else None))
     await case.check_models()
+
+
+async def _answer(preparer: Child, session: Session, samples: asked.RunSamples) -> None:
+    """A provider's threads spin while they wait for each other, which doubles their cost on busy cores."""
+    if on_cpu(session) or session.result.device == "CPU":
+        await preparer.call(asked.RunReferences())
+        await session.worker.call(samples)
+    else:
+        await together([partial(session.worker.call, samples), partial(preparer.call, asked.RunReferences())])
 
 
 def _next_count(each_s: float, left_s: float) -> int:
