@@ -174,6 +174,22 @@ def test_a_float_layer_is_held_to_its_own_noise(check):
     assert (wrong.verdict, wrong.node, wrong.wrong_layers) == ("fail", "one", 1)
 
 
+def test_exposing_a_float_leaves_the_fusion_that_ends_in_it(build, tmp_path):
+    graph = """{ a = MatMul(x, w) p = Pow(a, three) b = Mul(p, cubic) c = Add(a, b) d = Mul(c, root)
+        t = Tanh(d) e = Add(t, one) h = Mul(a, half) gelu = Mul(h, e) y = MatMul(gelu, w) }"""
+    numbers = {"three": 3, "cubic": 0.044715, "root": 0.7978845608, "one": 1, "half": 0.5}
+    weights = {name: np.float32(value) for name, value in numbers.items()}
+    path = build(HEAD + graph, w=RANDOM.standard_normal((64, 64)).astype("f") / 8, **weights)
+    layers = LayerVerifier(read_model(path), VerifySettings(tolerances={"y": Tolerance()}), tmp_path)
+    layers.write_exposed(exposed := tmp_path / "exposed.onnx")
+    options = ort.SessionOptions()
+    options.log_severity_level, options.optimized_model_filepath = 3, str(tmp_path / "optimised.onnx")
+    given = run_unbound(ort.InferenceSession(exposed, options), X)
+    assert "FastGelu" in {node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node}
+    found = layers.verify(X | given)
+    assert (found.verdict, found.layers) == ("pass", 2)
+
+
 def test_fewer_cuts_leave_out_what_a_sum_reads(check):
     graph = QDQ.replace("two = MatMul(d, w)", "m = MatMul(d, w) two = Add(m, d)")
     assert [check(graph, exposure=each).layers for each in ("dequantised", "few")] == [3, 2]

@@ -76,7 +76,7 @@ class LayerVerifier:
 
     def verify(self, values: Values, evidence: Path | None = None) -> LayerCheck:
         """`values` are a request's inputs and exposed tensors. A wrong layer is saved in `evidence`."""
-        values, replayed = self._read(values)
+        values, replayed = self._read(graphs.by_own_names(values))
         given = load_arrays(values)
         found = {cut.tensor: self._judge(cut, given, replayed, None) for cut in self.cuts.judged}
         unsettled = [cut for cut in self.cuts.judged if found[cut.tensor].verdict != "pass"]

@@ -16,6 +16,7 @@ from orchestra._verify.layers import quantisers
 from orchestra._verify.layers.cuts import CannotCutError, Cut, Cuts
 
 _PREFIX = "orchestra_layers/"
+_COPY = f"{_PREFIX}copy/"
 _RUNTIME_DOMAIN = "com.microsoft"
 
 
@@ -27,9 +28,21 @@ def redone(tensor: str, part: str = "value") -> str:
 def exposing(cuts: Cuts) -> onnx.ModelProto:
     proto = onnx.ModelProto()
     proto.CopyFrom(cuts.index.proto)
-    inner = [name for name in cuts.exposed if name not in cuts.index.outputs]
-    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
+    floats = {cut.tensor for cut in cuts.judged if cut.quantiser is None}
+    for name in cuts.exposed:
+        if name in cuts.index.outputs:
+            continue
+        if name in floats:  # The runtime fuses no pattern, such as a Gelu, that ends in a graph's output.
+            proto.graph.node.append(helper.make_node("Identity", [name], [_COPY + name]))
+            proto.graph.output.add(name=_COPY + name)
+        else:
+            proto.graph.output.add(name=name)
     return proto
+
+
+def by_own_names(exposed: Mapping[str, Value]) -> dict[str, Value]:
+    """Name what `exposing` gives as the model does."""
+    return {name.removeprefix(_COPY): value for name, value in exposed.items()}
 
 
 def replay(cuts: Cuts, judged: Sequence[Cut], values: Mapping[str, Value]) -> onnx.ModelProto:
