@@ -19,6 +19,17 @@ def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
     return typing.get_origin(kind), typing.get_args(kind)
 
 
+@functools.cache
+def _fields(kind: Any) -> list[tuple[str, Any, set[Any]]]:
+    """Give each field's name and annotation, and the scalar types of which any value is right."""
+    found = []
+    for name, hint in hints(kind).items():
+        origin, arguments = _parts(hint)
+        members = arguments if origin in (typing.Union, types.UnionType) else (hint,)
+        found.append((name, hint, {member for member in members if member in _SCALARS}))
+    return found
+
+
 def mismatches(kind: Any, value: object, path: str) -> Iterator[str]:
     """Name each part at fault. Text is quoted only where it is one of a set, since it may be a secret."""
     if kind is Any or (kind is type(value) and kind in _SCALARS):
@@ -46,8 +57,9 @@ def mismatches(kind: Any, value: object, path: str) -> Iterator[str]:
             yield from mismatches(arguments[0], key, f"a key of {path}")
             yield from mismatches(arguments[1], item, f"{path}[{key!r}]")
     elif isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        for name, hint in hints(kind).items():
-            yield from mismatches(hint, getattr(value, name), f"{path}.{name}")
+        for name, hint, scalars in _fields(kind):
+            if type(item := getattr(value, name)) not in scalars:  # This spares most fields a call.
+                yield from mismatches(hint, item, f"{path}.{name}")
 
 
 def _is(kind: Any, value: object) -> bool:

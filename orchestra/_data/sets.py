@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,8 +35,18 @@ class DataSet:
     """Its file, if that holds one array and does not say what for."""
 
 
+def holds_messages(entry: str | Path) -> bool:
+    """Say whether it is a folder with `input_K.pb` or `output_K.pb`, and so one set of tensors."""
+    try:
+        return any(_PB_NAME.fullmatch(name.lower()) for name in os.listdir(entry))  # noqa: PTH208 - quicker
+    except OSError:
+        return False
+
+
 def find_sets(model: Model, entry: Path) -> list[Path]:
     """Give the files and folders that one `data` entry stands for."""
+    if holds_messages(entry):
+        return [entry]
     with explained(entry, "data"):
         if not entry.is_dir():
             require_regular(entry)

@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 _SUFFIXES = (".npy", ".npz", ".pb", ".json", *raw.SUFFIXES)
 _MOST_STRINGS = 1_000_000
+_MOST_KEPT_BYTES = 2**14
 _STRING_BYTES = 256
 """What each string costs on its way to the worker, beside its text."""
 
@@ -47,6 +48,8 @@ class StoredValue:
     shape: tuple[int, ...] | None = None
     """None for anything but a tensor."""
     size_bytes: int = 0
+    message: Any = field(default=None, repr=False, compare=False)
+    """What a small `.pb` file holds, which spares reading it again."""
     repeated: bool = False
     """Whether the file holds one element, which is repeated to fill `shape`."""
 
@@ -89,11 +92,12 @@ def _pick(model: Model, held: Mapping[str, T], tensor: Tensor, stored: StoredVal
 
 def load(model: Model, tensor: Tensor, stored: StoredValue) -> Value:
     suffix = stored.path.suffix.lower() if stored.content is None else ".npy"
-    with (reading if stored.content is None else explained)(stored.path, stored.key):
+    in_memory = stored.content is not None or stored.message is not None
+    with (explained if in_memory else reading)(stored.path, stored.key):
         if suffix in raw.SUFFIXES:
             return from_bytes(tensor.dtype, stored.shape or (), stored.path.read_bytes())
         if suffix == ".pb":
-            value = _retype(_read_message(model, tensor, stored), tensor)
+            value = _retype(_read_message(model, tensor, stored, stored.message), tensor)
             if stored.repeated and isinstance(value, np.ndarray):
                 value = np.resize(value, stored.shape or ())
             return from_numpy(value)
@@ -138,7 +142,8 @@ def inspect(
     if suffix == ".pb" and shape == (1,) and tensor.shape != shape and _gives_only_a_type(model, tensor):
         full = tuple(size for size in tensor.shape or () if isinstance(size, int))
         return replace(stored, shape=full, size_bytes=size_bytes * math.prod(full), repeated=True)
-    return replace(stored, shape=shape, size_bytes=size_bytes)
+    kept = message if size_bytes <= _MOST_KEPT_BYTES else None
+    return replace(stored, shape=shape, size_bytes=size_bytes, message=kept)
 
 
 def check_format(path: Path, key: str) -> None:

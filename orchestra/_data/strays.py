@@ -30,6 +30,8 @@ _MOST_NAMED = 5
 
 def check_unnamed(model: Model, files: Sequence[Path]) -> Iterator[Finding]:
     """Judge by their names the files that hold one array, each of which would be fed as an input."""
+    if not files:
+        return
     inputs = {_unnumbered(tensor.name) for tensor in model.info.inputs}
     outputs = {_unnumbered(tensor.name) for tensor in model.info.outputs} - {""}
     own_words = {word for name in inputs for word in words(name)}
@@ -58,6 +60,8 @@ def check_unread(model: Model, folders: Sequence[Path], read: Collection[Path]) 
         for child in children(folder)
         if child not in read and child.suffix.lower() not in _MODELS and child.name.lower() not in LITTER
     ]
+    if not unread:
+        return
     # The array that was made from a picture, and the provider's outputs in our own evidence, lie beside.
     sources = {path.with_suffix("") for path in read if path.suffix.lower() in TENSOR_FILES}
     evidence = {path.with_name("actual") for path in read if path.name == "test_data_set_0"}
@@ -78,7 +82,7 @@ def check_unread(model: Model, folders: Sequence[Path], read: Collection[Path]) 
             "format. List what you want in data, or move the rest away."
         )
         yield Finding(code="data_unused", message=f"{listed(data)} would not be used", key="data", hint=hint)
-    elif unread:
+    else:
         message = f"not read as data: {listed(unread)}"
         yield Finding(code="not_used", severity="info", message=message, key="data")
 

@@ -45,7 +45,7 @@ def read_data(
         message = "has no effect, since there is no data"
         return [], [Finding(code="not_used", severity="warning", key=key, message=message) for key in given]
     with collecting(findings):
-        if found := _read_samples(model, config):
+        if not all(map(sets.holds_messages, config.data)) and (found := _read_samples(model, config)):
             return found
         check_not_preprocessed(config)
         return _read_tensor_sets(model, config, findings)

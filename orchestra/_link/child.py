@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 import anyio
 from anyio.abc import Process, TaskGroup
-from anyio.streams.buffered import BufferedByteReceiveStream
 
 from orchestra._base.codec import decode
 from orchestra._base.findings import CrashedError, FindingsError, RefusedError, StoppedError, refusal
@@ -20,6 +19,7 @@ from orchestra._base.units import format_duration
 from orchestra._config.schema import RunConfig
 from orchestra._link.adopted import AdoptedProcess
 from orchestra._link.launch import ChildRole, launch, take_early
+from orchestra._link.lines import LineReader
 from orchestra._link.log_lines import decode_log_line, split_log
 from orchestra._protocol.command import Command, Streaming, payload_type
 from orchestra._protocol.messages import (
@@ -46,7 +46,6 @@ T = TypeVar("T")
 NO_PROCESS = "no_process"
 """The code for a child that the system would not start, which is no plugin's fault."""
 
-_LONGEST_EVENT_BYTES = 2**28
 _LONGEST_LOG_LINE_BYTES = 8192
 _LAST_LINES = 8
 _STACK_LINES = 4  # The signal, and the innermost frames. More would bury what the provider printed.
@@ -184,7 +183,7 @@ class Child:
         assert process.stdout is not None
         self._process = process
         self.pid, self._unanswered, self._phase = 0, 0, ("starting", "")
-        self._events = BufferedByteReceiveStream(process.stdout)
+        self._events = LineReader(process.stdout)
         self._log_closed = anyio.Event()
         self.forget_log()
         self._phases_logged.clear()
@@ -223,6 +222,8 @@ class Child:
                 await self._process.stdin.send(to_line(command))
 
     async def _receive(self, allowed_s: float, key: str) -> Message:
+        if message := self._waiting_message():
+            return message
         if not self.pid:
             allowed_s, key = _START_TIMEOUT_S, ""
         # Time is counted in short waits, so that a suspend of the whole machine costs only one of them.
@@ -239,15 +240,17 @@ class Child:
         raise self.hang(allowed_s, key)
 
     async def _next_message(self) -> Message | None:
-        with contextlib.suppress(anyio.IncompleteRead, anyio.DelimiterNotFound, *_PIPE_ERRORS):
-            while True:
-                if self._pause_s and not self._events.buffer:
-                    await anyio.sleep(self._pause_s)
-                line = await self._events.receive_until(b"\n", _LONGEST_EVENT_BYTES)
-                if message := read_message(line):
-                    return message
-                if line:  # Each message starts a fresh line, which mostly leaves an empty one.
-                    self._logged(line)
+        with contextlib.suppress(anyio.EndOfStream, *_PIPE_ERRORS):
+            while (message := self._waiting_message()) is None:
+                await self._events.read(self._pause_s)
+            return message
+        return None
+
+    def _waiting_message(self) -> Message | None:
+        while self._events.lines:
+            if message := read_message(line := self._events.lines.popleft()):
+                return message
+            self._logged(line)
         return None
 
     async def _death(self) -> FindingsError:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import onnx
 
-from orchestra._base.codec import encode
+from orchestra._base.codec import to_json
 from orchestra._base.findings import RefusedError
 from orchestra._config.schema import SessionConfig
 from orchestra._graph.model import Model, read_model
@@ -20,7 +19,7 @@ from orchestra._optests.specimen import quantised_outputs
 from orchestra._optests.traits import describe, value_traits
 from orchestra._planning.session import plan_session
 from orchestra._protocol import tensors
-from orchestra._protocol.answers import Feed, Reference
+from orchestra._protocol.answers import Feed, Reference, Tolerance
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.conformance import OPERATORS_SUITE, CaseFiles
 from orchestra._protocol.optests import CaseJob, Limits, Prepared, Trial
@@ -49,13 +48,20 @@ def prepare_cases(
 ) -> None:
     """`cases` are keyed by the start of the paths of their tensor files."""
     channel.phase(_READING)
+    tolerance = config.checks.tolerance("")
     for start, files in cases.items():
         own = config.model_copy(update={"model": files.model, "data": list(files.data)})
-        channel.item(_prepare(own, request, opened, suite, Path(start), channel))
+        channel.item(_prepare(own, request, opened, suite, tolerance, Path(start), channel))
 
 
 def _prepare(
-    config: SessionConfig, request: OpenRequest, opened: Opened, suite: str, start: Path, channel: Channel
+    config: SessionConfig,
+    request: OpenRequest,
+    opened: Opened,
+    suite: str,
+    tolerance: Tolerance,
+    start: Path,
+    channel: Channel,
 ) -> Prepared:
     operators: tuple[str, ...] = ()
     facts = SuiteFacts(suite=suite)
@@ -76,7 +82,7 @@ def _prepare(
         feeds = replace(feeds, timed=(replace(feeds.timed[0], decoy=write_decoy(feeds.timed[0].path)),))
     job = CaseJob(model=planned.plan.model, translation=planned.plan.translation, feeds=feeds)
     limits = Limits(
-        tolerance=config.checks.tolerance(""),
+        tolerance=tolerance,
         precision=planned.precision,
         arithmetic=coarsest(job.translation.precision, config.checks.precision or "fp32"),
         function_bits=job.translation.function_bits,
@@ -86,7 +92,7 @@ def _prepare(
     if suite and feeds.timed:
         facts.traits += value_traits(tensors.load(feeds.timed[0].path).values())
     return Prepared(
-        job=json.dumps(encode(job)),
+        job=to_json(job),
         translation=job.translation,
         findings=planned.findings,
         operators=operators,

@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from orchestra._base.codec import decode, encode
+from orchestra._base.codec import decode, to_json
 from orchestra._base.findings import Verdict
 from orchestra.plugin import Finding
 
@@ -56,8 +56,8 @@ _START = b'{"protocol": %d,' % PROTOCOL
 
 
 def to_line(value: object) -> bytes:
-    document = {"protocol": PROTOCOL, "kind": type(value).__name__, "with": encode(value)}
-    return f"{json.dumps(document, default=str)}\n".encode()
+    document = {"protocol": PROTOCOL, "kind": type(value).__name__, "with": value}
+    return f"{to_json(document)}\n".encode()
 
 
 def read_message(line: bytes) -> Message | None:

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+_SMALL_BYTES = 2**20
+
 
 class ElementType(NamedTuple):
     number: int
@@ -99,6 +101,22 @@ def digest(values: Mapping[str, Value]) -> str:
     for chunk in _chunks(values):
         hashed.update(chunk)
     return hashed.hexdigest()[:32]
+
+
+def changed(now: Mapping[str, Value], before: Mapping[str, Value]) -> set[str]:
+    """Name the values that are not the same bit for bit."""
+    return {name for name in now if not _identical(now[name], before[name])}
+
+
+def _identical(first: Value, second: Value) -> bool:
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and _is_small(first):
+        return (first.dtype, first.shape, first.tobytes()) == (second.dtype, second.shape, second.tobytes())
+    return digest({"": first}) == digest({"": second})
+
+
+def _is_small(array: NDArray[Any]) -> bool:
+    """Say whether a copy of its bytes costs less than a digest."""
+    return array.nbytes <= _SMALL_BYTES and not array.dtype.hasobject
 
 
 def save_by_content(folder: Path, values: Mapping[str, Value]) -> Path:

@@ -67,7 +67,8 @@ def _computed(
         return Reference(path=path)
 
     def run_again() -> dict[str, Value]:
-        unstable.update(differing(again := run(inputs), first))
+        again = run(inputs)
+        unstable.update(differing(again, {name: first[name] for name in first.keys() - unstable}))
         return again
 
     second = run_again()

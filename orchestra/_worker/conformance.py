@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import gc
 import json
 from dataclasses import replace
-from pathlib import Path
 
 from orchestra._base.codec import decode
 from orchestra._base.findings import CrashedError, FindingsError, errors
 from orchestra._protocol import tensors
-from orchestra._protocol.answers import Answer, input_changed
+from orchestra._protocol.answers import Answer, Feed, input_changed
 from orchestra._protocol.channel import Channel
 from orchestra._protocol.command import answers
 from orchestra._protocol.optests import CaseJob, FreezeHeap, Ran, RunTests
 from orchestra._protocol.sessions import SessionJob
+from orchestra._protocol.tensors import Value
 from orchestra._worker.load.lanes import Lane
 from orchestra._worker.request.slots import Slot
-from orchestra._worker.session.answers import changed_inputs
 from orchestra._worker.session.live import LiveSession, failing_as
 
 
@@ -49,6 +50,7 @@ class _CaseSession(LiveSession):
     def __init__(self, job: SessionJob, channel: Channel) -> None:
         super().__init__(job, channel)
         self._channel = channel
+        self._read = functools.lru_cache(maxsize=1)(tensors.load)
         self.phase = lambda *_, **__: None  # type: ignore[assignment]
 
     def run(self) -> Ran:
@@ -67,6 +69,9 @@ class _CaseSession(LiveSession):
             return Ran(loaded=loaded, findings=error.findings)
         return Ran(loaded=loaded, tensors=bound.tensors[0], answers=given, findings=bound.findings)
 
+    def _values_of(self, feed: Feed) -> dict[str, Value]:
+        return copy.deepcopy(self._read(feed.path))  # A request may write to its inputs.
+
     def _first_use(self, lane: Lane, slot: Slot) -> Slot:
         with failing_as("request_failed", "a request with bound buffers failed"):
             slot.poison()
@@ -76,9 +81,8 @@ class _CaseSession(LiveSession):
     def _answer(self, index: int, slot: Slot) -> Answer:
         feed = self.job.feeds.timed[index]
         with failing_as("request_failed", "the outputs could not be read"):
-            outputs, changed = slot.outputs(), changed_inputs(slot.inputs(), feed)
+            outputs, changed = slot.outputs(), tensors.changed(slot.inputs(), self._read(feed.path))
         if changed:
             raise FindingsError(*input_changed(sorted(changed)))
-        path = Path(f"{feed.path}.answer")
-        tensors.save(path, outputs)
-        return Answer(lane=0, feed=index, path=str(path))
+        tensors.save(path := f"{feed.path}.answer", outputs)
+        return Answer(lane=0, feed=index, path=path)

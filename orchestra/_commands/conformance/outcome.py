@@ -48,8 +48,7 @@ class SuiteCase:
     trial: Trial
     comparison: Comparison
 
-    def __init__(self, run: Run, files: CaseFiles, scratch: Path, chosen: Session, spare: Child) -> None:
-        self._spare = spare
+    def __init__(self, run: Run, files: CaseFiles, scratch: Path, chosen: Session) -> None:
         self.run = run
         self.files = files
         self.scratch = scratch
@@ -73,10 +72,9 @@ class SuiteCase:
         plan = replace(template.plan, translation=prepared.translation)
         record_strings(self._session, replace(template, plan=plan))
 
-    async def load_and_run(self) -> Ran:
+    async def load_and_run(self, worker: Child, spare: Child) -> Ran:
         """Run it on a provider other than the CPU's, whose plugin is asked where the nodes went."""
-        session = self.own_session()
-        worker = session.worker
+        session, self._spare = replace(self.own_session(), worker=worker), spare
         worker.forget_log()
         try:
             async with placement.listening(self, session, worker) as log:

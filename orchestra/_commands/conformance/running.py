@@ -1,17 +1,20 @@
-"""Running a tree of ONNX test cases. The preparer plans and compares while the worker runs."""
+"""Running a tree of ONNX test cases. The preparer plans and compares while the workers run."""
 
 from __future__ import annotations
 
 import contextlib
+import math
 import shutil
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar, cast
 
 import anyio
 
-from orchestra._base.findings import CrashedError, FindingsError
+from orchestra._base.findings import CrashedError, FindingsError, StoppedError
+from orchestra._base.machine import usable_cores
 from orchestra._commands.conformance.outcome import SuiteCase
 from orchestra._config.loading import Config
 from orchestra._engine import placement
@@ -32,7 +35,8 @@ T = TypeVar("T")
 
 _BATCH = 32
 _MOST_UNDER_WAY = 128  # Bounds the tensor files on disk.
-_PAUSE_S = 0.003  # A child is idle for up to this long after each batch.
+_MOST_WORKERS = 4  # The one preparer keeps no more of them busy.
+_PAUSE_S = 0.008  # A child is idle for up to this long after each batch.
 _PROGRESS_STEP = 100
 _LONGEST_SILENCE_S = 30.0
 _QUICK_PROBES = 24
@@ -83,15 +87,16 @@ class Suite:
         self._suite = suite
         self._locate = locate
         python, plugins = chosen.config.python, [chosen.job.plugin]
-        self._spare = _KeptWorker(run.family, "worker", config.run, python, plugins)
-        self._prober = _TestWorker(run.family, "worker", config.run, python, plugins)
+        self._new_worker = partial(_TestWorker, run.family, "worker", config.run, python, plugins)
+        self._new_spare = partial(_KeptWorker, run.family, "worker", config.run, python, plugins)
+        self._prober = self._new_worker()
         self._shrunk: set[tuple[str | None, ...]] = set()
         self._shrinking_s = 0.0
         self._finished = 0
         self._total = len(cases)
         # A batch shares a folder, since making and removing one costs as much as a small test's files.
         self._to_prepare = deque(
-            SuiteCase(run, files, run.scratch / str(index // _BATCH) / str(index), chosen, self._spare)
+            SuiteCase(run, files, run.scratch / str(index // _BATCH) / str(index), chosen)
             for index, files in enumerate(cases)
         )
         self._unfinished_in = Counter(case.scratch.parent for case in self._to_prepare)
@@ -103,11 +108,21 @@ class Suite:
 
     async def run(self) -> None:
         await self._chosen.worker.call(FreezeHeap())
-        await together([self._keep_preparer_busy, self._keep_worker_busy])
-        if self._chosen.worker.alive:
-            await self._chosen.worker.call(Close())
+        tasks: list[Callable[[], Awaitable[None]]] = [self._keep_preparer_busy]
+        tasks += [partial(self._keep_busy, self._chosen.worker)]
+        tasks += [self._add_worker] * (self._count_workers() - 1)
+        await together(tasks)
         await self._prober.dismiss()
-        await Child.dismiss(self._spare)
+
+    def _count_workers(self) -> int:
+        """Compiling a test takes one core, and far longer than all else.
+
+        An accelerator gets one test at a time, since a fault may reset it and so fail another.
+        """
+        result = self._chosen.result
+        if placement.on_cpu(self._chosen) or not (result.device == "CPU" or result.simulated):
+            return 1
+        return min(usable_cores(), _MOST_WORKERS, math.ceil(self._total / _BATCH))
 
     async def _keep_preparer_busy(self) -> None:
         config, request = self._chosen.config, self._chosen.candidate.request
@@ -130,27 +145,42 @@ class Suite:
             else:
                 await self._changed.wait()
 
-    async def _keep_worker_busy(self) -> None:
-        worker = self._chosen.worker
+    async def _add_worker(self) -> None:
+        worker = self._new_worker()
+        try:
+            await self._open(worker)
+        except StoppedError:
+            raise
+        except FindingsError:  # The provider may allow only one process, which will then run every test.
+            await worker.kill()
+        else:
+            await self._keep_busy(worker)
+
+    async def _keep_busy(self, worker: Child) -> None:
+        spare = self._new_spare()
         while self._finished < self._total:
             if not self._to_run:
                 await self._changed.wait()
                 continue
             if not worker.alive:
-                await self._reopen(worker)
+                await self._open(worker)
+                continue  # Another worker may have taken the tests by now.
             if placement.on_cpu(self._chosen):  # With no placement to check, they can go in batches.
                 command = RunTests(self._chosen.job, tuple(case.job for case in _batch(self._to_run)))
                 await self._work(worker, command, self._to_run, SuiteCase.ran, self._to_compare)
                 continue
             case = self._to_run.popleft()
             try:
-                case.ran(await case.load_and_run())
+                case.ran(await case.load_and_run(worker, spare))
             except CrashedError as error:
                 await worker.kill()
                 case.crashed(error.findings)
             self._advance(case, self._to_compare)
+        if worker.alive:
+            await worker.call(Close())
+        await Child.dismiss(spare)
 
-    async def _reopen(self, worker: Child) -> None:
+    async def _open(self, worker: Child) -> None:
         [opened] = await worker.call(Open((self._chosen.candidate.request,)))
         if opened.absence or opened.host.devices != self._chosen.opened.host.devices:
             message = "after a crash, the provider did not come back with the same devices"

@@ -48,8 +48,7 @@ def collect(session: LiveSession, folder: Path, *, fresh: bool) -> list[Answer]:
 
 def changed_inputs(held: Mapping[str, Value], feed: Feed) -> set[str]:
     """Give the names of the inputs that are no longer as the feed's file has them."""
-    given = tensors.load(feed.path)
-    return {name for name in held if tensors.digest({"": held[name]}) != tensors.digest({"": given[name]})}
+    return tensors.changed(held, tensors.load(feed.path))
 
 
 def _refilling(

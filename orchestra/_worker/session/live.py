@@ -141,7 +141,7 @@ class LiveSession:
 
     def send_first(self, feed: Feed) -> FirstRequest:
         _refuse_unreadable(self._declared)
-        values = tensor_files.load(feed.path)
+        values = self._values_of(feed)
         answers, elapsed_s = self._probe(values, feed.label)
         self._first_by_shape_s.setdefault(feed.label, elapsed_s)
         self._first_requests[feed] = FirstRequest(
@@ -188,6 +188,9 @@ class LiveSession:
         options = sessions.build_options(self.job, self.resources.options)
         return sessions.create_session(self.job.plan.model.path, *options)
 
+    def _values_of(self, feed: Feed) -> dict[str, Value]:
+        return tensor_files.load(feed.path)
+
     def _probe(self, values: Mapping[str, Value], label: str) -> tuple[dict[str, Value], float]:
         """The outputs of one unbound request, and its seconds."""
         runner = self.runner
@@ -201,7 +204,7 @@ class LiveSession:
 
     def _make_slots(self, feed: Feed) -> tuple[list[Slot], dict[str, TensorResult]]:
         answered = (self._first_requests.get(feed) or self.send_first(feed)).output_shapes
-        values = tensor_files.load(feed.path)
+        values = self._values_of(feed)
         shapes = {name: shape for name, value in values.items() if (shape := _shape(value)) is not None}
         tensors = tuple(
             self._confirmed(tensor, answered[tensor.name]) if tensor.role == "output" else tensor
