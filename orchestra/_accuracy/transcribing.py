@@ -9,6 +9,7 @@ from typing import Any
 from orchestra._accuracy.kept import Answer, KeptAnswers
 from orchestra._accuracy.references import Feed
 from orchestra._accuracy.speech import Transcripts
+from orchestra._base.findings import refusal
 from orchestra._config.programs import GenerateConfig
 from orchestra._config.schema import SessionConfig
 from orchestra._data.exporter import CONFIG
@@ -37,6 +38,10 @@ def transcription(draft: Draft, samples: Samples) -> Transcription | None:
     context = settings.get("max_target_positions") or _USUAL_CONTEXT
     room = program.later.capacity or context
     prompt: Any = draft.make_feed(0, 0)[PROMPT]
+    if isinstance(start := settings.get("decoder_start_token_id"), int) and start not in prompt[0]:
+        message = f"the decoder would start without the token {start}, which {CONFIG} names"
+        hint = f"Put {CONFIG} beside the model, or give its tokens in generate.prompt."
+        raise refusal("metric_unfit", message, key="generate", hint=hint)
     return Transcription(steps=room - prompt.shape[1], ends=tuple(end) if isinstance(end, list) else (end,))
 
 

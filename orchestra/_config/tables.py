@@ -34,6 +34,7 @@ def is_export(path: str) -> bool:
     except (OSError, ValueError):
         return False
     by_optimum = "config.json" in names and any(name.endswith(".onnx") for name in names)
+    by_optimum |= "decoder_model_merged.onnx" in names  # A quantiser copies no config.json.
     is_test = any(name.startswith("test_data_set") for name in names)
     return (by_optimum or "genai_config.json" in names) and not is_test
 

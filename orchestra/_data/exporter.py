@@ -9,10 +9,9 @@ from typing import Any
 from orchestra._base.findings import refusal
 from orchestra._config.preprocess import names_function
 from orchestra._config.schema import SessionConfig
-from orchestra._config.tables import names_model
+from orchestra._config.verification import original_model
 from orchestra._data.tables import read_text
 from orchestra._graph.model import Model
-from orchestra._models import hub
 from orchestra._models.export_files import ExportFiles
 
 PROCESSOR = "preprocessor_config.json"
@@ -23,8 +22,7 @@ class Exporter:
     """It looks in the folder that `preprocess` names. Or else beside the model, and then its original."""
 
     def __init__(self, model: Model, config: SessionConfig) -> None:
-        self._own = ExportFiles(config.model, model)
-        self._original = config.checks.against or ""
+        self._own = ExportFiles(config.model, model, original_model(config.checks.against))
         self._folder = None
         if isinstance(config.preprocess, str) and not names_function(config.preprocess):
             self._folder = Path(config.preprocess)
@@ -38,20 +36,10 @@ class Exporter:
         if self._folder:
             found = self._folder / name if (self._folder / name).is_file() else None
         else:
-            found = self._own.find(name) or self._beside_original(name)
+            found = self._own.find(name)
         if found:
             self.read[name] = found
         return found
-
-    def _beside_original(self, name: str) -> Path | None:
-        source = self._original
-        if source.startswith("builtin:") or not names_model(source):
-            return None
-        if source.startswith("hf:"):
-            return hub.fetch_beside(source, hub.fetch(source), name, or_at_top=True)
-        folder = Path(source) if Path(source).is_dir() else Path(source).parent
-        folders = [folder, folder.parent] if folder.name == "onnx" else [folder]
-        return next((each / name for each in folders if (each / name).is_file()), None)
 
     def settings(self, name: str) -> dict[str, Any]:
         """Give a JSON file's table, which is empty if there is no such file."""

@@ -40,6 +40,8 @@ class Recipe:
     source: str = ""
     resize: int | Sides | None = None
     """A number is the shorter side."""
+    keeps_proportions: bool = False
+    """Whether a picture covers the two sides of `resize`, as against being stretched to them."""
     longest: int | None = None
     crop: Sides | None = None
     rounds_crop: bool = True
@@ -66,7 +68,9 @@ def read_recipe(exporter: Exporter, asked: PreprocessConfig, size: Sides | None)
             raise
         recipe = Recipe()  # The refusal asks for this table.
     if has_geometry:
-        recipe = replace(recipe, resize=None, longest=None, crop=None, rounds_crop=True)
+        recipe = replace(
+            recipe, resize=None, keeps_proportions=False, longest=None, crop=None, rounds_crop=True
+        )
     if given:
         recipe = replace(recipe, source=" and ".join(filter(None, ["preprocess", recipe.source])), **given)
     if size and recipe.crop is None:
@@ -157,7 +161,8 @@ def _from_timm(table: dict[str, Any]) -> Recipe:
     height, width = (int(side / (table.get("crop_pct") or 0.875)) for side in crop)
     return Recipe(
         source=f"timm's {CONFIG}",
-        resize=(height, width) if mode == "squash" else max(height, width),
+        resize=height if mode == "center" and height == width else (height, width),
+        keeps_proportions=mode == "center",
         crop=crop,
         interpolation=FILTERS[FILTERS.index(table["interpolation"])],
         scale=1 / 255,

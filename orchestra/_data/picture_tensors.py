@@ -124,8 +124,10 @@ class PicturePreprocessor:
         if isinstance(recipe.resize, int):
             steps.append(f"shorter side resized to {recipe.resize} ({recipe.interpolation})")
         elif recipe.resize:
-            how = "resized" if recipe.letterbox is None else "letterboxed"
-            steps.append(f"{how} to {recipe.resize[0]}x{recipe.resize[1]} ({recipe.interpolation})")
+            how = "resized to" if recipe.letterbox is None else "letterboxed to"
+            if recipe.keeps_proportions:
+                how = "resized to cover"
+            steps.append(f"{how} {recipe.resize[0]}x{recipe.resize[1]} ({recipe.interpolation})")
         if recipe.crop:
             steps.append(f"centre {recipe.crop[0]}x{recipe.crop[1]} kept")
         scale = recipe.scale or 1
@@ -138,6 +140,9 @@ class PicturePreprocessor:
 
 
 def _resized_sides(recipe: Recipe, height: int, width: int) -> Sides:
+    if isinstance(recipe.resize, tuple) and recipe.keeps_proportions:
+        shrink = min(height / recipe.resize[0], width / recipe.resize[1])
+        return round(height / shrink), round(width / shrink)
     if not isinstance(recipe.resize, int):
         return recipe.resize or (height, width)
     short, long = sorted((height, width))

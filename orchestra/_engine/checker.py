@@ -16,7 +16,13 @@ from orchestra._engine import references
 from orchestra._engine.other_inputs import OtherInputs, uninformative_in
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session
-from orchestra._engine.verify_settings import neighbours, starts_with_layers, verify_settings, wants_layers
+from orchestra._engine.verify_settings import (
+    is_own_reference,
+    neighbours,
+    starts_with_layers,
+    verify_settings,
+    wants_layers,
+)
 from orchestra._judge.layer_check import layers_could_decide, unless_too_loose, wrong_layer
 from orchestra._judge.totals import OutputTotals
 from orchestra._link.child import Child
@@ -27,7 +33,7 @@ from orchestra._protocol.verifying import (
     VerifyAnswer,
 )
 from orchestra._protocol.worker import Collect, CollectWatched
-from orchestra._result.outputs import OWN_REFERENCE, OutputCheck, VerifyResult
+from orchestra._result.outputs import FIRST_ANSWERS, OWN_REFERENCE, OutputCheck, VerifyResult
 from orchestra._result.verdicts import worst
 from orchestra.plugin import Finding
 
@@ -76,14 +82,17 @@ class Checker:
             yield result.verify
 
     async def compute_references(self) -> None:
-        if not other_session(self._session.config.checks.against):
+        if not (other_session(self._session.config.checks.against) or is_own_reference(self._session)):
             await self._take_references()
 
     async def record_references(self, sessions: Mapping[str, Session]) -> None:
-        """Take the references from the session that `against` names, which must be loaded."""
+        """Take the references from the session that `against` names, or from this one. It must be loaded."""
         if name := other_session(self._session.config.checks.against):
             self._other = sessions[name]
             self.settings = verify_settings(self._session, self._other)
+            await self._take_references()
+        elif is_own_reference(self._session):
+            self._other = self._session
             await self._take_references()
 
     async def _references_for(self, feeds: tuple[Feed, ...]) -> list[Reference]:
@@ -101,9 +110,12 @@ class Checker:
         )
         source = "recorded outputs" if any(each.recorded for each in found) else OWN_REFERENCE
         with self._editing() as result:
-            result.reference = f"session {self._other.name}" if self._other else source
+            result.reference = source
+            if self._other is self._session:
+                result.reference = FIRST_ANSWERS
+            elif self._other:
+                result.reference, result.against = f"session {self._other.name}", self._other.name
             result.different_inputs = uninformative.different_inputs or len(feeds)
-            result.against = self._other.name if self._other else ""
             result.precision, result.rejected = self.settings.precision, any(each.rejected for each in found)
         if self.settings.precision in ("fp16", "quantised") and not self._session.job.program:
             await self._note_overflow(feeds[:_OVERFLOW_FEEDS])

@@ -14,6 +14,7 @@ from orchestra._engine.checker import Checker
 from orchestra._engine.compiled import use_compiled
 from orchestra._engine.footprint import Footprint
 from orchestra._engine.guesses import unless_guessed
+from orchestra._engine.model_files import files_of
 from orchestra._engine.session import Session, blamed, record_loaded
 from orchestra._protocol.preparer import WriteFeeds
 from orchestra._protocol.worker import Bind, Load, Open, ReadCodeSize
@@ -32,7 +33,7 @@ async def make_inputs(case: Case, *, one_sample: bool = False) -> None:
             session.job = replace(session.job, feeds=await case.run.preparer.call(command))
         with case.editing(session) as result:
             result.model_sha256 = digest
-            result.model_bytes = sum(Path(file).stat().st_size for file in session.planned.model_files)
+            result.model_bytes = sum(Path(file).stat().st_size for file in files_of(session.planned))
         if session.config.verify is not False:
             case.checkers[session.name] = _checker(case, session, folder)
 

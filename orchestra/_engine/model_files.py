@@ -28,12 +28,12 @@ class ModelFiles:
             path = each.plan.model.path
             if self._known.setdefault(path, each.model_version).digest != each.model_version.digest:
                 raise _changed(path, "has changed")  # A new preparer has read it again.
-        digests = [(await self._look_at(path)).digest for path in _files(planned)]
+        digests = [(await self._look_at(path)).digest for path in files_of(planned)]
         return joined_digest(digests)
 
     async def check(self, planned: Planned) -> None:
         """Refuse if a file that has been hashed now holds other bytes."""
-        for path in _files(planned):
+        for path in files_of(planned):
             if path in self._known:
                 await self._look_at(path)
 
@@ -52,7 +52,8 @@ class ModelFiles:
         return self._known[path]
 
 
-def _files(planned: Planned) -> Iterable[str]:
+def files_of(planned: Planned) -> Iterable[str]:
+    """Give a session's models, with their weights and their compiled code."""
     contexts = [node for each in (planned, *planned.parts.values()) for node in each.plan.model.contexts]
     return dict.fromkeys([*planned.model_files, *(node.binary for node in contexts if node.binary)])
 

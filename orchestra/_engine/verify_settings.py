@@ -49,10 +49,21 @@ def _with_limits(settings: VerifySettings, session: Session) -> VerifySettings:
     return replace(settings, tolerances=tolerances, scored=tuple(filter(checks.scores_classes, names)))
 
 
+def is_own_reference(session: Session) -> bool:
+    """Tell whether a session must only repeat its answers, which are then judged against the original's.
+
+    Nothing but its provider can run a compiled model.
+    """
+    compiled = session.planned.plan.model.contexts and not session.job.program
+    return bool(compiled and original_model(session.config.checks.against))
+
+
 def wants_layers(session: Session, settings: VerifySettings) -> bool:
     """Tell whether the layer check may run. Limits that the user gives every output replace it."""
     if (asked := session.config.checks.layer_check) is not None:
         return asked
+    if is_own_reference(session):
+        return False
     given = settings.tolerances.values()
     return any((each.rtol, each.atol, each.cosine) == (None, None, None) for each in given)
 

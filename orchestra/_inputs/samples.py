@@ -46,6 +46,8 @@ def count_samples(model: ModelInfo, plan: InputPlan, config: SessionConfig) -> i
 def unused_samples(config: SessionConfig, *plans: InputPlan) -> list[Finding]:
     if config.checks.samples in (None, 1) or any(map(_is_random, plans)):
         return []
+    if any(each.code == "data_used" for plan in plans for each in plan.assumptions):  # It picks from these.
+        return []
     message = "has no effect, since no input is drawn at random"
     hint = "To rotate through inputs of your own, give several sets as `data`."
     return [Finding(code="samples_unused", severity="warning", key=_KEY, message=message, hint=hint)]

@@ -56,12 +56,17 @@ def judge_threshold(threshold: Threshold, accuracy: AccuracyResult | None) -> Th
     return result("inconclusive", f"{figure}, which leaves {threshold.text} open: {remedy}")
 
 
-def conversion_findings(checks: Mapping[str, OutputCheck], original: str) -> Iterator[Finding]:
+def conversion_findings(
+    checks: Mapping[str, OutputCheck], original: str, *, compiled: bool
+) -> Iterator[Finding]:
     """Word what comparing a conversion's outputs with its original's found."""
+    blame = (
+        "It is compiled, so the provider may be at fault." if compiled else "The provider is not at fault."
+    )
     for name, check in checks.items():
         if check.verdict == "fail":
             message = f'the conversion has moved the output "{name}" away from {original}: {check.reason}'
-            hint = f"The provider is not at fault. To see what that costs in accuracy, {_BY_ACCURACY}"
+            hint = f"{blame} To see what that costs in accuracy, {_BY_ACCURACY}"
             yield Finding(code="conversion_differs", message=message, hint=hint)
         elif check.verdict == "inconclusive":
             message = f'"{name}" could not be compared with {original}: {check.reason}'

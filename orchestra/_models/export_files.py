@@ -10,7 +10,7 @@ from typing import Any
 
 from orchestra._base.findings import refusal
 from orchestra._graph.model import Model
-from orchestra._models import hub
+from orchestra._models import hub, sources
 
 TOKENIZER = "tokenizer.json"
 SETTINGS = ("config.json", "generation_config.json")
@@ -19,19 +19,21 @@ _CONTEXT_KEYS = ("max_target_positions", "max_position_embeddings", "n_positions
 
 
 class ExportFiles:
-    """`source` is the `model` key, and `model` what it names."""
+    """`source` is the `model` key, and `model` what it names. `original` is what it was converted from."""
 
-    def __init__(self, source: str, model: Model) -> None:
-        self._source, self._path = source, Path(model.info.path)
+    def __init__(self, source: str, model: Model, original: str | None = None) -> None:
+        self._source, self._path, self._original = source, Path(model.info.path), original
 
-    def find(self, name: str, *, or_above: bool = True) -> Path | None:
-        """Look beside the model and, since repositories keep models in `onnx/`, above such a folder."""
-        if self._source.startswith("hf:"):
-            return hub.fetch_beside(self._source, self._path, name, or_at_top=or_above)
-        folders = [self._path.parent]
-        if or_above and self._path.parent.name == "onnx":
-            folders.append(self._path.parent.parent)
-        return next((folder / name for folder in folders if (folder / name).is_file()), None)
+    def find(self, name: str) -> Path | None:
+        """Look for a file of settings beside the model, or else its original: quantisers copy none."""
+        found, original = _beside(self._source, self._path, name, or_above=True), self._original
+        if found or original is None or original.startswith("builtin:"):
+            return found
+        return _beside(original, self._original_path, name, or_above=True)
+
+    @functools.cached_property
+    def _original_path(self) -> Path:
+        return sources.fetch(str(self._original))
 
     def sibling(self, stem: str) -> str | None:
         """Name a model of the same variant: `decoder_model_merged_int8` has `encoder_model_int8`."""
@@ -40,7 +42,7 @@ class ExportFiles:
 
     def source_of(self, name: str) -> str | None:
         """Give the `model` key of a file beside the model, if it is there."""
-        if not (path := self.find(name, or_above=False)):
+        if not (path := _beside(self._source, self._path, name, or_above=False)):
             return None
         return f"{self._source.rpartition('/')[0]}/{name}" if self._source.startswith("hf:") else str(path)
 
@@ -105,6 +107,16 @@ class ExportFiles:
             raise refusal("no_tokenizer", message, key=key, hint=hint) from None
         except Exception as error:  # The library raises nothing narrower.
             raise refusal("no_tokenizer", f"cannot read {path}: {error}", key=key, hint=instead) from None
+
+
+def _beside(source: str, model: Path, name: str, *, or_above: bool) -> Path | None:
+    """Repositories keep their models in `onnx/`, and their settings above it."""
+    if source.startswith("hf:"):
+        return hub.fetch_beside(source, model, name, or_at_top=or_above)
+    folders = [model.parent]
+    if or_above and model.parent.name == "onnx":
+        folders.append(model.parent.parent)
+    return next((folder / name for folder in folders if (folder / name).is_file()), None)
 
 
 def _is_id(value: object) -> bool:

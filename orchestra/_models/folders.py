@@ -17,7 +17,7 @@ def model_in(path: Path) -> Path:
     with contextlib.suppress(OSError):
         if (config := read_genai_folder(path)) and config.decoder:
             return path / config.decoder
-        if (path / "config.json").is_file() or (path / FILE_NAME).is_file():
+        if any((path / name).is_file() for name in ("config.json", FILE_NAME, "decoder_model_merged.onnx")):
             return next((path / name for name in _OPTIMUM_NAMES if (path / name).is_file()), path)
     return path
 

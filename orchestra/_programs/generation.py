@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from orchestra._base.findings import refusal, suggest
 from orchestra._config.programs import GenerateConfig
 from orchestra._config.schema import SessionConfig
+from orchestra._config.verification import original_model
 from orchestra._graph.model import Model
 from orchestra._programs import prompts
 from orchestra._programs.cache import Cache
@@ -41,7 +42,7 @@ class _Planner:
         self._asked = asked = (
             config.generate if isinstance(config.generate, GenerateConfig) else GenerateConfig()
         )
-        self._export = export = Export(read, config.model, asked)
+        self._export = export = Export(read, config.model, asked, original_model(config.checks.against))
         self._layout = layout = find_layout(export)
         sizes = {name: size if isinstance(size, int) else size[0] for name, size in config.dims.items()}
         self._first = self._later = Decoder(layout.later, export.genai, sizes, bounds, asked.roles)

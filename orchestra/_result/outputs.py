@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from orchestra._result.verdicts import Judgement, OptionalJudgement
 
 OWN_REFERENCE = "the CPU provider, unoptimised"
+FIRST_ANSWERS = "its own first answers"
+"""The reference of a compiled model that is held to its original, which alone shows that they are right."""
 
 
 @dataclass(kw_only=True)

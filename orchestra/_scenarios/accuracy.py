@@ -18,6 +18,7 @@ from orchestra._engine.placement import on_cpu
 from orchestra._engine.run import Run
 from orchestra._engine.session import Session, blamed, dump
 from orchestra._engine.tasks import together
+from orchestra._engine.verify_settings import is_own_reference
 from orchestra._judge.accuracy import conversion_findings
 from orchestra._judge.thresholds import Threshold, parse_threshold
 from orchestra._link.child import Child
@@ -63,7 +64,9 @@ class AccuracyStudy:
                 return
             if _has_limits(session) or not self.scoring:
                 checks = await compare_outputs(case, session, self.original)
-                case.note(session, conversion_findings(checks, self.original))
+                case.note(
+                    session, conversion_findings(checks, self.original, compiled=is_own_reference(session))
+                )
 
 
 def _has_limits(session: Session) -> bool:

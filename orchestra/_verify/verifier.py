@@ -33,7 +33,9 @@ Checks = dict[str, OutputCheck]
 _LOWER: tuple[Precision, ...] = ("fp16", "bf16")
 _CLEAR_NOISES = 2.0  # One draw may overstate the noise, but hardly by the rest of the limit.
 _LEAST_EXPLAINED = 0.05
-_OTHER_REFERENCE = 'Name a session that can run the model, or its original: verify.against = "SESSION"'
+_OTHER_REFERENCE = (
+    "Name a session that can run it in verify.against, or a compiled model's original: --against MODEL"
+)
 _NO_RANDOMNESS = "If an input sets the noise, turn it off for the check: verify.inputs.NAME.value = 0"
 
 

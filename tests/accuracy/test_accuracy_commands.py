@@ -102,6 +102,31 @@ def test_with_no_samples_the_outputs_are_held_to_the_originals(shop, model, flag
 
 
 @pytest.mark.slow
+def test_a_compiled_model_is_judged_by_its_originals_answers(project, faulty):
+    graph = "(float[1,4] x) => (float[1,4] logits) { logits = Mul(x, x) }"
+    project.run(graph, command="compile", flags=["--out", "out"], **faulty(compiles=1)).expect(0)
+    rows = np.random.default_rng(0).random((60, 4), "f")
+    np.savez(project.folder / "rows.npz", x=rows, labels=rows.argmax(axis=1))
+    keys = {"model": "out/s_ctx.onnx", "data": "rows.npz", "verify": {"against": "model.onnx"}}
+
+    def run(**switches):
+        return project.run(
+            **keys,
+            run={"requests": 200, "warmup": 0},
+            require=["accuracy.drop < 10%"],
+            **faulty(compiles=1, **switches),
+        )
+
+    session = run().expect(0).session
+    assert session["verify"]["reference"] == "its own first answers"
+    assert session["accuracy"]["metrics"]["top1"]["on_cpu"] is None
+    assert session["model_bytes"] == sum(file.stat().st_size for file in (project.folder / "out").iterdir())
+    always_wrong = run(wrong_every=1).expect(1).session
+    assert (always_wrong["verify"]["verdict"], always_wrong["thresholds"][0]["verdict"]) == ("pass", "fail")
+    assert run(corrupt_after=100).expect(1).session["verify"]["verdict"] == "fail"
+
+
+@pytest.mark.slow
 def test_a_time_limit_stops_the_samples_and_says_so(shop):
     flags = ("--against", "model.onnx", "--data", "photos", "--set", "verify.max_duration=1ms")
     done = shop.orchestra("verify", "model.onnx", *flags).expect(4)
@@ -123,6 +148,16 @@ def test_a_killed_run_keeps_the_samples_that_it_had_judged(shop):
     accuracy = read_run(shop.folder / "run").cases[0].sessions["model"].accuracy
     assert 0 < accuracy.samples < accuracy.available
     assert accuracy.metrics["score"].value == 1
+
+
+@pytest.mark.slow
+def test_a_matrix_gives_each_case_the_originals_row(shop):
+    session = {"model": "lossy.onnx", "data": "photos", "verify": {"against": "model.onnx", "samples": 2}}
+    config = shop.config(sessions={"s": session}, matrix={"model": ["lossy.onnx", "model.onnx"]})
+    done = shop.orchestra("verify", config, "--json").expect(1)
+    rows = [case["sessions"]["s"]["accuracy"]["metrics"]["top1"] for case in done.result["cases"]]
+    assert [(row["original"], row["on_cpu"], row["value"]) for row in rows] == [(1, 2 / 3, 2 / 3), (1, 1, 1)]
+    assert not done.said("samples_unused")
 
 
 @pytest.mark.slow

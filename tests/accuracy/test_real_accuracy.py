@@ -121,7 +121,10 @@ def test_speech(project):
     with (clips / "metadata.csv").open("w", newline="") as file:
         csv.writer(file).writerows([header, *rows])
     brief = (*BRIEF[:-1], "verify.samples=1", "--set", "generate.new_tokens=2")
-    found = metrics_of(project.orchestra("verify", whisper, "--data", clips, *brief))
+    (bare := project.folder / "bare").mkdir()  # As a quantiser leaves it, with no settings.
+    for name in ("encoder_model.onnx", "decoder_model_merged.onnx"):
+        shutil.copy(whisper / name, bare)
+    found = metrics_of(project.orchestra("verify", bare, "--against", whisper, "--data", clips, *brief))
 
     path = whisper / "encoder_model.onnx"
     samples = open_samples(read_model(path), SessionConfig(model=str(path), data=[str(clips)]))
@@ -134,4 +137,10 @@ def test_speech(project):
             tokens.append(int(decoder.run(["logits"], feed)[0][0, -1].argmax()))
         heard.append(re.sub(r"[^\w ]", " ", tokenizer.decode(tokens, skip_special_tokens=True).lower()))
     wanted = jiwer.wer([sample.label for sample in samples], heard)
-    assert 0 < found["wer"]["value"] == found["wer"]["on_cpu"] == pytest.approx(wanted)
+    assert (
+        0
+        < found["wer"]["value"]
+        == found["wer"]["on_cpu"]
+        == found["wer"]["original"]
+        == pytest.approx(wanted)
+    )

@@ -144,6 +144,15 @@ def test_timms_settings_are_scaled_to_the_models_size(model, photos, write):
     np.testing.assert_allclose(samples.inputs(0)["x"][0, :, 0, 0], (np.array(RED) / 255 - 0.5) * 4, 1e-6)
 
 
+def test_timms_oblong_size_is_covered_in_proportion(model, write):
+    settings = {"input_size": [3, 2, 8], "crop_pct": 1.0, "interpolation": "nearest", "mean": [0], "std": [1]}
+    write("export/config.json", {"pretrained_cfg": settings})
+    pixels = np.arange(64, dtype=np.uint8).reshape(8, 8)
+    write("wide/a.png", Image.fromarray(pixels))
+    samples = opened(model("float[1,3,2,8] x"), "wide", preprocess="export")
+    np.testing.assert_allclose(samples.inputs(0)["x"][0, 0] * 255, pixels[3:5], 1e-6)
+
+
 @pytest.mark.parametrize(
     ("name", "picture", "shown"),
     [

@@ -41,10 +41,12 @@ class Layout:
 class Export:
     """A session's model, and what lies beside it."""
 
-    def __init__(self, read: Callable[[str], Model], source: str, asked: GenerateConfig) -> None:
+    def __init__(
+        self, read: Callable[[str], Model], source: str, asked: GenerateConfig, original: str | None
+    ) -> None:
         self._read, self._asked = read, asked
         self.model = read(source)
-        self.files = ExportFiles(source, self.model)
+        self.files = ExportFiles(source, self.model, original)
         self.genai = read_genai_config(self.model.files[0])
         self.findings: list[Finding] = []
 

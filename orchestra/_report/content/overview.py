@@ -37,6 +37,8 @@ def overview(cases: Sequence[CaseResult], *, terse: bool = False) -> list[Block]
             if session.simulated:  # Its figures would be read as the device's.
                 rows[-1] |= dict.fromkeys([*_SHOWN, "requests/s"], "simulated")
                 continue
+            if not timed:  # A shape's row holds only times.
+                continue
             thin |= any(each in session.too_few_samples for each in _SHOWN)
             shapes = _slowest(session.by_shape) if terse else session.by_shape
             for shape in shapes:

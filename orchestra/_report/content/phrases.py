@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from orchestra._base.units import format_duration, format_size
 from orchestra._judge.placement import format_share
-from orchestra._result.outputs import VerifyResult
+from orchestra._result.outputs import FIRST_ANSWERS, VerifyResult
 from orchestra._result.run import CaseResult, Result
 from orchestra._result.session import SessionResult, place
 from orchestra._stats.histogram import PERCENTILES, samples_needed
@@ -78,6 +78,8 @@ def placed(session: SessionResult) -> str:
 def outputs(verify: VerifyResult) -> str:
     if verify.verdict == "pass" and any(check.judged_as == "random" for check in verify.outputs.values()):
         return "ok in range"
+    if verify.verdict == "pass" and verify.reference == FIRST_ANSWERS:
+        return "repeatable"
     if verify.verdict == "pass":
         return "ok" if _largest_error(verify) else "ok exact"
     if verify.verdict == "fail" and verify.against:  # The other session may have another model.
@@ -133,9 +135,10 @@ def transfer_notes(session: SessionResult) -> list[str]:
 
 
 def checked_how(verify: VerifyResult) -> str:
-    return (
-        f"checked on {'synthetic' if verify.synthetic_inputs else 'your'} inputs against {verify.reference}"
-    )
+    how = f"checked on {'synthetic' if verify.synthetic_inputs else 'your'} inputs against {verify.reference}"
+    if verify.reference == FIRST_ANSWERS:
+        return f"{how}, since it is compiled; only the original shows whether they are right"
+    return how
 
 
 def coverage_notes(session: SessionResult) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
@@ -120,8 +121,13 @@ def _losses(session: SessionResult, accuracy: AccuracyResult) -> Iterator[str]:
         )
         if drop is not None
     ]
+    if not parts and main.drop is not None:
+        way = "gain" if main.drop < 0 else "lose"
+        amount = drop_text(name, main.drop, main.drop_interval)
+        parts = [f"the conversion and {phrases.ran_on(session)} together {way} {amount}"]
+    intervals = ", with 95% intervals" if main.drop_interval else ""
     if parts:
-        yield f"In {ACCURACY_METRICS[name].title}, {', and '.join(parts)}, with 95% intervals."
+        yield f"In {ACCURACY_METRICS[name].title}, {', and '.join(parts)}{intervals}."
 
 
 def _caveats(accuracy: AccuracyResult) -> Iterator[str]:
@@ -146,8 +152,11 @@ def _worst(accuracy: AccuracyResult) -> Iterator[str]:
 
 
 def _change(sample: ChangedSample) -> str:
-    before, *_, after = (_shortened(text) for text in sample.answers.values())
-    return f"{sample.name} ({before}, now {after})"
+    before, *_, after = sample.answers.values()
+    if max(len(before), len(after)) > _LONGEST_WORDS:  # Show two transcripts from where they part.
+        alike = os.path.commonprefix([before, after]).rfind(" ") + 1  # noqa: RUF071 - they are no paths
+        before, after = ("..." * bool(alike) + text[alike:] for text in (before, after))
+    return f"{sample.name} ({_shortened(before)}, now {_shortened(after)})"
 
 
 def _shortened(text: str) -> str:
