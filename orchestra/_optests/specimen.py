@@ -48,7 +48,7 @@ class Specimen:
             raise InvalidModelError(error_text(error)) from None
         return {output.name: value for output, value in zip(self.proto.graph.output, values, strict=True)}
 
-    def settle(self) -> Arrays:
+    def settle(self, *, with_shapes: bool = True) -> Arrays:
         """Give the CPU provider's answer, and declare the outputs as they came out."""
         graph = self.proto.graph
         del graph.value_info[:]
@@ -59,6 +59,8 @@ class Specimen:
             raise InvalidModelError("an output is no tensor")
         for output in graph.output:
             output.CopyFrom(declare(output.name, answer[output.name]))
+            for dimension in () if with_shapes else output.type.tensor_type.shape.dim:
+                dimension.Clear()
         try:
             onnx.shape_inference.infer_shapes(self.proto, check_type=True, strict_mode=True)
         except onnx.shape_inference.InferenceError as error:

@@ -38,10 +38,13 @@ def _files(test_id: str, sets: int = 1) -> CaseFiles:
 
 
 def _generated(asked: WriteSuite) -> Iterator[CaseFiles | None]:
-    from orchestra._optests.generated.suite import generate, places
+    from orchestra._optests.generated.suite import GeneratedTest, generate, places
 
+    running: dict[str, Iterator[GeneratedTest | None]] = {}
     for operator, number in places(asked.count, asked.only)[asked.start :]:
-        test = generate(operator, number, asked.seed)
+        if operator not in running:
+            running = {operator: generate(operator, asked.seed, number)}
+        test = next(running[operator])
         if test is None or not selects(asked.only, test.id, [operator]):
             yield None
             continue

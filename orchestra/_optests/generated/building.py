@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from orchestra._optests.generated.draft import Draft
-from orchestra._optests.generated.operators import OPERATORS
 from orchestra._optests.specimen import Arrays, Specimen, declare
 
 _IR_VERSION = 10
@@ -57,7 +56,7 @@ def build(
         scale, zero = (_INPUT_SCALE, _INPUT_ZERO) if copies else _covering(value)
         graph.node.append(scaling("QuantizeLinear", f"{name}_float", name, scale, zero))
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
-    opsets = [helper.make_opsetid("", OPERATORS[operator].opset)]
+    opsets = [helper.make_opsetid("", draft.opset)]
     return Specimen(onnx.ModelProto(ir_version=_IR_VERSION, graph=graph, opset_import=opsets), inputs)
 
 

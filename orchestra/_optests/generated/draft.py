@@ -16,6 +16,7 @@ Shape = list[int]
 Values = Literal["plain", "ties", "edges", "nan", "empty", "qdq"]
 Domain = Literal["any", "positive", "nonzero", "unit", "above_one", "small", "tied"]
 
+OPSET = 21
 _SIZES = (1, 2, 2, 3, 3, 4, 5, 7)
 _FLOAT_EDGES = (0.0, -0.0, 2.0**-10, -(2.0**-10), 10.0, -10.0, 100.0, -100.0)
 
@@ -36,6 +37,14 @@ class Draft:
         self.operands: list[Operand | None] = []
         """None leaves out an optional one."""
         self.attributes: dict[str, Any] = {}
+        self.defaults: dict[str, Any] = {}
+        """The values of the attributes that are left out."""
+        self.edges: set[str] = set()
+        """The edge cases that its shapes and attributes come to, such as a window that overhangs."""
+        self.edge_values: set[str] = set()
+        self.unspecified = ""
+        """Why the specification does not define its shape, if it does not."""
+        self.opset = OPSET
         self.outputs = 1
         self._domain = domain
         self._copies = copies
@@ -87,7 +96,11 @@ class Draft:
         chosen = self.rng.integers(0, size, shape)
         if self.chance(0.6):
             chosen = self.rng.choice([-size, -1, -1, size - 1], shape)
-        self.parameter(chosen, self.pick((np.int64, np.int64, np.int32)), constant=self.chance())
+        self.parameter(chosen, self.pick((np.int64, np.int32)), constant=self.chance())
+
+    def edge(self, name: str, reached: bool) -> None:
+        if reached:
+            self.edges.add(name)
 
     def skip(self) -> None:
         self.operands.append(None)
@@ -111,9 +124,9 @@ class Draft:
         return np.asarray(numbers)
 
     def _mixed(self, numbers: NDArray[Any], special: Sequence[float]) -> NDArray[Any]:
-        return np.where(
-            self.rng.random(numbers.shape) < 0.5, self.rng.choice(special, numbers.shape), numbers
-        )
+        replaced, drawn = self.rng.random(numbers.shape) < 0.5, self.rng.choice(special, numbers.shape)
+        self.edge_values |= {f"{value} in x{len(self.operands)}" for value in set(drawn[replaced].tolist())}
+        return np.where(replaced, drawn, numbers)
 
     def _edges(self) -> Sequence[float]:
         if self.dtype.kind == "f":

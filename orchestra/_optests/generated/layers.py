@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
+
 import numpy as np
 
 from orchestra._optests.generated.draft import Draft
+
+_LONGEST_RESIZED = 18
+_PAST_THE_END = "a window starts past the end"
 
 
 def _bias(d: Draft, shape: list[int]) -> None:
@@ -32,7 +39,7 @@ def einsum(d: Draft) -> None:
         d.tensor([sizes[letter] for letter in term])
 
 
-def _window(d: Draft, *, dilates: bool) -> tuple[list[int], list[int]]:
+def _window(d: Draft, *, transposed: bool = False) -> tuple[list[int], list[int]]:
     """Set a sliding window's attributes. Give the kernel, and sizes that it fits in."""
     rank = d.pick((1, 2, 2, 2, 3))
     kernel, dilations = d.several(rank, 1, 3), [1] * rank
@@ -45,19 +52,38 @@ def _window(d: Draft, *, dilates: bool) -> tuple[list[int], list[int]]:
     else:
         if d.chance(0.7):
             d.attributes["pads"] = [d.between(0, size - 1) for size in kernel * 2]
-        if dilates and d.chance(0.2):
+        if d.chance(0.2):
             dilations = d.attributes["dilations"] = d.several(rank, 1, 2)
     spans = [(size - 1) * step + 1 for size, step in zip(kernel, dilations, strict=True)]
-    return kernel, [span + d.between(0, 4) for span in spans]
+    sizes = [span + d.between(0, 4) for span in spans]
+    strides, pads = d.attributes.get("strides", [1] * rank), d.attributes.get("pads", [0] * 2 * rank)
+    for axis, (size, span, stride) in enumerate(zip(sizes, spans, strides, strict=True)):
+        d.edge("gaps between windows", stride > span)
+        if d.attributes.get("auto_pad", "").startswith("SAME"):
+            padding = span - stride if transposed else span - 1 - (size - 1) % stride
+            if padding < (0 if transposed else -1):  # With -1, a last element is merely not read.
+                raise ValueError("the specification does not define negative padding")
+            d.edge("uneven padding", padding % 2 == 1)
+        elif d.attributes.get("ceil_mode"):
+            end, padded_end = pads[axis] + size, pads[axis] + size + pads[rank + axis]
+            last_start = math.ceil((padded_end - span) / stride) * stride
+            d.edge("a window overhangs", last_start + span > padded_end)
+            d.edge(_PAST_THE_END, last_start >= end)
+    return kernel, sizes
 
 
 def pool(d: Draft) -> None:
-    d.tensor([*d.several(2, 1, 2), *_window(d, dilates=True)[1]])
+    d.tensor([*d.several(2, 1, 2), *_window(d)[1]])
+    if _PAST_THE_END in d.edges and d.chance():
+        d.opset = 22
+    elif _PAST_THE_END in d.edges:
+        d.unspecified = "only from opset 22 does the specification drop a window that starts past the end"
 
 
 def _convolution(d: Draft, *, transposed: bool) -> None:
-    kernel, sizes = _window(d, dilates=True)
+    kernel, sizes = _window(d, transposed=transposed)
     groups = d.attributes["group"] = d.pick((1, 1, 2, 3))
+    d.edge("grouped", groups > 1)
     reads, writes = d.several(2, 1, 2)
     d.tensor([d.between(1, 2), groups * reads, *sizes])
     channels = [groups * reads, writes] if transposed else [groups * writes, reads]
@@ -128,14 +154,40 @@ def resize(d: Draft) -> None:
     if mode != "cubic":
         attributes.pop("cubic_coeff_a", None)
         attributes.pop("exclude_outside", None)
-    leading = d.several(2, 1, 2)
+    leading, targets = d.several(2, 1, 2), d.several(2, 2, 9)
+    by_scales = d.chance(0.35)
+    if mode == "nearest" and not by_scales and d.chance(0.7):
+        centred = "half_pixel" in attributes.get("coordinate_transformation_mode", "half_pixel")
+        rounds = attributes.get("nearest_mode", "round").startswith("round")
+        inexact = d.chance()
+        pairs = [d.pick(_on_boundaries(0.5 * centred, 0.5 * rounds, inexact=inexact)) for _ in sizes]
+        sizes, targets = [size for size, _ in pairs], [target for _, target in pairs]
+        d.edges.add("on a boundary that fp32 misses" if inexact else "on a boundary")
     d.tensor([*leading, *sizes])
     d.skip()
-    if d.chance(0.35):
-        d.parameter([1, 1, *(d.pick((0.5, 0.75, 1, 1.5, 2, 3)) for _ in sizes)], np.float32)
+    if by_scales:
+        d.parameter([1, 1, *(scales := [d.pick((0.5, 0.75, 1, 1.5, 2, 3)) for _ in sizes])], np.float32)
+        d.edge("shrinks", mode != "nearest" and min(scales) < 1)
     else:
         d.skip()
-        d.parameter([*leading, *d.several(2, 2, 9)])
+        d.parameter([*leading, *targets])
+        d.edge("shrinks", mode != "nearest" and any(np.less(targets, sizes)))
+
+
+@functools.cache
+def _on_boundaries(offset: float, boundary: float, *, inexact: bool) -> list[tuple[int, int]]:
+    """Give sizes, before and after, for which an element comes from just where its nearest one changes.
+
+    With `inexact`, a division by the scale in fp32 lands beside that place.
+    """
+    found = []
+    for size, target in itertools.permutations(range(2, _LONGEST_RESIZED + 1), 2):
+        places = np.arange(1, target) + offset
+        exact = places * size / target
+        in_fp32 = places.astype(np.float32) / np.float32(target / size)
+        if ((exact - offset) % 1 == boundary)[(in_fp32 != exact) == inexact].any():
+            found.append((size, target))
+    return found
 
 
 def grid_sample(d: Draft) -> None:

@@ -12,7 +12,6 @@ from onnx import TensorProto
 from orchestra._optests.generated import layers, tensors
 from orchestra._optests.generated.draft import Domain, Draft
 
-OPSET = 21
 TYPES = ("float", "float16", "double", "int32", "int64", "uint8", "int8", "bool")
 TESTS_FOR_EACH_WEIGHT = 16
 
@@ -29,7 +28,6 @@ class Operator:
     """Whether the exact result for integers may be too large for their type, or a fraction."""
     empty_defined: bool = False
     """Whether the specification says what it makes of no elements, as it does for a sum."""
-    opset: int = OPSET
     typed_input: int = 0
     """The input whose type the tests vary."""
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
@@ -57,7 +55,7 @@ CHOICES: dict[str, Sequence[Any]] = dict.fromkeys(_FLAGS.split(), _FLAG) | {
     "cubic_coeff_a": (-0.5, -0.75),
     "nearest_mode": ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
     "coordinate_transformation_mode": (
-        *("half_pixel", "asymmetric", "asymmetric", "align_corners"),
+        *("half_pixel", "asymmetric", "align_corners"),
         *("pytorch_half_pixel", "half_pixel_symmetric"),
     ),
     "equation": ("ij,jk->ik", "bij,bjk->bik", "bij,bkj->bik", "ij->ji", "ij->i", "i,j->ij", "ii->i"),
@@ -122,7 +120,7 @@ OPERATORS: dict[str, Operator] = {
     **_each("GatherND", tensors.gather_nd, copies=True),
     **_each("ScatterElements", tensors.scatter_elements, weight=2, overflows=True),
     **_each("ScatterND", tensors.scatter_nd, weight=2, overflows=True),
-    **_each("OneHot", tensors.one_hot, typed_input=2),
+    **_each("OneHot", tensors.one_hot, weight=2, typed_input=2),
     **_each("Compress", tensors.compress, copies=True),
     **_each("ReverseSequence", tensors.reverse_sequence, copies=True),
     **_each("NonZero", tensors.matrix),
@@ -132,9 +130,8 @@ OPERATORS: dict[str, Operator] = {
     **_each("Einsum", layers.einsum, overflows=True),
     **_each("Conv", layers.conv, weight=4),
     **_each("ConvTranspose", layers.conv_transpose, weight=4),
-    # Only from opset 22 does the specification drop a window that starts in the padding.
-    **_each("AveragePool MaxPool", layers.pool, weight=6, opset=22),
-    **_each("LpPool", layers.pool, weight=3, opset=22),
+    **_each("AveragePool MaxPool", layers.pool, weight=6),
+    **_each("LpPool", layers.pool, weight=3),
     **_each("GlobalAveragePool GlobalMaxPool GlobalLpPool", layers.channels_first),
     **_each("LRN", layers.picture),
     **_each("MeanVarianceNormalization", layers.picture, choices={"axes": ([0, 2, 3], [2, 3])}),

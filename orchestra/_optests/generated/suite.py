@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
 import onnx
 
+from orchestra._data.convert import type_name
 from orchestra._optests.generated.building import build
-from orchestra._optests.generated.draft import Draft, Values
+from orchestra._optests.generated.coverage import Coverage
+from orchestra._optests.generated.draft import OPSET, Draft, Values
 from orchestra._optests.generated.operators import CHOICES, OPERATORS, TESTS_FOR_EACH_WEIGHT, TYPES
 from orchestra._optests.specimen import Arrays, InvalidModelError, Specimen, second_opinion
 
-_ATTEMPTS = 4
+_ATTEMPTS = 3
+_DRAFTS_FOR_EACH_WEIGHT, _MOST_DRAFTS = 4, 16
 _Variant = tuple[str, Values]
 _FLOAT_VALUES: tuple[Values, ...] = ("plain", "qdq", "ties", "edges", "nan", "empty")
 
@@ -46,23 +51,38 @@ def _may_select(glob: str, operator: str) -> bool:
     return glob.startswith("*") or fnmatchcase(operator, glob.partition("/")[0])
 
 
-def generate(name: str, number: int, seed: int) -> GeneratedTest | None:
-    """Draw until ONNX's shape inference and the CPU provider accept the model."""
-    rng = np.random.default_rng([seed, zlib.crc32(name.encode()), number])
-    for dtype, values in _attempts(name, number, seed, rng):
+def generate(name: str, seed: int, start: int = 0) -> Iterator[GeneratedTest | None]:
+    """Give an operator's tests from number `start` on. None stands for one that could not be drawn."""
+    coverage = Coverage()
+    for number in itertools.count():
+        rng = np.random.default_rng([seed, zlib.crc32(name.encode()), number])
+        variant = _variant(name, number, seed)
+        count = min(_DRAFTS_FOR_EACH_WEIGHT * OPERATORS[name].weight, _MOST_DRAFTS)
+        best = coverage.choose(list(_drafts(name, [variant] * count, rng)))[:_ATTEMPTS]
+        if number >= start:
+            others = _drafts(name, [*_variants(name)[:1] * _ATTEMPTS, *_variants(name)], rng)
+            yield _first_valid(name, itertools.chain(best, others), f"{seed}-{number}")
+
+
+def _first_valid(name: str, drafts: Iterable[Draft], suffix: str) -> GeneratedTest | None:
+    """Take the first that ONNX's shape inference and the CPU provider accept."""
+    for draft in drafts:
         try:
-            draft = Draft(rng, dtype, values, OPERATORS[name].domain, OPERATORS[name].copies)
-            specimen, expected = _draw(name, draft)
-        except (InvalidModelError, ValueError, OverflowError):  # An empty axis has no index to draw, say.
+            specimen = build(name, draft)
+            expected = specimen.settle(with_shapes=not draft.unspecified)
+            if draft.values == "qdq":
+                specimen = build(name, draft, expected, copies=OPERATORS[name].copies)
+                expected = specimen.settle(with_shapes=not draft.unspecified)
+        except (InvalidModelError, ValueError, OverflowError):
             continue
-        test_id = f"{name}/{dtype}/{values}-{seed}-{number}"
+        test_id = f"{name}/{type_name(draft.dtype)}/{draft.values}-{suffix}"
         return GeneratedTest(test_id, specimen, expected, _unspecified(name, draft, specimen, expected))
     return None
 
 
 @functools.cache
 def _variants(name: str) -> list[_Variant]:
-    schema = onnx.defs.get_schema(name, OPERATORS[name].opset)
+    schema = onnx.defs.get_schema(name, OPSET)
     allowed = schema.inputs[OPERATORS[name].typed_input].types
     variants: list[_Variant] = []
     for dtype in (dtype for dtype in TYPES if f"tensor({dtype})" in allowed):
@@ -77,7 +97,7 @@ def _variants(name: str) -> list[_Variant]:
     return variants
 
 
-def _attempts(name: str, number: int, seed: int, rng: np.random.Generator) -> Iterator[_Variant]:
+def _variant(name: str, number: int, seed: int) -> _Variant:
     """Every variant has its turn. After that, an operator with many attributes gets mostly the plainest."""
     plainest, *others = _variants(name)
     order = np.random.default_rng([seed, zlib.crc32(name.encode())]).permutation(len(others))
@@ -85,32 +105,47 @@ def _attempts(name: str, number: int, seed: int, rng: np.random.Generator) -> It
     # A provider that fails on one empty tensor tends to fail on all, often by crashing, which is slow.
     repeated = [variant for variant in variants if variant[1] != "empty"]
     if number < len(variants):
-        yield from [variants[number]] * 2
-    elif rng.random() < 2 / OPERATORS[name].weight:
-        yield from [repeated[number % len(repeated)]] * 2
-    yield from [plainest] * _ATTEMPTS
-    yield from variants
+        return variants[number]
+    turn, rest = divmod(2 * (number - len(variants)), max(2, OPERATORS[name].weight))
+    return repeated[turn % len(repeated)] if rest < 2 else plainest
 
 
-def _draw(name: str, draft: Draft) -> tuple[Specimen, Arrays]:
+def _drafts(name: str, variants: Iterable[_Variant], rng: np.random.Generator) -> Iterator[Draft]:
     operator = OPERATORS[name]
-    for key, attribute in sorted(onnx.defs.get_schema(name, operator.opset).attributes.items()):
-        choices = operator.choices.get(key) or CHOICES.get(key)
-        if choices and (attribute.required or draft.chance(0.8)):
-            draft.attributes[key] = draft.pick(choices)
-    operator.operands(draft)
-    specimen = build(name, draft)
-    expected = specimen.settle()
-    if draft.values == "qdq":
-        specimen = build(name, draft, expected, copies=operator.copies)
-        expected = specimen.settle()
-    return specimen, expected
+    for dtype, values in variants:
+        draft = Draft(rng, dtype, values, operator.domain, operator.copies)
+        for attribute, choices in _attributes(name):
+            if attribute.required or draft.chance(0.8):
+                draft.attributes[attribute.name] = draft.pick(choices)
+        try:
+            operator.operands(draft)
+        except (ValueError, OverflowError):  # An empty axis has no index to draw, say.
+            continue
+        if values == "empty" and all(operand.array.size for operand in draft.operands if operand):
+            draft.values = "plain"
+        draft.defaults = {key: value for key, value in _defaults(name).items() if key not in draft.attributes}
+        yield draft
+
+
+@functools.cache
+def _attributes(name: str) -> list[tuple[onnx.defs.OpSchema.Attribute, Sequence[Any]]]:
+    """Give those that have values to choose from, with the values."""
+    choices = CHOICES | dict(OPERATORS[name].choices)
+    attributes = sorted(onnx.defs.get_schema(name, OPSET).attributes.items())
+    return [(attribute, choices[key]) for key, attribute in attributes if key in choices]
+
+
+@functools.cache
+def _defaults(name: str) -> dict[str, Any]:
+    declared = (attribute.default_value for attribute, _ in _attributes(name))
+    values = {each.name: onnx.helper.get_attribute_value(each) for each in declared if each.type}
+    return {key: value.decode() if isinstance(value, bytes) else value for key, value in values.items()}
 
 
 def _unspecified(name: str, draft: Draft, specimen: Specimen, expected: Arrays) -> str:
     operator = OPERATORS[name]
-    if operator.copies:
-        return ""
+    if operator.copies or draft.unspecified:
+        return draft.unspecified
     data = {f"x{index}": each.array for index, each in enumerate(draft.operands) if each and each.data}
     if not all(np.isfinite(array).all() for array in (*data.values(), *expected.values())):
         return f"the specification does not say what {name} makes of NaN and infinity"
@@ -123,6 +158,8 @@ def _unspecified(name: str, draft: Draft, specimen: Specimen, expected: Arrays) 
     limits = np.iinfo(draft.dtype)
     for exact in (second_opinion(specimen, widened) or {}).values():
         if not limits.min <= exact.min(initial=0) <= exact.max(initial=0) <= limits.max:
+            return "the specification does not define integer overflow"
+        if name == "ReduceL2" and exact.max(initial=0) ** 2 > limits.max:  # The sum is of that type too.
             return "the specification does not define integer overflow"
         if name != "Div" and (exact != np.round(exact)).any():  # Div truncates.
             return f"the specification does not say how {name} rounds to an integer"

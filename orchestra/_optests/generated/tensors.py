@@ -20,6 +20,7 @@ def binary(d: Draft, second: Domain | None = None) -> None:
     shapes = [shape, d.broadcastable(shape)]
     if d.chance(0.3):
         shapes = [d.broadcastable(shape), shape if d.chance() else shapes[1]]
+    d.edge("broadcasts", shapes[0] != shapes[1])
     d.tensor(shapes[0])
     d.tensor(shapes[1], second, constant=d.chance(0.3))
 
@@ -165,6 +166,7 @@ def slices(d: Draft) -> None:
         if d.chance(0.3):
             end = _INT64.max if step > 0 else _INT64.min
         rows.append((start, end, axis, step))
+        d.edge("selects nothing", not range(shape[axis])[start:end:step])
     for column in zip(*rows, strict=True):
         d.parameter(column)
 
@@ -193,7 +195,9 @@ def gather(d: Draft) -> None:
 def gather_elements(d: Draft) -> None:
     d.tensor(shape := d.shape(1, 4))
     axis = d.attributes["axis"] = d.axis(len(shape))
-    d.indices(shape if d.chance() else [d.between(min(1, size), size) for size in shape], shape[axis])
+    taken = shape if d.chance() else [d.between(min(1, size), size) for size in shape]
+    d.edge("takes a part", taken != shape)
+    d.indices(taken, shape[axis])
 
 
 def scatter_elements(d: Draft) -> None:
