@@ -11,6 +11,11 @@ APPROXIMATIONS = (
     # After a product in fp16, both are 0.0038 of their range off. Alone, they are five times closer.
     *(Approximation(operator=name, error=2**-8) for name in ("Tanh", "Sigmoid")),
     Approximation(operator="Softmax", error=2**-8, when="8-bit"),
+    # Half a step: the first rounds its bias apart from the rest, and the second may round the wrong way.
+    Approximation(operator="LayerNormalization", error=2**-9, when="8-bit"),
+    Approximation(operator="LpNormalization", error=2**-9, when="8-bit"),
+    Approximation(operator="LeakyRelu", error=2**-15, when="16-bit"),
+    Approximation(operator="BatchNormalization", error=2**-9, when="16-bit"),
     *(
         Approximation(operator=name, error=2**-15, when="16-bit", fixed_range=span)
         for name, span in _FIXED_RANGES.items()

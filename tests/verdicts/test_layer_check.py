@@ -150,6 +150,22 @@ def test_the_simulator_s_own_range_is_wrong_only_in_an_output(project, build, qn
     assert result["verdict"] == result["layer_check"]["verdict"] == verdict
 
 
+@pytest.mark.slow
+def test_the_simulator_may_round_a_normalisation_s_bias_by_itself(project, build, qnn):
+    graph = """{ a = QuantizeLinear(x, s, z) b = DequantizeLinear(a, s, z) gain = DequantizeLinear(g, gs)
+        bias = DequantizeLinear(h, hs) one = LayerNormalization(b, gain, bias)
+        c = QuantizeLinear(one, wider, z) y = DequantizeLinear(c, wider, z) }"""
+    width, random = 256, np.random.default_rng(0)
+    scales = {"s": 1 / 128, "gs": 1 / 256, "hs": 1 / 128 / 256, "wider": 1 / 32}
+    weights = {name: np.float32(scale) for name, scale in scales.items()} | {"z": np.uint8(128)}
+    weights["g"] = random.integers(128, 256, width, np.uint8)
+    weights["h"] = random.integers(-9999, 9999, width, np.int32)
+    model = build(f"(float[1,8,{width}] x) => (float[1,8,{width}] y) {graph}", 21, **weights)
+    keys = {"model": str(model), "provider": "qnn", "device": "SIMULATOR", "cpu_nodes": "allow"}
+    outcome = project.orchestra("verify", project.config(sessions={"s": keys}), "--json").expect(0)
+    assert outcome.session["verify"]["layer_check"]["steps"] > 0.9
+
+
 def test_wide_weights_widen_only_their_own_channels(check):
     stored = (WEIGHTS["q"] + np.int16(100)).astype(np.uint8)
     stored[0, 7] = 255
