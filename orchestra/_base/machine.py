@@ -29,6 +29,11 @@ def allowed_cores() -> int:
     return len(affinity()) if affinity else psutil.cpu_count() or 1
 
 
+def default_threads() -> int:
+    """Count the threads that a session has unless it is told otherwise."""
+    return min(psutil.cpu_count(logical=False) or 1, allowed_cores())
+
+
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """Count the cores that this process can keep busy, which a container's quota may make fewer."""
     counts = [allowed_cores()]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import psutil
-
-from orchestra._base.machine import allowed_cores, usable_cores
+from orchestra._base.machine import default_threads, usable_cores
 from orchestra._engine.case import Case
 from orchestra._engine.session import Session
 from orchestra.plugin import Finding
@@ -31,8 +29,7 @@ def _threads(case: Case, session: Session) -> int:
     for option in case.run.described[session.config.provider].info.options:
         if "threads" in (option.name, *option.aliases) and isinstance(options.get(option.name), int):
             return int(options[option.name])
-    by_default = min(psutil.cpu_count(logical=False) or 1, allowed_cores())
-    return int(session.job.session_options.get("intra_op_num_threads") or by_default)
+    return int(session.job.session_options.get("intra_op_num_threads") or default_threads())
 
 
 def _busy_lanes(session: Session) -> int:

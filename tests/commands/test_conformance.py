@@ -125,12 +125,26 @@ def test_a_crash_or_hang_costs_only_its_own_case(project, test_provider_library,
     add_case(project, "b", SQUARE, [(PAIR, PAIR**2)] * 5)
     add_case(project, "c", SQUARE, [(PAIR, PAIR**2)])
     add_case(project, "d")
+    rest = {f"e{number:02}": "match" for number in range(30)}  # Enough for a second worker.
+    for name in rest:
+        add_case(project, name, SQUARE, [(PAIR, PAIR**2)])
     flags = [*on_test_provider(test_provider_library, **{switch: 4}), "--set", "run.request_timeout=2"]
 
     done = project.orchestra("verify", "cases", "--json", *flags).expect(3)
 
-    assert outcomes(done) == {"a": "match", "b": "crashed", "c": "match", "d": "not_offloaded"}
-    assert [case["restarts"] for case in done.result["cases"]] == [0, 1, 0, 0]
+    assert outcomes(done) == {"a": "match", "b": "crashed", "c": "match", "d": "not_offloaded"} | rest
+    assert [case["id"] for case in done.result["cases"] if case["restarts"]] == ["b"]
+
+
+@pytest.mark.slow
+def test_a_hang_in_a_batch_on_the_cpu_costs_only_its_own_case(project):
+    endless = """(float[N,4] x) => (float[N,4] y) { go = Constant<value = bool {1}>()
+        y = Loop("", go, x) <body = b (int64 i, bool c, float[N,4] a) => (bool d, float[N,4] z) {
+            d = Identity(c) z = Relu(a) }> }"""
+    for name, graph in (("a", RELU), ("b", endless), ("c", RELU)):
+        add_case(project, name, graph)
+    done = project.orchestra("verify", "cases", "--json", "--set", "run.request_timeout=2").expect(3)
+    assert outcomes(done) == {"a": "match", "b": "crashed", "c": "match"}
 
 
 def run_repro(folder):

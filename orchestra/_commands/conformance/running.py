@@ -8,13 +8,14 @@ import shutil
 import time
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar, cast
 
 import anyio
 
 from orchestra._base.findings import CrashedError, FindingsError, StoppedError
-from orchestra._base.machine import usable_cores
+from orchestra._base.machine import default_threads, usable_cores
 from orchestra._commands.conformance.outcome import SuiteCase
 from orchestra._config.loading import Config
 from orchestra._engine import placement
@@ -36,6 +37,7 @@ T = TypeVar("T")
 _BATCH = 32
 _MOST_UNDER_WAY = 128  # Bounds the tensor files on disk.
 _MOST_WORKERS = 4  # The one preparer keeps no more of them busy.
+_TESTS_FOR_A_CPU_WORKER = 512  # Starting one takes as long as a hundred of its tests.
 _PAUSE_S = 0.008  # A child is idle for up to this long after each batch.
 _PROGRESS_STEP = 100
 _LONGEST_SILENCE_S = 30.0
@@ -82,7 +84,7 @@ class Suite:
         """`judge` gives a finished test its verdict."""
         self._run = run
         self._config = config
-        self._chosen = chosen
+        self._chosen = chosen = _with_unpinned_threads(chosen)
         self._judge = judge
         self._suite = suite
         self._locate = locate
@@ -103,6 +105,7 @@ class Suite:
         self._to_run: deque[SuiteCase] = deque()
         self._to_compare: deque[SuiteCase] = deque()
         self._to_report: deque[SuiteCase] = deque()
+        self._preparing = False
         self._changed = anyio.Event()
         self._shown_at = time.monotonic()
 
@@ -115,17 +118,17 @@ class Suite:
         await self._prober.dismiss()
 
     def _count_workers(self) -> int:
-        """Compiling a test takes one core, and far longer than all else.
+        """Loading a test takes one core, and far longer than running it.
 
         An accelerator gets one test at a time, since a fault may reset it and so fail another.
         """
         result = self._chosen.result
-        if placement.on_cpu(self._chosen) or not (result.device == "CPU" or result.simulated):
+        if result.device != "CPU" and not result.simulated:
             return 1
-        return min(usable_cores(), _MOST_WORKERS, math.ceil(self._total / _BATCH))
+        share = _TESTS_FOR_A_CPU_WORKER if placement.on_cpu(self._chosen) else _BATCH
+        return min(usable_cores(), _MOST_WORKERS, math.ceil(self._total / share))
 
     async def _keep_preparer_busy(self) -> None:
-        config, request = self._chosen.config, self._chosen.candidate.request
         while self._finished < self._total:
             under_way = self._total - len(self._to_prepare) - self._finished
             can_prepare = self._to_prepare and under_way + _BATCH <= _MOST_UNDER_WAY
@@ -137,13 +140,19 @@ class Suite:
                 compare = CompareTests(comparisons)
                 await self._work(self._run.preparer, compare, self._to_compare, SuiteCase.compared, None)
             elif can_prepare:
-                tests = {str(case.scratch): case.files for case in _batch(self._to_prepare)}
-                prepare = PrepareTests(tests, dump(config), request, self._chosen.opened, self._suite)
-                await self._work(
-                    self._run.preparer, prepare, self._to_prepare, SuiteCase.prepared, self._to_run
-                )
+                await self._prepare_batch()
             else:
                 await self._changed.wait()
+
+    async def _prepare_batch(self) -> None:
+        chosen, tests = self._chosen, {str(case.scratch): case.files for case in _batch(self._to_prepare)}
+        prepare = PrepareTests(
+            tests, dump(chosen.config), chosen.candidate.request, chosen.opened, self._suite
+        )
+        self._preparing = True
+        await self._work(self._run.preparer, prepare, self._to_prepare, SuiteCase.prepared, self._to_run)
+        self._preparing = False
+        self._wake()
 
     async def _add_worker(self) -> None:
         worker = self._new_worker()
@@ -158,16 +167,16 @@ class Suite:
 
     async def _keep_busy(self, worker: Child) -> None:
         spare = self._new_spare()
+        in_batches = placement.on_cpu(self._chosen)  # It has no placement to check.
         while self._finished < self._total:
-            if not self._to_run:
+            if len(self._to_run) < (_BATCH // 2 if in_batches and self._preparing else 1):
                 await self._changed.wait()
                 continue
             if not worker.alive:
                 await self._open(worker)
                 continue  # Another worker may have taken the tests by now.
-            if placement.on_cpu(self._chosen):  # With no placement to check, they can go in batches.
-                command = RunTests(self._chosen.job, tuple(case.job for case in _batch(self._to_run)))
-                await self._work(worker, command, self._to_run, SuiteCase.ran, self._to_compare)
+            if in_batches:
+                await self._run_batch(worker)
                 continue
             case = self._to_run.popleft()
             try:
@@ -179,6 +188,12 @@ class Suite:
         if worker.alive:
             await worker.call(Close())
         await Child.dismiss(spare)
+
+    async def _run_batch(self, worker: Child) -> None:
+        taken = deque(self._to_run.popleft() for _ in _batch(self._to_run))
+        command = RunTests(self._chosen.job, tuple(case.job for case in taken))
+        await self._work(worker, command, taken, SuiteCase.ran, self._to_compare)
+        self._to_run.extendleft(reversed(taken))  # Those behind a crash.
 
     async def _open(self, worker: Child) -> None:
         [opened] = await worker.call(Open((self._chosen.candidate.request,)))
@@ -272,6 +287,22 @@ class Suite:
         if now - self._shown_at > _LONGEST_SILENCE_S or self._finished % _PROGRESS_STEP == 0:
             self._shown_at = now
             self._run.observer.phase(f"checked {self._finished:,} of {self._total:,} test cases")
+
+
+def _with_unpinned_threads(chosen: Session) -> Session:
+    """Ask for the usual number of threads, since the runtime pins them to cores unless it is given one.
+
+    A session cannot end until its threads have had a turn, which on a busy core takes longer than a test.
+    """
+    options = chosen.job.session_options
+    if not placement.on_cpu(chosen) or "intra_op_num_threads" in options:
+        return chosen
+    options = {**options, "intra_op_num_threads": default_threads()}
+    job, result = (
+        replace(chosen.job, session_options=options),
+        replace(chosen.result, session_options=options),
+    )
+    return replace(chosen, job=job, result=result)
 
 
 def _batch(queue: deque[SuiteCase]) -> list[SuiteCase]:
