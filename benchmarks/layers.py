@@ -26,6 +26,7 @@ from orchestra._config.loading import from_dict
 from orchestra._config.schema import SessionConfig
 from orchestra._engine import loading
 from orchestra._engine.case import Case
+from orchestra._engine.layers import CPU_KERNELS
 from orchestra._engine.run import Run
 from orchestra._graph.model import read_model
 from orchestra._inputs.feeds import SessionInputs, write_feeds
@@ -45,7 +46,6 @@ from orchestra_qnn.accuracy import APPROXIMATIONS
 from rig.openvino import openvino_environment
 from verdicts import table
 
-SAMPLES = 2
 PROVIDERS = {
     "cpu": ({}, dict),
     "openvino": (
@@ -56,10 +56,10 @@ PROVIDERS = {
 }
 
 
-def right_answer(path, provider):
+def right_answer(model, provider):
     """Verify a model as the command does. Give its result, and Polygraphy's verdict on the same answers."""
     keys, environment = PROVIDERS[provider]
-    session = {"model": str(path), "cpu_nodes": "allow", "verify": {"samples": SAMPLES}, **keys}
+    session = {"model": str(model.path), "cpu_nodes": "allow", "data": model.data, **keys}
     config = from_dict(
         {"run": {"request_timeout": "5m"}, "sessions": {"s": session}}, Path.cwd(), "", provider
     )
@@ -90,16 +90,21 @@ def _on_cpu(proto, feeds):
         yield inputs | run_unbound(session, inputs)
 
 
-def planted(path, layers, scratch):
+def planted(entrant, layers, scratch):
     """Give each fault's kind, its size in steps, and the verdicts: the CPU's, the NPU's and Polygraphy's."""
-    model, config = read_model(path), SessionConfig(model=str(path), verify={"samples": SAMPLES})
+    model, config = read_model(entrant.path), SessionConfig(model=str(entrant.path), data=entrant.data)
     feeds = write_feeds(model, config, SessionInputs(plan_inputs(model, config)), 0, scratch).checked
     references = make_references(model, feeds, "", SimpleNamespace(phase=lambda *_: None))
     names = [tensor.name for tensor in model.info.outputs]
-    cpu = VerifySettings(precision="quantised", tolerances=dict.fromkeys(names, Tolerance()))
+    cpu = VerifySettings(
+        precision="quantised", tolerances=dict.fromkeys(names, Tolerance()), approximations=CPU_KERNELS
+    )
     npu = replace(cpu, arithmetic="fp16", function_bits=8, approximations=APPROXIMATIONS)
     verifiers = [LayerVerifier(model, settings, scratch) for settings in (cpu, npu)]
     exposed = exposing(verifiers[0].cuts)
+    sound = list(_on_cpu(exposed, feeds))
+    # Otherwise every fault would seem to be caught.
+    assert all(_first_failure(verifier, sound).verdict == "pass" for verifier in verifiers), entrant.name
 
     def outputs(values):
         return {name: values[name] for name in names}
@@ -113,8 +118,10 @@ def planted(path, layers, scratch):
             if proto := layer_faults.spoilt(exposed, kind, name, model.index):
                 answers = list(_on_cpu(proto, feeds))
                 checks = [_first_failure(verifier, answers) for verifier in verifiers]
-                yield kind, checks[0].steps, *(check.verdict for check in checks), theirs(answers)
-    first, last = map(outputs, _on_cpu(exposed, feeds))
+                changes = list(map(tensors.digest, answers)) != list(map(tensors.digest, sound))
+                steps = checks[0].steps if changes else 0.0
+                yield f"{kind}: {name}", steps, *(check.verdict for check in checks), theirs(answers)
+    first, last = map(outputs, sound)
     tensors.save(proved := str(scratch / "proved"), last)
     judges = [ReferenceModel(settings, model, model, lambda: None) for settings in (cpu, npu)]
     for kind, spoil in faults.OF_ONE_ANSWER.items():
@@ -131,10 +138,12 @@ def planted(path, layers, scratch):
 
 
 def _first_failure(verifier, answers):
+    checks = []
     for answer in answers:
-        if (check := verifier.verify(answer)).verdict != "pass":
-            break
-    return check
+        checks.append(verifier.verify(answer))
+        if checks[-1].verdict != "pass":
+            return checks[-1]
+    return max(checks, key=lambda check: check.steps or 0.0)
 
 
 def report_right(models, providers):
@@ -142,7 +151,7 @@ def report_right(models, providers):
     for model in models:
         rows.append([model.name])
         for provider in providers:
-            verify, other = right_answer(model.path, provider)
+            verify, other = right_answer(model, provider)
             check = verify.layer_check
             print(model.name, provider, verify.verdict, verify.reason, check, file=sys.stderr)
             if other is None:
@@ -159,12 +168,13 @@ def report_right(models, providers):
 
 
 def report_faults(models, layers):
-    found = defaultdict(list)
+    found, idle = defaultdict(list), 0
     for model in models:
         with tempfile.TemporaryDirectory() as scratch:
-            for kind, steps, *verdicts in planted(model.path, layers, Path(scratch)):
+            for kind, steps, *verdicts in planted(model, layers, Path(scratch)):
                 print(model.name, kind, steps, verdicts, file=sys.stderr)
                 found[kind.partition(":")[0]].append((steps is None or steps > 1, verdicts))
+                idle += steps == 0
     rows = []
     for kind, group in found.items():
         large = [verdicts for is_large, verdicts in group if is_large]
@@ -185,6 +195,7 @@ def report_faults(models, layers):
     every = [verdicts for group in found.values() for _, verdicts in group]
     passed = [sum(verdicts[column] == "pass" for verdicts in every) for column in range(3)]
     print(f"Of {len(every)} faults, {passed[0]} pass; NPU's limits {passed[1]}; Polygraphy {passed[2]}")
+    print(f"{idle} of them change no tensor.")
     figures = {row[0]: row for row in rows}
     slight, gross = figures["scale 2% off"], [figures.get(kind) for kind in list(layer_faults.KINDS)[:3]]
     return (

@@ -1,4 +1,4 @@
-"""Quantised models, calibrated on photographs and on English prose.
+"""Quantised models, calibrated on photographs and on English prose, and checked on further samples.
 
 The photographs are those in scikit-image's wheel, which credits each. The prose is Python's own reference.
 """
@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from pydoc_data.topics import topics
 
 import numpy as np
@@ -19,16 +20,19 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
 from orchestra._models.sources import fetch
+from orchestra._protocol.tensors import digest
 from rig.cache import cached, run
 from rig.exports import optimum_export, wheel_file
 from rig.zoo import zoo_model
 
 _PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png", "page.png")
+SAMPLES = 2
 _CALIBRATION = 12
 _TOKENS = 16
+_LINES = (10, 45, 63, 81, 99)
 
 
-def pictures(name, height, width):
+def _photograph(name):
     from PIL import Image
 
     def unpack(folder):
@@ -40,9 +44,22 @@ def pictures(name, height, width):
                 (folder / each).write_bytes(archive.read(f"skimage/data/{each}"))
         wheel.unlink()
 
-    folder, random = cached("gauntlet-photographs", _PHOTOGRAPHS, unpack), np.random.default_rng(0)
-    for number in range(_CALIBRATION):
-        picture = Image.open(folder / _PHOTOGRAPHS[number % len(_PHOTOGRAPHS)]).convert("RGB")
+    return Image.open(cached("gauntlet-photographs", _PHOTOGRAPHS, unpack) / name).convert("RGB")
+
+
+def print_on_a_page(name, height, width, zoom):
+    """Give crops of a photographed page, as PP-OCR scales them. Each starts just above a line of print."""
+    page, random = _photograph("page.png"), np.random.default_rng(0)
+    for number in range(_CALIBRATION + SAMPLES):
+        left, top = random.integers(page.width - width // zoom), _LINES[number % len(_LINES)]
+        crop = page.resize((width, height), box=(left, top, left + width // zoom, top + height // zoom))
+        yield {name: (np.asarray(crop, np.float32) / 127.5 - 1).transpose(2, 0, 1)[None].copy()}
+
+
+def pictures(name, height, width):
+    random = np.random.default_rng(0)
+    for number in range(_CALIBRATION + SAMPLES):
+        picture = _photograph(_PHOTOGRAPHS[number % len(_PHOTOGRAPHS)])
         left, top = (random.random(2) * picture.size / 3).astype(int)
         box = (left, top, left + picture.width * 2 // 3, top + picture.height * 2 // 3)
         pixels = np.asarray(picture.resize((width, height), box=box), np.float32) / 255
@@ -53,7 +70,7 @@ def prose(tokenizer, names):
     from tokenizers import Tokenizer
 
     encoder = Tokenizer.from_file(str(tokenizer())).compile()
-    for topic in sorted(topics)[:_CALIBRATION]:
+    for topic in sorted(topics)[: _CALIBRATION + SAMPLES]:
         words = [word for word in topics[topic].split() if word.isalpha()]
         ids = np.array([encoder.encode(" ".join(words[:40])).ids[:_TOKENS]])
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
@@ -101,10 +118,18 @@ class Quantised:
     def path(self):
         def build(folder):
             _fix_shapes(self.source(), folder / "float.onnx", next(self.samples()))
-            self.quantise(folder / "float.onnx", folder / "model.onnx", self.samples())
+            self.quantise(folder / "float.onnx", folder / "model.onnx", islice(self.samples(), _CALIBRATION))
             (folder / "float.onnx").unlink()
+            for number, sample in enumerate(islice(self.samples(), _CALIBRATION, None)):
+                np.savez(folder / f"sample-{number}.npz", **sample)
 
-        return cached(f"quantised-{self.name}", [inspect.getsource(static)], build) / "model.onnx"
+        key = [inspect.getsource(static), digest(next(self.samples()))]
+        return cached(f"quantised-{self.name}", key, build) / "model.onnx"
+
+    @property
+    def data(self):
+        """Give the files of the samples that did not calibrate it."""
+        return sorted(map(str, self.path.parent.glob("sample-*.npz")))
 
 
 def _fix_shapes(source, target, sample):
@@ -145,22 +170,44 @@ MODELS = (
     Quantised("minilm-4-bit", "tuning", *_minilm, four_bit_weights),
     Quantised(
         "ocr-detector-qdq",
-        "report",
+        "tuning",
         partial(_ocr, "ch_PP-OCRv4_det_infer.onnx"),
-        partial(pictures, "x", 64, 64),
+        partial(print_on_a_page, "x", 64, 64, 1),
     ),
     Quantised(
         "t5-encoder-dynamic",
-        "report",
+        "tuning",
         lambda: optimum_export("t5-small") / "encoder_model.onnx",
         partial(prose, lambda: optimum_export("t5-small") / "tokenizer.json", _BERT_INPUTS[:2]),
         dynamic,
     ),
     Quantised(
         "dinov2-qdq",
-        "report",
+        "tuning",
         lambda: optimum_export("dinov2-optimum") / "model.onnx",
         partial(pictures, "pixel_values", 56, 56),
         _products,
+    ),
+    Quantised(
+        "ocr-recogniser-qdq",
+        "report",
+        partial(_ocr, "ch_PP-OCRv4_rec_infer.onnx"),
+        partial(print_on_a_page, "x", 48, 96, 2),
+    ),
+    Quantised(
+        "distilbert-qdq",
+        "report",
+        partial(zoo_model, "distilbert"),
+        partial(
+            prose, partial(hf_hub_download, _MINILM, "tokenizer.json"), _BERT_INPUTS[:1]
+        ),  # BERT's words.
+        _products,
+    ),
+    Quantised(
+        "vit-signed",
+        "report",
+        partial(zoo_model, "vit"),
+        partial(pictures, "pixels", 48, 48),
+        partial(_products, activation_type=QuantType.QInt8),
     ),
 )

@@ -19,7 +19,7 @@ from orchestra.plugin import CPU_PROVIDER, Approximation
 
 # The runtime's own fused kernels, to which any provider may leave a node. Its quantised Softmax is a table,
 # and it narrows 16-bit activations to 8 bits for a product with quantised weights.
-_CPU_KERNELS = (
+CPU_KERNELS = (
     Approximation(operator="Softmax", error=2**-8, when="8-bit"),
     Approximation(operator="MatMul", error=2**-6, when="16-bit"),
     Approximation(operator="Gemm", error=2**-6, when="16-bit"),
@@ -42,7 +42,7 @@ class LayerRunner:
         self._run = run
         self._session = session
         on_cpu = session.job.plan.translation.chain[0].name == CPU_PROVIDER
-        known = [each for each in _CPU_KERNELS if on_cpu or each.operator in session.result.cpu_operators]
+        known = [each for each in CPU_KERNELS if on_cpu or each.operator in session.result.cpu_operators]
         self._settings = replace(settings, approximations=(*settings.approximations, *known))
         self._folder = folder
         self._worker = worker

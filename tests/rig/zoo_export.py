@@ -81,6 +81,26 @@ def dinov2():
     )
 
 
+def vit():
+    """It takes 48 pixels a side, and keeps the positions of nine patches across its 224."""
+    model = transformers.ViTForImageClassification.from_pretrained(
+        "google/vit-base-patch16-224", attn_implementation="eager"
+    )
+    embeddings = model.vit.embeddings
+    places = [0, *(1 + 14 * row + column for row in (2, 6, 10) for column in (2, 6, 10))]
+    embeddings.position_embeddings = torch.nn.Parameter(embeddings.position_embeddings[:, places])
+    embeddings.patch_embeddings.image_size = (48, 48)
+    return Call(lambda x: model(x).logits, model), torch.rand(1, 3, 48, 48), "pixels", ["logits"], None
+
+
+def distilbert():
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english", attn_implementation="eager"
+    )
+    ids = torch.ones(1, 16, dtype=torch.int64)
+    return Call(lambda x: model(x).logits, model), ids, "input_ids", ["logits"], None
+
+
 def detr():
     name = "facebook/detr-resnet-50"
     config = transformers.DetrConfig.from_pretrained(
@@ -152,6 +172,8 @@ MODELS = {
     "resnet50": lambda: resnet("timm/resnet50.a1_in1k"),
     "distilgpt2": distilgpt2,
     "dinov2": dinov2,
+    "vit": vit,
+    "distilbert": distilbert,
     "detr": detr,
     "whisper-encoder": whisper_encoder,
 }
