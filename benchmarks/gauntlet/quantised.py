@@ -155,6 +155,7 @@ _minilm = (
     partial(fetch, f"hf:{_MINILM}/onnx/model.onnx"),
     partial(prose, partial(hf_hub_download, _MINILM, "tokenizer.json"), _BERT_INPUTS),
 )
+_bert_words = partial(prose, partial(hf_hub_download, _MINILM, "tokenizer.json"), _BERT_INPUTS[:1])
 _ocr = partial(wheel_file, "rapidocr-onnxruntime==1.4.4")
 _products = partial(static, op_types_to_quantize=["MatMul", "Gemm", "Conv"])
 _UNSIGNED = {"weight_type": QuantType.QUInt8, "per_channel": False, "reduce_range": False}
@@ -190,24 +191,33 @@ MODELS = (
     ),
     Quantised(
         "ocr-recogniser-qdq",
-        "report",
+        "tuning",
         partial(_ocr, "ch_PP-OCRv4_rec_infer.onnx"),
         partial(print_on_a_page, "x", 48, 96, 2),
     ),
     Quantised(
         "distilbert-qdq",
-        "report",
+        "tuning",
         partial(zoo_model, "distilbert"),
-        partial(
-            prose, partial(hf_hub_download, _MINILM, "tokenizer.json"), _BERT_INPUTS[:1]
-        ),  # BERT's words.
+        _bert_words,
         _products,
     ),
     Quantised(
         "vit-signed",
-        "report",
+        "tuning",
         partial(zoo_model, "vit"),
         partial(pictures, "pixels", 48, 48),
         partial(_products, activation_type=QuantType.QInt8),
+    ),
+    Quantised("reranker-qdq", "report", partial(zoo_model, "reranker"), _bert_words),
+    Quantised(
+        "flan-encoder-qdq",
+        "report",
+        partial(zoo_model, "flan-encoder"),
+        partial(prose, partial(hf_hub_download, "google/flan-t5-small", "tokenizer.json"), _BERT_INPUTS[:1]),
+        _products,
+    ),
+    Quantised(
+        "detr-qdq", "report", partial(zoo_model, "detr"), partial(pictures, "pixels", 96, 96), _products
     ),
 )

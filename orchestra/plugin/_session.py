@@ -50,6 +50,8 @@ class Approximation:
     """This is the most by which an element is off, as a share of the result's range."""
     when: Literal["always", "8-bit", "16-bit", "wide weights"] = "always"
     """It may hold only for activations of one width, or for uint8 weights that no int8 can hold."""
+    share_of: Literal["result", "input"] = "result"
+    """A table's error may go by the range of its quantised input. A float input then has none."""
     fixed_range: tuple[float, float] | None = None
     """The device's quantised result spans this, whatever the model says. Signed types centre it on zero."""
 

@@ -11,6 +11,8 @@ APPROXIMATIONS = (
     # After a product in fp16, both are 0.0038 of their range off. Alone, they are five times closer.
     *(Approximation(operator=name, error=2**-8) for name in ("Tanh", "Sigmoid")),
     Approximation(operator="Softmax", error=2**-8, when="8-bit"),
+    # After a product, it gives for every fourth integer the next one's result.
+    *(Approximation(operator=name, error=2**-7, when="8-bit", share_of="input") for name in ("Gelu", "Erf")),
     # Half a step: the first rounds its bias apart from the rest, and the second may round the wrong way.
     Approximation(operator="LayerNormalization", error=2**-9, when="8-bit"),
     Approximation(operator="LpNormalization", error=2**-9, when="8-bit"),

@@ -101,6 +101,20 @@ def distilbert():
     return Call(lambda x: model(x).logits, model), ids, "input_ids", ["logits"], None
 
 
+def reranker():
+    model = transformers.AutoModel.from_pretrained(
+        "cross-encoder/ms-marco-MiniLM-L6-v2", attn_implementation="eager"
+    )
+    ids = torch.ones(1, 16, dtype=torch.int64)
+    return Call(lambda x: model(x).pooler_output, model), ids, "input_ids", ["features"], None
+
+
+def flan_encoder():
+    model = transformers.T5EncoderModel.from_pretrained("google/flan-t5-small")
+    ids = torch.ones(1, 16, dtype=torch.int64)
+    return Call(lambda x: model(x).last_hidden_state, model), ids, "input_ids", ["features"], None
+
+
 def detr():
     name = "facebook/detr-resnet-50"
     config = transformers.DetrConfig.from_pretrained(
@@ -174,6 +188,8 @@ MODELS = {
     "dinov2": dinov2,
     "vit": vit,
     "distilbert": distilbert,
+    "reranker": reranker,
+    "flan-encoder": flan_encoder,
     "detr": detr,
     "whisper-encoder": whisper_encoder,
 }

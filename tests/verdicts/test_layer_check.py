@@ -116,6 +116,32 @@ def test_a_known_approximation_widens_only_its_own_operator_and_width(check):
     assert verdict(WIDE, "Conv") == verdict(WEIGHTS, "MatMul") == "fail"
 
 
+def test_a_fused_layer_may_read_its_input_unrounded(check):
+    graph = QDQ.replace("two = MatMul(d, w)", "two = Mul(d, gain)")
+    weights = WEIGHTS | {"gain": np.float32(2)}
+
+    def verdict(gain):
+        def fused(given):
+            exact = given["b"] @ WEIGHTS["q"] * WEIGHTS["first"] * np.float32(gain)
+            return {"y": np.rint(exact / WEIGHTS["s"]).clip(-128, 127) * WEIGHTS["s"]}
+
+        return check(graph, weights, spoil=fused).verdict
+
+    assert [verdict(2), verdict(2.04)] == ["pass", "fail"]
+
+
+def test_a_table_s_error_may_go_by_the_steps_of_its_input(check):
+    graph = """{ a = QuantizeLinear(x, s, z) b = DequantizeLinear(a, s, z) one = Erf(b)
+        c = QuantizeLinear(one, fine, z) y = DequantizeLinear(c, fine, z) }"""
+    weights = WEIGHTS | {"fine": WEIGHTS["s"] / 8}
+    known = (Approximation(operator="Erf", error=2**-8, when="8-bit", share_of="input"),)
+
+    def verdict(steps):
+        return check(graph, weights, known=known, spoil=lambda g: {"y": g["y"] + steps * weights["fine"]})
+
+    assert [verdict(7).verdict, verdict(10).verdict] == ["pass", "fail"]
+
+
 SQUASHED = """{ a = QuantizeLinear(x, s, z) b = DequantizeLinear(a, s, z) one = HardSigmoid(b)
     c = QuantizeLinear(one, narrow, z0) d = DequantizeLinear(c, narrow, z0) """
 GATED = SQUASHED + "two = Mul(b, d) e = QuantizeLinear(two, s, z) y = DequantizeLinear(e, s, z) }"

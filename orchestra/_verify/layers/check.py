@@ -37,13 +37,14 @@ from orchestra._verify.layers import graphs
 from orchestra._verify.layers.cuts import CannotCutError, Cut, find_cuts
 from orchestra._verify.layers.fixed_ranges import best_reading
 from orchestra._verify.layers.graphs import redone
-from orchestra._verify.layers.residuals import judge_steps
+from orchestra._verify.layers.residuals import judge_steps, unrounded_inputs
 from orchestra._verify.verifier import Verifier
 from orchestra.plugin import Precision
 
 Values = Mapping[str, Value]
 
 _DRAWS = 2  # A layer magnifies little, so its noise needs few.
+_FUSED_INPUTS = 2  # A sum or a product may be fused with what makes either of its inputs.
 _PLAINLY_RIGHT = 1e-5
 
 
@@ -80,10 +81,19 @@ class LayerVerifier:
         given = load_arrays(values)
         found = {cut.tensor: self._judge(cut, given, replayed, None) for cut in self.cuts.judged}
         unsettled = [cut for cut in self.cuts.judged if found[cut.tensor].verdict != "pass"]
+        estimates = {}
         for narrows in (False, True):
             if group := [cut for cut in unsettled if cut.narrows == narrows]:
-                estimate = self._noise(group, values, replayed, "quantised" if narrows else "fp32")
-                found |= {cut.tensor: self._judge(cut, given, replayed, estimate) for cut in group}
+                estimates[narrows] = self._noise(group, values, replayed, "quantised" if narrows else "fp32")
+                found |= {cut.tensor: self._judge(cut, given, replayed, estimates[narrows]) for cut in group}
+        # A provider does not round between layers that it fuses, even if it also gives the first's result.
+        for slot in range(_FUSED_INPUTS):
+            wrong = [cut for cut in unsettled if found[cut.tensor].verdict == "fail"]
+            if finer := unrounded_inputs(wrong, slot, given, replayed):
+                fused = self._replay({**values, **finer})
+                for cut in wrong:
+                    if (check := self._judge(cut, given, fused, estimates[cut.narrows])).verdict == "pass":
+                        found[cut.tensor] = check
         layers = [cut for cut in self.cuts.judged if cut.quantiser or not self._only_dequantises(cut)]
         check = LayerCheck(
             verdict="pass",

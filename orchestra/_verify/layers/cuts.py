@@ -38,6 +38,8 @@ class Cut:
     """The node that rounds it to steps, if one does."""
     nodes: tuple[onnx.NodeProto, ...]
     """Those that work on the way to it, and to no earlier cut."""
+    rounded_inputs: dict[str, onnx.NodeProto]
+    """The earlier cuts that it reads and that are in steps, each with its quantiser."""
     narrows: bool
     """Whether something on the way to it may round to 8 bits unseen, as a product's kernel may."""
     chooses: bool
@@ -110,7 +112,9 @@ def find_cuts(
     chosen = _after(cuts, places, {place for place in places if _chooses(index.nodes[place])})
     seen: set[int] = set()
     for name in filter(judged.__contains__, exposed):
-        own = [place for place in cuts.places([name]) if place not in seen or place == index.places[name]]
+        needed = cuts.places([name])
+        reads = sorted({read for place in needed for read in index.reads[place]})
+        own = [place for place in needed if place not in seen or place == index.places[name]]
         seen.update(own)
         working = tuple(
             index.nodes[place] for place in own if not index.varying.isdisjoint(index.writes[place])
@@ -120,6 +124,7 @@ def find_cuts(
                 tensor=name,
                 quantiser=rounded.get(name),
                 nodes=working,
+                rounded_inputs={read: rounded[read] for read in reads if read in rounded},
                 narrows=name in narrowed,
                 chooses=name in chosen,
             )

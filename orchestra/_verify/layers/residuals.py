@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from orchestra._graph.index import GraphIndex
 from orchestra._graph.walk import attribute
+from orchestra._graph.wiring import is_heavy
 from orchestra._reference.noise import Noise, layout, noise_at
 from orchestra._verify.layers import quantisers
 from orchestra._verify.layers.cuts import Cut
@@ -60,7 +61,8 @@ def judge_steps(
         kind = onnx.helper.tensor_dtype_to_np_dtype(quantisers.integer_type(index, node))
         got = got.astype(np.float32) / scale + zero
     least, most = np.iinfo(kind).min, np.iinfo(kind).max
-    known = _known_error(index, cut, approximations, got.shape, most - least) * (most - least)
+    input_range = _input_step(cut, replayed) / scale.max()
+    known = _known_error(index, cut, approximations, got.shape, most - least, input_range) * (most - least)
     spread: Any = np.float32(0)
     tail = 0.0
     if noise:
@@ -78,6 +80,28 @@ def judge_steps(
         slack = float(np.max(known + tail * spread))
         return found._replace(wrong=_judge_range(value, float(scale), float(zero), slack))
     return found
+
+
+def unrounded_inputs(
+    layers: Sequence[Cut], slot: int, given: Mapping[str, Any], replayed: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Give each layer's dequantised input of that number as it was before rounding, where that is near."""
+    found = {}
+    for layer in layers:
+        for name, quantiser in list(layer.rounded_inputs.items())[slot : slot + 1]:
+            got, value = given[name], replayed[redone(name)]
+            if got.dtype.kind == "f" and got.shape == value.shape:
+                step, _ = _scale_and_zero(quantiser, name, given, replayed, got.ndim)
+                found[name] = np.where(np.abs(value - got) <= step, value, got).astype(got.dtype)
+    return found
+
+
+def _input_step(cut: Cut, replayed: Mapping[str, Any]) -> float:
+    """Give the step of the input of a layer that is a function of one quantised tensor, and else 0."""
+    if len(cut.rounded_inputs) != 1 or any(map(is_heavy, cut.nodes)):
+        return 0.0
+    (name,) = cut.rounded_inputs
+    return float(np.max(replayed.get(redone(name, "scale"), 0.0)))
 
 
 def _scale_and_zero(
@@ -124,9 +148,17 @@ def _judge_range(value: NDArray[Any], scale: float, zero: float, slack: float) -
 
 
 def _known_error(
-    index: GraphIndex, cut: Cut, approximations: Sequence[Approximation], shape: tuple[int, ...], steps: int
+    index: GraphIndex,
+    cut: Cut,
+    approximations: Sequence[Approximation],
+    shape: tuple[int, ...],
+    steps: int,
+    input_range: float,
 ) -> Any:
-    """Give the share of the range by which the provider is known to be off, for each channel or for all."""
+    """Give the share of the range by which the provider is known to be off, for each channel or for all.
+
+    `input_range` is as a multiple of the result's.
+    """
     found: Any = np.float32(0)
     for node in cut.nodes:
         for each in approximations:
@@ -135,7 +167,8 @@ def _known_error(
             if each.when == "wide weights":
                 found = np.maximum(found, np.float32(each.error) * _wide_channels(index, node, shape))
             elif each.when in ("always", "16-bit" if steps > _BYTE_STEPS else "8-bit"):
-                found = np.maximum(found, np.float32(each.error))
+                error = each.error * input_range if each.share_of == "input" else each.error
+                found = np.maximum(found, np.float32(error))
     return found
 
 
