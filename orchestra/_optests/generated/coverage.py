@@ -12,8 +12,7 @@ import numpy as np
 from orchestra._optests.generated.draft import Draft, Operand
 
 _Combination = tuple[str, ...]
-_WORTH = {1: 32.0, 2: 2.0, 3: 1.0}
-"""By the number of traits that are combined. A test has few single ones, and they must all have a turn."""
+_SINGLE_WORTH, _PAIR_WORTH = 32.0, 2.0  # A test has few single traits, and they must all have a turn.
 
 
 class Coverage:
@@ -33,30 +32,32 @@ class Coverage:
         # A provider may fail these whatever else they hold, or not be blamed for them.
         apart = first.values if first.values in ("qdq", "nan", "empty") else ""
         tried = self._tried[first.dtype, apart]
-        combinations = {draft: list(_combinations(draft)) for draft in drafts}
+        combinations = {draft: dict(_combinations(draft)) for draft in drafts}
 
         def novelty(draft: Draft) -> float:
-            return sum(_WORTH[len(each)] / (1 + tried.get(each, 0)) ** 2 for each in combinations[draft])
+            return sum(worth / (1 + tried.get(each, 0)) ** 2 for each, worth in combinations[draft].items())
 
         ranked = sorted(drafts, key=novelty, reverse=True)
-        tried.update(combinations[ranked[0]])
+        tried.update(combinations[ranked[0]].keys())
         return ranked
 
 
-def _combinations(draft: Draft) -> Iterator[_Combination]:
+def _combinations(draft: Draft) -> Iterator[tuple[_Combination, float]]:
+    """Give each with its worth. Reaching no edge case counts as one, or few tests would be ordinary."""
+    edges = sorted(draft.edges) or ["ordinary"]
     traits = [
         f"{name}={_kind_of(value)}" for name, value in sorted((draft.defaults | draft.attributes).items())
     ]
     traits += [f"x{index}: {_describe(operand)}" for index, operand in enumerate(draft.operands)]
     traits += [f"{len(draft.operands)} operands", f"opset {draft.opset}"]
-    for trait in (*traits, *sorted(draft.edges), *sorted(draft.edge_values)):
-        yield (trait,)
+    for trait in (*traits, *edges, *sorted(draft.edge_values)):
+        yield (trait,), _SINGLE_WORTH
     for name in draft.defaults:
-        yield ("left out", name)
+        yield ("left out", name), _PAIR_WORTH
     for pair in itertools.combinations(traits, 2):
-        yield pair
-        for edge in sorted(draft.edges):
-            yield (*pair, edge)
+        yield pair, _PAIR_WORTH
+        for edge in edges:
+            yield (*pair, edge), 1 / len(edges)
 
 
 def _kind_of(value: Any) -> object:

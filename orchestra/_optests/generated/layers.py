@@ -63,7 +63,8 @@ def _window(d: Draft, *, transposed: bool = False) -> tuple[list[int], list[int]
             padding = span - stride if transposed else span - 1 - (size - 1) % stride
             if padding < (0 if transposed else -1):  # With -1, a last element is merely not read.
                 raise ValueError("the specification does not define negative padding")
-            d.edge("uneven padding", padding % 2 == 1)
+            d.edge("uneven padding", padding > 0 and padding % 2 == 1)
+            d.edge("an element is not read", padding < 0)
         elif d.attributes.get("ceil_mode"):
             end, padded_end = pads[axis] + size, pads[axis] + size + pads[rank + axis]
             last_start = math.ceil((padded_end - span) / stride) * stride

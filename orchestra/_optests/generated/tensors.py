@@ -166,7 +166,6 @@ def slices(d: Draft) -> None:
         if d.chance(0.3):
             end = _INT64.max if step > 0 else _INT64.min
         rows.append((start, end, axis, step))
-        d.edge("selects nothing", not range(shape[axis])[start:end:step])
     for column in zip(*rows, strict=True):
         d.parameter(column)
 
