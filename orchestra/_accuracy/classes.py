@@ -46,6 +46,9 @@ class Classes(Task[Ranking]):
 
     def score(self, answers: Mapping[Source, Ranking], label: Label) -> Iterator[Score]:
         before = first(answers)
+        if (count := answers["value"].classes) != before.classes:
+            message = f"the model scores {count:,} classes, and the one that it is held to {before.classes:,}"
+            raise refusal("original_unfit", message, key="verify.against", hint="Name its own original.")
         if label is None:
             right = before.best[0] if before.best else None
             self._stand_ins.add(before.best[:1])

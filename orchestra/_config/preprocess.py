@@ -46,6 +46,13 @@ def _scale(value: Any) -> Any:
         raise ValueError(f'must be a number, or a fraction such as "1/255", not {shown(value)}') from None
 
 
+def _lowered(value: Any) -> Any:
+    """Libraries write "RGB" and "BICUBIC"."""
+    return value.lower() if isinstance(value, str) else value
+
+
+_ANY_CASE = BeforeValidator(_lowered)
+_Filter = Annotated[Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"], _ANY_CASE]
 _Size = Annotated[_Side | _Sides, BeforeValidator(_size)]
 _Positive = Annotated[float, Field(gt=0)]
 _Scale = Annotated[_Positive, BeforeValidator(_scale), WithJsonSchema({"type": ["number", "string"]})]
@@ -70,7 +77,7 @@ class PreprocessConfig(ConfigTable):
     """The centre that is kept after `resize`: a side, or [height, width]."""
     letterbox: Annotated[int, Field(ge=0, le=255)] | None = None
     """Keep the proportions, and pad both sides with this grey, such as 114."""
-    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"] | None = None
+    interpolation: _Filter | None = None
     """Pillow's filter for resizing. By default "bilinear"."""
     scale: _Scale | None = None
     """What pixels of 0 to 255 are multiplied by: 1, or "1/255"."""
@@ -78,7 +85,7 @@ class PreprocessConfig(ConfigTable):
     """Subtracted after `scale`, for each channel in the model's order."""
     deviation: _Deviations | None = None
     """What each channel is then divided by."""
-    channels: Literal["rgb", "bgr"] | None = None
+    channels: Annotated[Literal["rgb", "bgr"], _ANY_CASE] | None = None
     """The order of the colours. By default "rgb"."""
     sample_rate: Annotated[int, Field(ge=1000, le=384_000)] | None = None
     """The rate that sound is resampled to."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -69,10 +70,18 @@ def _unread_columns(table: Table, used: Sequence[int | None]) -> list[Finding]:
     return [Finding(code="not_used", severity="info", message=message, key="data", hint=hint)]
 
 
+def _named_file(folder: Path, name: str) -> Path:
+    """macOS writes an accent as a character of its own, and other systems join it to its letter."""
+    name = name.replace("\\", "/")
+    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+    files = [Path(os.path.normpath(folder / each)) for each in dict.fromkeys(spellings)]
+    return next(filter(os.path.lexists, files), files[0])
+
+
 def _list_files(table: Table, column: int, asked: PreprocessConfig) -> Listing:
     files: dict[Path, int] = {}
     for line, cells in table.rows:
-        file = Path(os.path.normpath(table.path.parent / cells[column].replace("\\", "/")))
+        file = _named_file(table.path.parent, cells[column])
         where = f'line {line} of {table.path} names "{cells[column]}"'
         if file.suffix.lower() not in MEDIA:
             raise refusal("data_format", f"{where}, which is no picture or sound file", key="data")

@@ -42,7 +42,7 @@ def thumbnail(path: Path) -> str:
     picture, file = read_picture(path), io.BytesIO()
     picture.thumbnail(_THUMBNAIL_PIXELS)
     picture.info.clear()
-    picture.save(file, "JPEG", quality=70)
+    picture.save(file, "JPEG", quality=85)
     return base64.b64encode(file.getvalue()).decode()
 
 

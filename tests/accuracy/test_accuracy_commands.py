@@ -151,6 +151,14 @@ def test_a_killed_run_keeps_the_samples_that_it_had_judged(shop):
 
 
 @pytest.mark.slow
+def test_a_folder_of_conversions_takes_the_samples(shop):
+    (shop.folder / "tried").mkdir()
+    (shop.folder / "lossy.onnx").rename(shop.folder / "tried/lossy.onnx")
+    done = shop.orchestra("verify", "tried", "--against", "model.onnx", "--data", "photos").expect(1)
+    assert "top-1 fell by 33.3 points" in done.stdout
+
+
+@pytest.mark.slow
 def test_a_matrix_gives_each_case_the_originals_row(shop):
     session = {"model": "lossy.onnx", "data": "photos", "verify": {"against": "model.onnx", "samples": 2}}
     config = shop.config(sessions={"s": session}, matrix={"model": ["lossy.onnx", "model.onnx"]})

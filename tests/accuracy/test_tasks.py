@@ -26,6 +26,11 @@ def scored(task, pairs, labels=None, inputs=None):
     return scorer.metrics(), changed
 
 
+def test_an_original_with_other_classes_is_refused():
+    with pytest.raises(RefusedError, match="scores 3 classes, and the one that it is held to 4"):
+        scored(Classes("y"), [([0, 0, 0, 1], [1, 0, 0])], [0])
+
+
 def test_a_lost_right_answer_ranks_worst_and_nan_is_never_right():
     one = np.eye(7)
     pairs = [(one[0], one[0]), (one[1], one[2]), (one[3], one[2]), (one[0], np.full(7, np.nan))]

@@ -144,6 +144,14 @@ def test_timms_settings_are_scaled_to_the_models_size(model, photos, write):
     np.testing.assert_allclose(samples.inputs(0)["x"][0, :, 0, 0], (np.array(RED) / 255 - 0.5) * 4, 1e-6)
 
 
+@pytest.mark.parametrize(("listed", "stored"), [("cafe\u0301", "caf\xe9"), ("caf\xe9", "cafe\u0301")])
+def test_a_table_finds_a_file_however_its_accents_are_written(model, write, listed, stored):
+    write(f"set/{stored}.png", Image.new("RGB", (2, 2), RED))
+    write("set/metadata.csv", f"file_name,label\n{listed}.png,1")
+    samples = opened(model("float[1,3,1,1] x"), "set", preprocess={"scale": 1, "channels": "BGR"})
+    assert (samples[0].label, tuple(samples.inputs(0)["x"].ravel())) == ("1", RED[::-1])
+
+
 def test_timms_oblong_size_is_covered_in_proportion(model, write):
     settings = {"input_size": [3, 2, 8], "crop_pct": 1.0, "interpolation": "nearest", "mean": [0], "std": [1]}
     write("export/config.json", {"pretrained_cfg": settings})

@@ -183,7 +183,7 @@ def test_the_page_leads_with_the_verdict_and_needs_nothing_else():
     text = report(everything("tame"), "html")
     page = Page(text)
     assert "<h1><b>FAIL</b>" in text
-    order = ["Placement", "Accuracy", "Latency", "Latency against rate", "Matrix", "Interference", "Profile"]
+    order = ["Placement", "Outputs", "Latency", "Latency against rate", "Matrix", "Interference", "Profile"]
     assert re.findall("<h2>(.*)</h2>", text)[:9] == ["Comparison", *order, "Soak"]
     assert not {"script", "link", "img", "iframe"} & set(page.tags)
     assert all(value.startswith("#") for key, value in page.attributes if key.endswith(("href", "src")))

@@ -37,8 +37,9 @@ def _outcome(result: CaseResult) -> str:
         return "match"
     if result.verdict in ("crashed", "inconclusive"):
         return result.verdict
-    if any(session.verify.verdict == "fail" for session in result.sessions.values()):
-        return "differs"
+    for session in result.sessions.values():
+        if "fail" in (session.verify.verdict, *(limit.verdict for limit in session.thresholds)):
+            return "differs"
     return next((row_of(finding).outcome for finding in errors(result.findings)), "error")
 
 

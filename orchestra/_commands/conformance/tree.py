@@ -121,7 +121,8 @@ class VerifyTests(Command):
         run.observer.phase("checking 1 test case" if count == 1 else f"checking {count:,} test cases")
         blank = str(run.scratch / "blank.onnx")
         await run.preparer.call(WriteBlankModel(blank))
-        plain = {"model": blank, "dims": {}, "inputs": {}}
+        plain: dict[str, object] = {"model": blank, "dims": {}, "inputs": {}}
+        plain |= {"data": [], "preprocess": None, "classes": None}
         on_blank = replace(config, sessions={name: session.model_copy(update=plain)})
         [chosen] = await choose(run, on_blank, partial(run.new_worker, settings=config.run))
         findings = under(chosen.key, chosen.findings)

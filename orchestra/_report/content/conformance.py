@@ -26,6 +26,10 @@ def reason(case: CaseResult) -> str:
     """Say why a case did not match."""
     order = ("error", "warning", "info")
     found = sorted(case.findings, key=lambda finding: order.index(finding.severity))
+    limits = [each for session in case.sessions.values() for each in session.thresholds]
+    missed = [each.message for each in limits if each.verdict != "pass"]
+    if missed and not (found and found[0].severity == "error"):
+        return missed[0]
     return found[0].message if found else ""
 
 

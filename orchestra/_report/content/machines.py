@@ -62,6 +62,8 @@ def side_by_side(result: Result) -> list[Block]:
             f"{case.rank}{'=' if tied else ''}" if case.rank else phrases.NONE,
         ]
         lead += [*(spelt(case.settings.get(key, "")) for key in keys), case.id if result.comparison else ""]
+        # Beside a first share that failed on all the samples, a pass would blame that one's machine.
+        verdict: Cell = "as above" if case.share and case.verdict == "pass" else VerdictCell(case.verdict)
         for name, session in case.sessions.items():
             highest = session.pacing.highest_rate_per_s if session.pacing else None
             placed = [phrases.ran_on(session), phrases.placed(session), phrases.outputs(session.verify)]
@@ -69,7 +71,7 @@ def side_by_side(result: Result) -> list[Block]:
             speed += [phrases.rate(session.throughput_per_s), phrases.rate(highest)]
             if session.simulated and session.latency_s:  # Its figures would be read as the device's.
                 speed = ["simulated"] * 3 + [phrases.NONE]
-            rows.append([*lead, name, VerdictCell(case.verdict), *placed, *speed])
+            rows.append([*lead, name, verdict, *placed, *speed])
         if not case.sessions:
             rows.append([*lead, "", VerdictCell(case.verdict), *[phrases.NONE] * 7])
     columns = [i for i, title in enumerate(header) if _says_something(title, [row[i] for row in rows])]

@@ -22,7 +22,7 @@ from orchestra._report.content import (
     studies,
     targets,
 )
-from orchestra._report.content.labels import prefixed, stand_in
+from orchestra._report.content.labels import prefixed, sessions, stand_in
 from orchestra._report.content.overview import conditions, overview
 from orchestra._report.content.placement import placement
 from orchestra._report.document import Block, Document, Mark, Notes, Remark, Remarks, Section, section
@@ -142,6 +142,8 @@ def _brief(result: Result, leading: list[CaseResult], *, terse: bool) -> tuple[l
     focused = replace(result, cases=leading)
     if matrix := studies.matrix(result).blocks:
         summary = [*matrix, Notes(conditions(leading, terse=terse))]
+    elif result.verdict == "refused" and not any(session.load_s for _, _, session in sessions(result)):
+        summary = []
     else:
         summary = overview(leading, terse=terse)
     summary += [*steps.summary(leading), *studies.interference(focused).blocks]
@@ -160,9 +162,9 @@ def _details(result: Result, leading: list[CaseResult]) -> list[Section]:
 
     return [
         studies.compared(result),
-        placement(result),
         samples.details(result),
-        sections.accuracy(result),
+        placement(result),
+        sections.outputs(result),
         accuracy.agreement(result),
         accuracy.layers(result),
         measurements.latency(result, leading),

@@ -34,14 +34,16 @@ def details(result: Result) -> Section:
     for label, session, accuracy in _measured(result):
         caption = prefixed(label, _caption(accuracy))
         blocks.append(_figures(session, accuracy, caption, intervals=True))
+        titles, worst = _titles(session, accuracy), accuracy.worst
+        blocks.append(Gallery([Picture(each.thumbnail, _change(each)) for each in worst if each.thumbnail]))
+        rows = [[each.name, each.label, *(each.answers.get(s, "") for s in titles)] for each in worst]
+        caption = "The samples that changed, worst first"
+        if len(worst) < accuracy.changed:
+            caption = f"The worst {len(worst):,} of the {accuracy.changed:,} samples that changed"
+        blocks.append(Table(["sample", "label", *titles.values()], rows, caption))
         blocks.append(Notes([f"data: {path}" for path in accuracy.data]))
         blocks.append(Table(["model", "SHA-256"], _hashes(session)))
-        titles, worst = _titles(session, accuracy), accuracy.worst
-        rows = [[each.name, each.label, *(each.answers.get(s, "") for s in titles)] for each in worst]
-        caption = f"{len(worst):,} of the {accuracy.changed:,} samples that changed, worst first"
-        blocks.append(Table(["sample", "label", *titles.values()], rows, caption))
-        blocks.append(Gallery([Picture(each.thumbnail, _change(each)) for each in worst if each.thumbnail]))
-    return section("Samples", *blocks)
+    return section("Accuracy", *blocks)
 
 
 def in_sentences(session: SessionResult) -> Iterator[str]:
@@ -94,7 +96,7 @@ def _figures(
 ) -> Table:
     header = ["model", "size", *(ACCURACY_METRICS[name].title for name in accuracy.metrics)]
     timed = bool(session.latency_s) and not session.simulated
-    rows = []
+    rows: list[list[str]] = []
     for source, title in _titles(session, accuracy).items():
         size = (
             session.original.size_bytes if session.original and source == "original" else session.model_bytes
@@ -103,12 +105,18 @@ def _figures(
         for name, metric in accuracy.metrics.items():
             spell, interval = ACCURACY_METRICS[name].format, getattr(metric, f"{source}_interval")
             ends = f" ({' to '.join(map(spell, interval))})" if intervals and interval else ""
+            if not rows and metric.drop is not None and _is_agreement(name, accuracy):
+                ends = ""  # The first row agrees with itself for certain.
             row.append(spell(getattr(metric, source)) + ends)
         if timed:
             speed = [phrases.latency(session, "p50"), phrases.rate(session.throughput_per_s)]
             row += speed if source == "value" else ["", ""]
         rows.append(row)
     return Table([*header, "p50", "requests/s"] if timed else header, rows, caption)
+
+
+def _is_agreement(metric: str, accuracy: AccuracyResult) -> bool:
+    return metric == "same_class" or not (accuracy.labelled or metric in ("perplexity", "score"))
 
 
 def _losses(session: SessionResult, accuracy: AccuracyResult) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The parts of a report that describe sessions: placement, settings, accuracy and the host."""
+"""The parts of a report that describe sessions: placement, settings, outputs and the host."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _literal(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def accuracy(result: Result) -> Section:
+def outputs(result: Result) -> Section:
     rows: list[TableRow] = []
     notes = []
     methods: dict[str, list[str]] = {}
@@ -72,7 +72,7 @@ def accuracy(result: Result) -> Section:
         notes.append(prefixed("every session" if everyone else "; ".join(labels), method))
     header = ["session", "output", "verdict", "abs. error", "rel. error", "cosine"]
     header += ["rms error", "noise", "signal", "tolerance"]
-    return section("Accuracy", Table(header, rows), Notes(notes))
+    return section("Outputs", Table(header, rows), Notes(notes))
 
 
 def _reasons(verify: VerifyResult) -> list[str]:
