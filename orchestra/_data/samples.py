@@ -163,7 +163,7 @@ def _without(listing: Listing, names: Sequence[str]) -> Listing:
     kept = [sample for sample in listing.samples if sample.name not in excluded]
     if not kept:
         raise refusal("data_empty", "leaves no sample", key="exclude")
-    message = f"left out {len(listing.samples) - len(kept):,} samples"
+    message = f"exclude leaves {len(kept):,} of the {len(listing.samples):,} samples"
     if unknown := sorted(excluded - {sample.name for sample in listing.samples}):
         message += f"; the data has none named {listed(unknown)}"
     note = Finding(code="not_used", severity="warning" if unknown else "info", key="exclude", message=message)

@@ -28,7 +28,9 @@ def fold_constants(model: onnx.ModelProto, folder: Path, custom_ops: str | None)
     path.unlink()
     tidy(model, passes.RemoveUnusedNodesPass(), passes.RemoveUnusedOpsetsPass())
     after = len(model.graph.node)
-    return f"folded {before:,} nodes into {after:,}" if after != before else ""
+    if after > before:  # The runtime writes out functions for which it has no kernel, such as HardSwish.
+        return f"expanded {before:,} nodes into {after:,}"
+    return f"folded {before:,} nodes into {after:,}" if after < before else ""
 
 
 def tidy(model: onnx.ModelProto, *steps: ir.passes.PassBase) -> None:
