@@ -55,6 +55,18 @@ MODELS = {
         "2%",
         "QUInt16",
     ),
+    "sentiment": (
+        lambda: str(exports.optimum_export("sentiment") / "model.onnx"),
+        labelled.reviews,
+        "2%",
+        "QUInt16",
+    ),
+    "mobilenet": (
+        lambda: str(exports.timm_export("timm/mobilenetv3_large_100.ra_in1k")),
+        labelled.photographs,
+        "5%",
+        "QUInt8",
+    ),
     "orientation": (orientation, labelled.photographs, "5%", "QUInt8"),
 }
 

@@ -15,6 +15,8 @@ from rig.cache import CACHE, cached, run
 
 _OPTIMUM = ["torch==2.13.0", "transformers==4.57.*", "optimum-onnx==0.1.0", "onnxruntime", "pillow"]
 _GENAI = ["torch==2.13.0", "transformers>=5.2", "onnxruntime-genai==0.18.0", "onnx", "onnx-ir", "accelerate"]
+# torchvision, which timm imports, does not load beside the CPU build that the others use.
+_TIMM = ["torch==2.14.1", "torchvision==0.29.1", "timm", "onnx"]
 _SCIKIT_LEARN = ["scikit-learn", "skl2onnx", "pandas"]
 _SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _TASKS = {
@@ -22,6 +24,7 @@ _TASKS = {
     "whisper-tiny": ("openai/whisper-tiny", "automatic-speech-recognition-with-past"),
     "t5-small": ("google-t5/t5-small", "text2text-generation-with-past"),
     "dinov2-optimum": ("facebook/dinov2-small", "feature-extraction"),
+    "sentiment": ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", "text-classification"),
 }
 
 
@@ -39,6 +42,21 @@ def optimum_export(name: str) -> Path:
         run(optimum_python(), *command, "-m", repository, "--task", task, folder)
 
     return _once(name, export)
+
+
+def timm_export(repository: str) -> Path:
+    """A classifier of timm's for pictures of 224x224, with its config.json beside it."""
+    script = """import shutil, sys, huggingface_hub, timm, torch
+repository, folder = sys.argv[1:]
+model = timm.create_model(f"hf_hub:{repository}", pretrained=True).eval()
+names = {"input_names": ["pixels"], "output_names": ["logits"]}
+torch.onnx.export(model, torch.rand(1, 3, 224, 224), f"{folder}/model.onnx", dynamo=False, **names)
+shutil.copy(huggingface_hub.hf_hub_download(repository, "config.json"), folder)"""
+
+    def export(folder):
+        run(_interpreter("timm", _TIMM), "-c", script, repository, folder)
+
+    return _once(Path(repository).name, export) / "model.onnx"
 
 
 def genai_export(precision: str = "int4") -> Path:
