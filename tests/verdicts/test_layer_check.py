@@ -130,6 +130,17 @@ def test_a_fused_layer_may_read_its_input_unrounded(check):
     assert [verdict(2), verdict(2.04)] == ["pass", "fail"]
 
 
+def test_a_float_layer_may_have_the_error_of_a_distant_zero_point(check):
+    graph = "{ a = QuantizeLinear(x, coarse, z) b = DequantizeLinear(a, coarse, z) y = Add(b, x) }"
+    weights = WEIGHTS | {"coarse": np.float32(1000.1)}
+
+    def verdict(error):
+        wrong = RANDOM.uniform(-error, error, (32, 64)).astype("f")
+        return check(graph, weights, spoil=lambda given: {"y": given["y"] + wrong}).verdict
+
+    assert [verdict(0.004), verdict(0.1)] == ["pass", "fail"]  # Half of fp32's step at 128,000, and far more.
+
+
 def test_a_table_s_error_may_go_by_the_steps_of_its_input(check):
     graph = """{ a = QuantizeLinear(x, s, z) b = DequantizeLinear(a, s, z) one = Erf(b)
         c = QuantizeLinear(one, fine, z) y = DequantizeLinear(c, fine, z) }"""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -28,7 +27,7 @@ from orchestra._reference.estimates import (
     is_numeric,
     load_arrays,
 )
-from orchestra._reference.rounding import rounding
+from orchestra._reference.rounding import Rounding, rounding
 from orchestra._reference.session import reference_session
 from orchestra._result.outputs import LayerCheck, OutputCheck
 from orchestra._runtime.values import run_unbound
@@ -192,7 +191,14 @@ class LayerVerifier:
             model, settings.custom_ops, (), self._on_progress, approximations=settings.approximations
         )
         exact = {name: replayed[name] for name in (redone(cut.tensor) for cut in cuts)}
-        run = functools.partial(twin.run, inputs)
+        rounded = {name for cut in cuts for name in cut.rounded_inputs}
+
+        def run(rounding: Rounding, draw: int) -> Arrays:
+            moved = {
+                name: _as_dequantised(name, inputs[name], replayed, draw) for name in rounded & inputs.keys()
+            }
+            return twin.run(inputs | moved, rounding, draw)
+
         return estimate_noise(run, precision, bits, _DRAWS, exact=lambda: exact)
 
     def _save(self, cut: Cut, values: Values, folder: Path) -> None:
@@ -202,6 +208,15 @@ class LayerVerifier:
         session = reference_session(str(folder / "model.onnx"), self._settings.custom_ops)
         write_data_set(folder / "test_data_set_0", proto, inputs, run_unbound(session, inputs))
         write_data_set(folder / "actual", proto, {}, values)
+
+
+def _as_dequantised(name: str, value: Any, replayed: Arrays, draw: int) -> Any:
+    """Add the error of dequantising as `q * scale - zero * scale`, which does not shrink with the value."""
+    if not (isinstance(value, np.ndarray) and value.dtype == np.float32 and redone(name, "zero") in replayed):
+        return value
+    offset = np.abs(replayed[redone(name, "zero")] * replayed[redone(name, "scale")]).max()
+    error = np.random.default_rng(draw).uniform(-1, 1, value.shape) * np.spacing(np.float32(offset))
+    return np.asarray(value + error, np.float32)
 
 
 def _half_precision(value: Any) -> Precision | None:
