@@ -81,10 +81,14 @@ def overrides(flags: dict[str, Any]) -> list[tuple[tuple[str, ...], Any]]:
         "against": ("verify", "against"),
         "duration": ("run", "duration"),
         "requests": ("run", "requests"),
+        "seed": ("run", "seed"),
+        "tests": ("run", "tests"),
     }
     found: list[tuple[tuple[str, ...], Any]] = [
         (path, flags[name]) for name, path in paths.items() if flags.get(name) is not None
     ]
+    if flags.get("only"):
+        found.append((("run", "only"), [glob.strip() for text in flags["only"] for glob in text.split(",")]))
     if flags.get("data"):
         found.append((("data",), list(flags["data"])))
     return [*found, *map(_dimension, flags["dim"]), *map(parse_override, flags["sets"])]

@@ -11,8 +11,10 @@ from orchestra._config.candidates import candidates
 from orchestra._config.problems import Problem
 from orchestra._config.runtime_keys import PROCESS_WIDE
 from orchestra._config.schema import RunConfig, SessionConfig, SoakConfig
+from orchestra._config.tables import is_suite
 from orchestra._config.verification import original_model
 from orchestra._judge.thresholds import Threshold, parse_threshold
+from orchestra._protocol.conformance import OPERATORS_SUITE
 from orchestra._result.steps import STEP_TIMINGS
 
 _SHORTEST_INTERVAL_S = 0.05
@@ -37,6 +39,13 @@ def combination_problems(
                     "Give it to both, as in [defaults].",
                 )
                 yield _conflict(("sessions", name, "verify", "against"), message, hint)
+    models = [session.model for session in sessions.values()]
+    if run.tests and models != [OPERATORS_SUITE]:
+        yield Problem(("run", "tests"), f"takes effect only with {OPERATORS_SUITE}", code="usage")
+    if run.only and not (len(models) == 1 and is_suite(models[0])):
+        yield Problem(
+            ("run", "only"), "takes effect only with a folder or a built-in suite of tests", code="usage"
+        )
     if run.isolation != "process":
         yield from _disagreements(sessions)
     if run.interference and len(sessions) < 2:

@@ -141,7 +141,11 @@ class RunConfig(ConfigTable):
     request_timeout: values.Timeout = 300.0
     """How long one request may take."""
     seed: Annotated[int, Field(ge=0, le=values.MAX_INTEGER)] = 0
-    """Seeds the generated inputs."""
+    """Seeds the generated inputs and tests."""
+    tests: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """How many tests `builtin:operators` generates."""
+    only: Annotated[list[values.Text], Field(min_length=1)] | None = None
+    """Globs for the operators or ids to run, of a suite of tests."""
     interference: bool = False
     """Also run each session alone, and report its slowdown in company."""
     isolation: Literal["threads", "process"] = "threads"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestra._config.problems import Problem, ProblemsError
+from orchestra._protocol.conformance import BUILTIN_SUITES
 
 MAX_DEPTH = 32
 ENTRY_TABLES = ("raw_options", "session_config", "run_config")
@@ -37,6 +38,11 @@ def is_export(path: str) -> bool:
     by_optimum |= "decoder_model_merged.onnx" in names  # A quantiser copies no config.json.
     is_test = any(name.startswith("test_data_set") for name in names)
     return (by_optimum or "genai_config.json" in names) and not is_test
+
+
+def is_suite(model: str) -> bool:
+    """Say whether a session's `model` stands for many: built-in tests, or a folder of tests or models."""
+    return model in BUILTIN_SUITES or (os.path.isdir(model) and not is_export(model))  # noqa: PTH112 - never raises
 
 
 def plain(value: Any, depth: int = 0) -> Any:

@@ -10,6 +10,7 @@ from orchestra._base.units import format_duration, parse_duration
 from orchestra._config.loading import Config
 from orchestra._config.schema import RequestCount, RunConfig
 from orchestra._config.strict import ConfigTable
+from orchestra._config.tables import is_suite
 
 
 def to_toml(config: Config) -> str:
@@ -18,6 +19,9 @@ def to_toml(config: Config) -> str:
         del run["duration"]
     if not config.run.until_stable and config.run.max_duration == RunConfig().max_duration:
         del run["max_duration"]
+    if any(is_suite(session.model) for session in config.sessions.values()):
+        for key in {"load_timeout", "request_timeout"} - config.run.model_fields_set:
+            del run[key]  # Tests have defaults of their own.
     tables = {name: session.model_dump(exclude_none=True) for name, session in config.sessions.items()}
     more = {"soak": _settings(config.soak)} if config.soak else {}
     if config.matrix:

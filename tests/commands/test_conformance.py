@@ -56,19 +56,28 @@ def test_each_case_gets_the_outcome_it_earned(project):
     assert outcomes(done) == {
         "damaged": "error",
         "good/relu": "match",
+        "no_data/model.onnx": "match",
         "no_kernel": "unsupported",
         "no_model": "error",
         "random": "inconclusive",
         "second_set_wrong": "differs",
     }
     assert "data set 2 of 2" in done.said("output_differs")
-    assert "no_data" in done.said("no_test_data")
+    assert any(line.startswith("no_data/model.onnx") for line in done.stderr.splitlines())
     assert ["Relu", "2", "1", "1", "-", "-", "-"] in [line.split() for line in done.stderr.splitlines()]
     report = ElementTree.parse(project.folder / "reports/junit.xml").getroot()
     assert (report.get("failures"), report.get("errors")) == ("3", "2")
 
     again = project.orchestra("verify", f"{done.result['folder']}/config.toml", "--json").expect(2)
     assert outcomes(again) == outcomes(done)
+
+
+def test_a_stored_suite_runs_the_same_tests_again(project):
+    flags = ["--only", "Relu,Ab*", "--tests", "3", "--seed", "5", "--out", "first", "--json"]
+    first = outcomes(project.orchestra("verify", "builtin:operators", *flags).expect(0))
+    again = outcomes(project.orchestra("verify", "first/config.toml", "--json").expect(0))
+    assert again == first and len(first) == 3
+    assert "timeout" not in (project.folder / "first/config.toml").read_text("utf-8")
 
 
 def test_known_failures_pass_and_stale_entries_are_named(project):

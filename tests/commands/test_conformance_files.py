@@ -33,7 +33,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "root").mkdir()
     (tmp_path / "root" / "linked").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "elsewhere" / "back").symlink_to(tmp_path / "root")
-    assert [case.id for case in find_cases(tmp_path / "root")[0]] == ["linked"]
+    assert [case.id for case in find_cases(tmp_path / "root")] == ["linked"]
 
 
 def test_a_line_excuses_a_crash_only_if_it_says_so():
@@ -48,11 +48,12 @@ def test_a_misspelt_outcome_is_refused(tmp_path):
         read_known(tmp_path / "known.txt")
 
 
-def test_models_are_the_tests_where_there_is_no_test_data(tmp_path):
-    (tmp_path / "text").mkdir()
-    for name in ("a.onnx", "b.onnx", "text/c.onnx"):
+def test_every_model_is_a_test_with_or_without_data(tmp_path):
+    (tmp_path / "text" / "test_data_set_0").mkdir(parents=True)
+    for name in ("a.onnx", "b.onnx", "text/model.onnx", "text/small.onnx"):
         (tmp_path / name).touch()
-    assert [case.id for case in find_cases(tmp_path)[0]] == ["a.onnx", "b.onnx", "text/c.onnx"]
+    found = {case.id: len(case.data) for case in find_cases(tmp_path)}
+    assert found == {"a.onnx": 0, "b.onnx": 0, "text": 1, "text/small.onnx": 0}
 
 
 @pytest.mark.parametrize(

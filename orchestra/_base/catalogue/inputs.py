@@ -46,7 +46,7 @@ ROWS = (
     Row("data_unused", "refused", "Part of the data would be passed over.", "Name only what is to be used."),
     Row("data_incomplete", "inconclusive", "A data set lacks an input, so its recorded outputs were not checked.", "Add the input."),
     Row("stale_name", "none", "A tensor file was matched by its number, not by the name in it."),
-    Row("no_test_data", "refused", "A model has no test data beside it, and was not run.", "Add a test_data_set_N folder.", as_warning="inconclusive"),
+    Row("no_test_data", "refused", "perf-test found no test data beside the model.", "Add a test_data_set_N folder, or -I."),
     Row("could_generate", "none", "The model is a decoder, and a request is one step.", "Set generate = true."),
     Row("could_stream", "none", "The model carries state, and a request is one step.", "Set stream = true."),
     Row("no_tokens", "refused", "No input takes token ids.", "Use a decoder's export."),

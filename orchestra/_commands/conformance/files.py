@@ -6,7 +6,7 @@ import fnmatch
 import functools
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -17,21 +17,16 @@ from orchestra._protocol.conformance import OUTCOMES, CaseFiles
 from orchestra.plugin import Finding
 
 _LAYOUT = "A test case is a folder that holds model.onnx beside test_data_set_N/{input,output}_K.pb."
-_MOST_LISTED = 8
 _MOST_KNOWN_BYTES = 2**24
 
 
-def find_cases(root: Path) -> tuple[list[CaseFiles], list[Finding]]:
-    """Give the tests, with paths that start from `root`, and a warning of the models that are not run.
-
-    In a tree with no test data at all, each model is a test.
-    """
+def find_cases(root: Path) -> list[CaseFiles]:
+    """Give the tests, with paths that start from `root`. A model with no test data is a test too."""
 
     def refuse(error: OSError) -> None:
         raise refusal("suite_unreadable", f"cannot list {error.filename}: {error.strerror}")
 
     cases: list[CaseFiles] = []
-    bare: dict[str, list[str]] = {}
     for path, folders, files in os.walk(root, onerror=refuse, followlinks=True):
         folder = Path(path)
         data = sorted((name for name in folders if name.startswith("test_data_set")), key=_number_order)
@@ -44,16 +39,12 @@ def find_cases(root: Path) -> tuple[list[CaseFiles], list[Finding]]:
             model = models[0] if len(models) == 1 else "model.onnx"
             sets = tuple(f"{case_id}/{name}" for name in data)
             cases.append(CaseFiles(id=case_id, model=f"{case_id}/{model}", data=sets))
-        elif models:
-            bare[case_id] = models
-    if not (cases or bare):
-        raise refusal("no_cases", f"{root} holds no test case and no model", hint=_LAYOUT)
+            models = [name for name in models if name != model]
+        bare = (PurePosixPath(case_id, name).as_posix() for name in models)
+        cases += [CaseFiles(id=each, model=each, data=()) for each in bare]
     if not cases:
-        paths = sorted(PurePosixPath(folder, name).as_posix() for folder in bare for name in bare[folder])
-        return [CaseFiles(id=path, model=path, data=()) for path in paths], []
-    message = f"not run, for want of a test_data_set_N folder beside the model: {_listed(sorted(bare))}"
-    warnings = [Finding(code="no_test_data", severity="warning", message=message)] if bare else []
-    return sorted(cases, key=lambda case: case.id), warnings
+        raise refusal("no_cases", f"{root} holds no test case and no model", hint=_LAYOUT)
+    return sorted(cases, key=lambda case: case.id)
 
 
 def _number_order(name: str) -> tuple[int, str]:
@@ -67,13 +58,6 @@ def _loops(folder: Path) -> bool:
     except (OSError, ValueError):  # It is no link.
         return False
     return any(folder.samefile(parent) for parent in folder.parents)
-
-
-def _listed(names: Sequence[str]) -> str:
-    listed = ", ".join(names[:_MOST_LISTED])
-    if len(names) > _MOST_LISTED:
-        listed += f" and {len(names) - _MOST_LISTED} more"
-    return listed
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from orchestra._commands.conformance.nights import Baseline, settle
 from orchestra._commands.conformance.running import Suite
 from orchestra._commands.unused import timing_keys
 from orchestra._config.loading import Config
+from orchestra._config.schema import RunConfig
 from orchestra._engine.chooser import choose
 from orchestra._engine.run import Run
 from orchestra._protocol.conformance import (
@@ -60,39 +61,49 @@ class VerifyTests(Command):
     baseline: Baseline | None = None
     suite: str = ""
     """The built-in suite, if it is one. Its jobs have a tree of its tests as their `model`."""
-    only: tuple[str, ...] = ()
-    count: int | None = None
     locate: bool = False
 
     async def jobs(self, run: Run, configs: Sequence[Config]) -> list[Job]:
+        """Give a job for the tests that have data, and one for the models that have none."""
         [config] = configs
         [(name, session)] = config.sessions.items()
-        root, warnings = Path(session.model), list[Finding]()
+        root, only = Path(session.model), tuple(config.run.only or ())
         if self.suite:
             _refuse_unusable_keys(config)
-            tests = await self._write_suite(run, root := run.scratch / "suite", config.run.seed)
+            found = await self._write_suite(run, root := run.scratch / "suite", config.run)
         else:
-            tests, warnings = find_cases(root)
-            tests = await self._selected(run, root, tests)
-        if not tests:
+            found = await _selected(run, root, find_cases(root), only)
+        if not found:
             hint = "It takes globs for operators or ids, as in --only 'Conv*,test_resize_*'."
-            raise refusal("no_cases", f"--only {','.join(self.only)} selects no test", hint=hint)
-        seeded = self.suite == OPERATORS_SUITE or not tests[0].data
+            raise refusal("no_cases", f"--only {','.join(only)} selects no test", hint=hint)
+        tests = tuple(each for each in found if each.data)
+        models = tuple(each for each in found if not each.data)
+        seeded = self.suite == OPERATORS_SUITE or models
         run.note(timing_keys(config, self.NAME, also=[] if seeded else ["seed"]))
-        if tests[0].data:
+        if tests:
             _refuse_unusable_keys(config)
-            config = replace(config, sessions={name: session.model_copy(update={"model": str(root)})})
-            config = with_test_defaults(config, self.suite)
-        ids = [test.id for test in tests]
-        run.note([*warnings, *([] if self.only else self.known.unused(set(ids)))])
+        ids = [each.id for each in found]
+        run.note([] if only else self.known.unused(set(ids)))
         if self.baseline:
-            run.note(self.baseline.coverage(ids, selected=bool(self.only)))
-        return [Job(configs=(config,), tests=tuple(tests))]
+            run.note(self.baseline.coverage(ids, selected=bool(only)))
+        selected = replace(
+            config,
+            run=config.run.model_copy(update={"tests": None, "only": None}),
+            sessions={name: session.model_copy(update={"model": str(root)})},
+        )
+        jobs = [
+            Job(configs=(with_test_defaults(selected, self.suite),), tests=tests),
+            Job(configs=(selected,), tests=models),
+        ]
+        return [job for job in jobs if job.tests]
 
-    async def _write_suite(self, run: Run, root: Path, seed: int) -> list[CaseFiles]:
+    async def _write_suite(self, run: Run, root: Path, asked: RunConfig) -> list[CaseFiles]:
         run.observer.phase(f"writing the tests of {self.suite}")
         items: list[CaseFiles | None] = []
-        command = WriteSuite(suite=self.suite, folder=str(root), only=self.only, count=self.count, seed=seed)
+        only = tuple(asked.only or ())
+        command = WriteSuite(
+            suite=self.suite, folder=str(root), only=only, count=asked.tests, seed=asked.seed
+        )
         for _ in range(_MOST_CRASHES):
             try:
                 await run.preparer.stream(replace(command, start=len(items)), items.append)
@@ -107,12 +118,6 @@ class VerifyTests(Command):
         raise CrashedError(
             Finding(code="crash", message="the preparer keeps crashing as it writes the tests")
         )
-
-    async def _selected(self, run: Run, root: Path, tests: list[CaseFiles]) -> list[CaseFiles]:
-        if not self.only:
-            return tests
-        operators = await run.preparer.call(ListOperators(tuple(str(root / test.model) for test in tests)))
-        return [test for test, own in zip(tests, operators, strict=True) if selects(self.only, test.id, own)]
 
     async def execute(self, run: Run, job: Job) -> None:
         [config] = job.configs
@@ -184,6 +189,13 @@ class VerifyTests(Command):
                 message = "no test that the provider took has an answer to judge it by"
                 run.note([Finding(code="nothing_judged", severity="warning", message=message)])
         super().conclude(run, configs, jobs)
+
+
+async def _selected(run: Run, root: Path, tests: list[CaseFiles], only: Sequence[str]) -> list[CaseFiles]:
+    if not only:
+        return tests
+    operators = await run.preparer.call(ListOperators(tuple(str(root / test.model) for test in tests)))
+    return [test for test, own in zip(tests, operators, strict=True) if selects(only, test.id, own)]
 
 
 def _refuse_unusable_keys(config: Config) -> None:

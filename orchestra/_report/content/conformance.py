@@ -54,9 +54,15 @@ def _tables(cases: list[CaseResult], brief: bool) -> list[Block]:
     if _is_built_in(cases):
         table, notes = support.support_table(cases, brief=brief)
         return [table, Notes(notes)]
-    if any(case.test and case.test.cpu_work is not None for case in cases):
-        return [support.models_table(cases), support.cpu_work_table(cases)]
-    return [_by_operator(cases)]
+    tests, models = [c for c in cases if not _is_bare_model(c)], [c for c in cases if _is_bare_model(c)]
+    tables: list[Block] = [_by_operator(tests)] if tests or not models else []
+    if models:
+        tables += [support.models_table(models), support.cpu_work_table(models)]
+    return tables
+
+
+def _is_bare_model(case: CaseResult) -> bool:
+    return case.test is not None and case.test.cpu_work is not None
 
 
 def _changes(cases: list[CaseResult]) -> Remarks:
