@@ -55,6 +55,8 @@ class ErrorScales:
     """True at the elements that count, in the output's shape."""
     converted: bool = False
     """Whether the answer comes from a conversion of the reference's model, which noise does not excuse."""
+    logits: bool = False
+    """Whether they are a generation's. A shift of all of them changes their norm, and no probability."""
 
 
 def compare(
@@ -210,6 +212,7 @@ def _by_noise(actual: NDArray[Any], expected: NDArray[Any], noise: Noise, known:
     return _beside_nan(_judge_distance(found, actual, expected, noise, lying, known), found)
 
 
+@np.errstate(all="ignore")
 def _judge_distance(
     found: Distance,
     actual: NDArray[Any],
@@ -249,8 +252,12 @@ def _judge_distance(
         return _fail_at_worst(check, size, found, actual, expected)
     if found.live >= _GAIN_ELEMENTS and found.rms(found.expected) > own_noise and not drowned:
         gain, limit = math.sqrt(found.actual / found.expected), max(_MOST_GAIN, _MOST_TAILS * noise.gain)
+        if known.logits:
+            live = np.isfinite(expected) & (expected >= lying.fill_below)
+            gain = float(wide(actual[live]).std() / wide(expected[live]).std())
         if abs(gain - 1) > limit and not is_whole(expected.dtype):
-            reason = f"its norm is {gain:.3g} times the reference's, more than {limit:.0%} off"
+            measure = "spread" if known.logits else "norm"
+            reason = f"its {measure} is {gain:.3g} times the reference's, more than {limit:.0%} off"
             rms_limit = limit * found.rms(found.expected)
             return replace(check, verdict="fail", reason=reason, rms_limit=rms_limit, atol=None)
     if drowned:

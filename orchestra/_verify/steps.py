@@ -37,6 +37,7 @@ def judge_steps(
     if actual.shape != expected.shape:
         reason = f"at step 1, its shape is {list(actual.shape[1:])}, not {list(expected.shape[1:])}"
         return OutputCheck(verdict="fail", reason=reason, step=1)
+    scales = replace(scales, logits=logits)
     noise, checks = scales.noise or Noise(), []
     for block in _blocks(expected):
         got, want = actual[block], expected[block]

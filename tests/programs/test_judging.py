@@ -47,6 +47,15 @@ def test_an_error_in_the_likely_tokens_fails_though_each_logit_is_within_its_lim
     assert said in check.reason
 
 
+def test_logits_that_rounding_shifts_together_pass_and_scaled_ones_fail():
+    expected = LOGITS + 3
+    shifts = np.resize(np.float32([0.4, -0.4]), (12, 1, 1))
+    draws = [ROUNDED[0] + 3 + shifts, ROUNDED[1] + 3 - shifts]
+    assert judged(expected + 0.8, expected, draws)[0].verdict == "pass"
+    assert "norm is 1.14" in judged(expected + 0.8, expected, draws, logits=False)[0].reason
+    assert "spread is 1.15" in judged(expected * 1.15, expected, draws)[0].reason
+
+
 def test_a_stream_of_single_numbers_is_judged_whole_and_still_names_its_step():
     expected = np.sin(np.arange(700, dtype=np.float32))[:, None]
     draws = [expected + 0.001 * RANDOM.standard_normal(expected.shape, np.float32) for _ in range(3)]
