@@ -116,16 +116,23 @@ def test_a_known_approximation_widens_only_its_own_operator_and_width(check):
     assert verdict(WIDE, "Conv") == verdict(WEIGHTS, "MatMul") == "fail"
 
 
-def test_a_fused_layer_may_read_its_input_unrounded(check):
+@pytest.mark.parametrize("exposure", ["dequantised", "integers"])
+def test_a_fused_layer_may_read_its_input_unrounded(check, exposure):
     graph = QDQ.replace("two = MatMul(d, w)", "two = Mul(d, gain)")
     weights = WEIGHTS | {"gain": np.float32(2)}
 
     def verdict(gain):
         def fused(given):
-            exact = given["b"] @ WEIGHTS["q"] * WEIGHTS["first"] * np.float32(gain)
+            exact = (
+                np.rint(X["x"] / WEIGHTS["s"])
+                * WEIGHTS["s"]
+                @ WEIGHTS["q"]
+                * WEIGHTS["first"]
+                * np.float32(gain)
+            )
             return {"y": np.rint(exact / WEIGHTS["s"]).clip(-128, 127) * WEIGHTS["s"]}
 
-        return check(graph, weights, spoil=fused).verdict
+        return check(graph, weights, exposure, fused).verdict
 
     assert [verdict(2), verdict(2.04)] == ["pass", "fail"]
 
@@ -166,6 +173,8 @@ def test_a_range_of_the_device_s_own_is_read_as_the_device_reads_it(check, expos
 
     def verdict(graph, name, known=known, gain=0.6):
         def spoil(given):
+            if name not in given:
+                return {"c": np.rint(given["c"] * gain / 0.6).astype(np.uint16)}
             return {name: given[name] * np.float32(gain * 65536 / 65535)}
 
         return check(graph, NARROW, exposure, spoil, known, opset=21, narrow=np.float32(2**-16)).verdict
@@ -173,8 +182,7 @@ def test_a_range_of_the_device_s_own_is_read_as_the_device_reads_it(check, expos
     assert verdict(GATED, "d") == "pass"
     assert check(GATED, NARROW, exposure, known=known, opset=21).verdict == "pass"
     assert verdict(GATED, "d", gain=0.61) == "fail"
-    if exposure == "dequantised":
-        assert verdict(GATED, "d", known=()) == verdict(SQUASHED, "y") == "fail"
+    assert verdict(GATED, "d", known=()) == verdict(SQUASHED, "y") == "fail"
 
 
 @pytest.mark.slow

@@ -61,7 +61,7 @@ class LayerVerifier:
     ) -> None:
         if model.index is None or model.info.contexts:
             raise CannotCutError("a compiled or .ort model cannot be cut")
-        self.cuts = find_cuts(model.index, settings.tolerances, exposure, settings.approximations)
+        self.cuts = find_cuts(model.index, settings.tolerances, exposure)
         self._folder = Path(model.info.path).parent
         self._settings = settings
         self._scratch = scratch
@@ -76,7 +76,7 @@ class LayerVerifier:
 
     def verify(self, values: Values, evidence: Path | None = None) -> LayerCheck:
         """`values` are a request's inputs and exposed tensors. A wrong layer is saved in `evidence`."""
-        values, replayed = self._read(graphs.by_own_names(values))
+        values, replayed = self._read(graphs.cut_values(self.cuts, values))
         given = load_arrays(values)
         found = {cut.tensor: self._judge(cut, given, replayed, None) for cut in self.cuts.judged}
         unsettled = [cut for cut in self.cuts.judged if found[cut.tensor].verdict != "pass"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import onnx
@@ -14,7 +14,6 @@ from orchestra._graph.wiring import MOVES, SHAPE_READERS, is_heavy
 from orchestra._protocol.layers import Exposure
 from orchestra._verify.layers import quantisers
 from orchestra._verify.layers.quantisers import DYNAMIC, is_quantiser
-from orchestra.plugin import Approximation
 
 _CHOOSERS = {"ArgMax", "ArgMin", "TopK", "NonMaxSuppression", "Hardmax"}
 _JUMPS = _CHOOSERS | {"Round", "Floor", "Ceil", "Sign", "Mod", "NonZero", "Equal"}
@@ -62,6 +61,8 @@ class Cuts:
     """In running order."""
     exposed: list[str] = field(default_factory=list)
     """Those, and what is taken from the provider besides: random draws, dynamic scales and zero points."""
+    as_integers: dict[str, quantisers.Dequantiser] = field(default_factory=dict)
+    """The dequantised cuts for which the provider gives the integers instead."""
 
     def places(self, tensors: Iterable[str]) -> list[int]:
         """Give the places of the nodes that make these tensors from other exposed ones."""
@@ -77,16 +78,14 @@ class Cuts:
         return sorted(found)
 
 
-def find_cuts(
-    index: GraphIndex, outputs: Iterable[str], exposure: Exposure, approximations: Sequence[Approximation]
-) -> Cuts:
+def find_cuts(index: GraphIndex, outputs: Iterable[str], exposure: Exposure) -> Cuts:
     """Cut at every quantiser of activations or, if there is none, before every heavy node."""
     if any(is_quantiser(node) for graph in subgraphs(index.nodes) for node in graph.node):
         raise CannotCutError("it has quantisers inside a subgraph")
     wanted = [name for name in outputs if name in index.places]
     places = Cuts(index=index).places(wanted)
     nodes = [index.nodes[place] for place in places]
-    rounded = _quantised_tensors(index, nodes, exposure, approximations)
+    rounded = _quantised_tensors(index, nodes)
     before_heavy = not rounded
     if exposure == "few":
         rounded = {name: node for name, node in rounded.items() if _is_between_kernels(index, name)}
@@ -106,6 +105,10 @@ def find_cuts(
     ranges = [name for node in rounded.values() if node.op_type == DYNAMIC for name in node.output]
     exposed = sorted({*judged, *draws, *ranges}, key=lambda name: (index.places[name], name))
     cuts = Cuts(index=index, exposed=exposed)
+    if exposure == "integers":
+        for name in rounded.keys() - index.outputs:
+            if dequantiser := quantisers.plain_dequantiser(index, index.producers[name]):
+                cuts.as_integers[name] = dequantiser
     narrowed = _after(
         cuts, places, uncut | {place for place in places if _narrows(index, index.nodes[place])}
     )
@@ -132,12 +135,7 @@ def find_cuts(
     return cuts
 
 
-def _quantised_tensors(
-    index: GraphIndex,
-    nodes: list[onnx.NodeProto],
-    exposure: Exposure,
-    approximations: Sequence[Approximation],
-) -> dict[str, onnx.NodeProto]:
+def _quantised_tensors(index: GraphIndex, nodes: list[onnx.NodeProto]) -> dict[str, onnx.NodeProto]:
     found: dict[str, onnx.NodeProto] = {}
     for node in nodes:
         if not _rounds_activations(index, node):
@@ -146,9 +144,7 @@ def _quantised_tensors(
             raise CannotCutError("its activations are not quantised to integers of 8 or 16 bits")
         readers = [use.node for use in index.consumers.get(node.output[0], ())]
         undone = all(quantisers.undoes(index, reader, node) for reader in readers)
-        # Integers in a range of the device's own would mean something else to the reference's dequantisers.
-        dequantised = exposure != "integers" or quantisers.fixed_range(index, node, approximations)
-        if dequantised and readers and undone and node.output[0] not in index.outputs:
+        if readers and undone and node.output[0] not in index.outputs:
             found |= {reader.output[0]: node for reader in readers if reader.output[0] in index.places}
         else:
             found[node.output[0]] = node

@@ -29,7 +29,8 @@ def exposing(cuts: Cuts) -> onnx.ModelProto:
     proto = onnx.ModelProto()
     proto.CopyFrom(cuts.index.proto)
     floats = {cut.tensor for cut in cuts.judged if cut.quantiser is None}
-    for name in cuts.exposed:
+    wanted = (cuts.as_integers[name].integers if name in cuts.as_integers else name for name in cuts.exposed)
+    for name in dict.fromkeys(wanted):
         if name in cuts.index.outputs:
             continue
         if name in floats:  # The runtime fuses no pattern, such as a Gelu, that ends in a graph's output.
@@ -40,9 +41,14 @@ def exposing(cuts: Cuts) -> onnx.ModelProto:
     return proto
 
 
-def by_own_names(exposed: Mapping[str, Value]) -> dict[str, Value]:
-    """Name what `exposing` gives as the model does."""
-    return {name.removeprefix(_COPY): value for name, value in exposed.items()}
+def cut_values(cuts: Cuts, exposed: Mapping[str, Value]) -> dict[str, Value]:
+    """Turn what `exposing` gives into the tensors at the cuts."""
+    values = {name.removeprefix(_COPY): value for name, value in exposed.items()}
+    for name, (integers, scale, zero) in cuts.as_integers.items():
+        values[name] = np.asarray(
+            (np.asarray(values[integers], np.float32) - np.float32(zero)) * np.float32(scale)
+        )
+    return values
 
 
 def replay(cuts: Cuts, judged: Sequence[Cut], values: Mapping[str, Value]) -> onnx.ModelProto:

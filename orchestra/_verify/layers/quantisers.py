@@ -50,6 +50,23 @@ class Unrounded(NamedTuple):
     zero: str
 
 
+class Dequantiser(NamedTuple):
+    integers: str
+    scale: float
+    zero: float
+
+
+def plain_dequantiser(index: GraphIndex, node: onnx.NodeProto) -> Dequantiser | None:
+    """Give None unless the node dequantises to fp32, by one stored scale."""
+    stored = index.weights.get(_input(node, 1)) if is_dequantiser(node) else None
+    if stored is None or stored.data_type != TensorProto.FLOAT or attribute(node, "output_dtype"):
+        return None
+    scale, zero = index.number(node.input[1]), index.number(node.input[2]) if _input(node, 2) else 0
+    if scale is None or zero is None:
+        return None
+    return Dequantiser(node.input[0], scale, zero)
+
+
 def is_quantiser(node: onnx.NodeProto) -> bool:
     return node.op_type == DYNAMIC or precision.is_quantiser(node)
 
