@@ -23,7 +23,7 @@ def divide(count: int, seed: int) -> DataParts:
     """At least half are left for judging, which needs the most. A folder is sorted by class, so shuffle."""
     if count < _FEWEST:
         message = f"has {count} of the {_FEWEST} samples that it takes to calibrate, choose and judge apart"
-        raise refusal("not_adaptable", message, key="data", hint="A few hundred can prove a limit of 1%.")
+        raise refusal("not_adaptable", message, key="data", hint="About 800 can prove a limit of 1%.")
     order = random.Random(seed).sample(range(count), count)
     first = min(count // 5, _MOST_CALIBRATING)
     second = first + min(count // 2 - first, _MOST_CHOOSING)

@@ -1,4 +1,5 @@
 import runpy
+import shutil
 
 import numpy as np
 import onnx
@@ -70,11 +71,17 @@ def test_a_recipe_that_the_target_gets_wrong_gives_way_to_the_next(project, faul
 
 @pytest.mark.slow
 def test_too_few_samples_give_the_model_and_no_proof(project):
-    arguments = ("--data", labelled.clothes(40), "--max-drop", "2%", "--out", "out", "--json")
+    photos = shutil.copytree(labelled.clothes(40), project.folder / "photos")
+    arguments = ("--data", photos, "--max-drop", "2%", "--out", "out", "--json")
     done = project.orchestra("adapt", labelled.clothes_model(), *arguments).expect(4)
     assert "samples" in done.session["thresholds"][0]["message"]
     written = {file.name for file in (project.folder / "out").iterdir()}
     assert {"model.onnx", "config.json", "preprocessor_config.json", "best.py"} <= written
+
+    assert "the 20 samples left" in done.said("few_left_to_judge")
+    shutil.copytree(labelled.clothes(1000), photos, dirs_exist_ok=True)
+    proved = project.orchestra("verify", project.folder / "out" / "orchestra.toml", "--json").expect(0)
+    assert proved.session["accuracy"]["samples"] == 980
 
 
 @pytest.mark.slow

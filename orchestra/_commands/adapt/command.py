@@ -21,6 +21,7 @@ from orchestra._judge.accuracy import drop_text
 from orchestra._protocol.adapting import RewriteModel, Rewritten
 from orchestra._protocol.events import Adapted
 from orchestra._result.adaptation import Adaptation
+from orchestra._result.session import SessionResult
 from orchestra.plugin import Finding
 
 _OPEN_TIMEOUT_S = 120.0
@@ -68,6 +69,8 @@ class Adapt(Command):
         case = run.judged("")
         if case.script and case.verdict in ("pass", "inconclusive"):
             (folder / output.SCRIPT).write_text(case.script, encoding="utf-8")
+        if any(map(_lacks_samples, case.sessions.values())):
+            run.note([_how_to_prove(adaptation, Path(self.folder))])
 
     def _none_met(self, adaptation: Adaptation) -> Finding:
         message = f"no recipe that the target takes stays within a drop of {100 * self.max_drop:g}%"
@@ -120,6 +123,19 @@ async def _rewrite(run: Run, config: Config) -> Rewritten:
         raise type(error)(*under(f"sessions.{name}", error.findings)) from None
     run.note(under(f"sessions.{name}", rewritten.findings))
     return rewritten
+
+
+def _lacks_samples(session: SessionResult) -> bool:
+    if session.accuracy is None or session.accuracy.time_limit_s:
+        return False
+    return any(each.verdict == "inconclusive" for each in session.thresholds)
+
+
+def _how_to_prove(adaptation: Adaptation, folder: Path) -> Finding:
+    """The count that a limit asks for is of judging samples, and adapting again would leave only half."""
+    message = f"the model is written, but the {adaptation.judging:,} samples left to judge it do not prove it"
+    hint = f"Add samples to the data, and give {folder / output.CONFIG} to orchestra verify."
+    return Finding(code="few_left_to_judge", severity="warning", message=message, hint=hint)
 
 
 def _only_rewritten(config: Config) -> Finding:
