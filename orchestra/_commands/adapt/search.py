@@ -56,7 +56,7 @@ class RecipeSearch:
         if recipe.problem:
             return recipe
         self._run.observer.phase(f"loading {name} on the target")
-        result = await self._trial(name, loading.load)
+        result = await self._trial(name, _place)
         shares = (session.work_share for case in result.cases for session in case.sessions.values())
         return replace(recipe, work_share=next(shares, None), problem=_first_error(result))
 
@@ -88,6 +88,11 @@ def verifying(config: Config, rewritten: Rewritten, model: Path, **keys: Any) ->
         "exclude": [*session.exclude, *rewritten.used_samples],
     }
     return replace(config, sessions={name: session.model_copy(update=changes | keys)})
+
+
+async def _place(case: Case) -> None:
+    """Requests are slow on a simulator, so they are sent only if nothing else shows where the nodes run."""
+    await loading.load(case, bind=not all(session.opened.counts_nodes for session in case.models))
 
 
 def _first_error(result: Result) -> str:
