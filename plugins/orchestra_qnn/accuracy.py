@@ -15,6 +15,7 @@ APPROXIMATIONS = (
     *(Approximation(operator=name, error=2**-7, when="8-bit", share_of="input") for name in ("Gelu", "Erf")),
     # Half a step: the first rounds its bias apart from the rest, and the second may round the wrong way.
     Approximation(operator="LayerNormalization", error=2**-9, when="8-bit"),
+    Approximation(operator="LayerNormalization", error=2**-17, when="16-bit"),
     Approximation(operator="LpNormalization", error=2**-9, when="8-bit"),
     Approximation(operator="LeakyRelu", error=2**-15, when="16-bit"),
     Approximation(operator="BatchNormalization", error=2**-9, when="16-bit"),

@@ -116,6 +116,19 @@ def test_a_known_approximation_widens_only_its_own_operator_and_width(check):
     assert verdict(WIDE, "Conv") == verdict(WEIGHTS, "MatMul") == "fail"
 
 
+def test_a_known_approximation_holds_for_each_reader_of_its_layer(check):
+    graph = """{ a = QuantizeLinear(x, s, z) b = DequantizeLinear(a, s, z) v = DequantizeLinear(q, first)
+        one = MatMul(b, v) c = QuantizeLinear(one, s, z) d = DequantizeLinear(c, s, z)
+        again = DequantizeLinear(c, s, z) two = Max(d, again)
+        e = QuantizeLinear(two, s, z) y = DequantizeLinear(e, s, z) }"""
+
+    def verdict(*known):
+        return check(graph, known=known, first=WEIGHTS["first"] * np.float32(1.02)).verdict
+
+    assert verdict() == "fail"
+    assert verdict(Approximation(operator="MatMul", error=2**-6, when="8-bit")) == "pass"
+
+
 @pytest.mark.parametrize("exposure", ["dequantised", "integers"])
 def test_a_fused_layer_may_read_its_input_unrounded(check, exposure):
     graph = QDQ.replace("two = MatMul(d, w)", "two = Mul(d, gain)")
@@ -196,13 +209,14 @@ def test_the_simulator_s_own_range_is_wrong_only_in_an_output(project, build, qn
 
 
 @pytest.mark.slow
-def test_the_simulator_may_round_a_normalisation_s_bias_by_itself(project, build, qnn):
+@pytest.mark.parametrize(("zero", "finer"), [(np.uint8(128), 1), (np.uint16(32768), 16)])
+def test_the_simulator_may_round_a_normalisation_s_bias_by_itself(project, build, qnn, zero, finer):
     graph = """{ a = QuantizeLinear(x, s, z) b = DequantizeLinear(a, s, z) gain = DequantizeLinear(g, gs)
         bias = DequantizeLinear(h, hs) one = LayerNormalization(b, gain, bias)
         c = QuantizeLinear(one, wider, z) y = DequantizeLinear(c, wider, z) }"""
     width, random = 256, np.random.default_rng(0)
-    scales = {"s": 1 / 128, "gs": 1 / 256, "hs": 1 / 128 / 256, "wider": 1 / 32}
-    weights = {name: np.float32(scale) for name, scale in scales.items()} | {"z": np.uint8(128)}
+    scales = {"s": 1 / 128, "gs": 1 / 256, "hs": 1 / 128 / 256, "wider": 1 / 32 / finer}
+    weights = {name: np.float32(scale) for name, scale in scales.items()} | {"z": zero}
     weights["g"] = random.integers(128, 256, width, np.uint8)
     weights["h"] = random.integers(-9999, 9999, width, np.int32)
     model = build(f"(float[1,8,{width}] x) => (float[1,8,{width}] y) {graph}", 21, **weights)

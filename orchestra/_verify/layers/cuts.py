@@ -36,7 +36,7 @@ class Cut:
     quantiser: onnx.NodeProto | None
     """The node that rounds it to steps, if one does."""
     nodes: tuple[onnx.NodeProto, ...]
-    """Those that work on the way to it, and to no earlier cut."""
+    """Those that work on the way to it, and to no earlier layer."""
     rounded_inputs: dict[str, onnx.NodeProto]
     """The earlier cuts that it reads and that are in steps, each with its quantiser."""
     narrows: bool
@@ -113,12 +113,16 @@ def find_cuts(index: GraphIndex, outputs: Iterable[str], exposure: Exposure) -> 
         cuts, places, uncut | {place for place in places if _narrows(index, index.nodes[place])}
     )
     chosen = _after(cuts, places, {place for place in places if _chooses(index.nodes[place])})
-    seen: set[int] = set()
+    owners: dict[int, str] = {}
     for name in filter(judged.__contains__, exposed):
         needed = cuts.places([name])
         reads = sorted({read for place in needed for read in index.reads[place]})
-        own = [place for place in needed if place not in seen or place == index.places[name]]
-        seen.update(own)
+        layer = rounded[name].output[0] if name in rounded else name  # A quantiser may have two readers.
+        own = [
+            place
+            for place in needed
+            if owners.setdefault(place, layer) == layer or place == index.places[name]
+        ]
         working = tuple(
             index.nodes[place] for place in own if not index.varying.isdisjoint(index.writes[place])
         )
