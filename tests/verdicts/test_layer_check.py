@@ -107,6 +107,17 @@ def test_one_element_may_be_a_step_off_but_not_two(check):
     assert "at [3, 5]" in moved(2.1).reason
 
 
+def test_an_infinity_is_right_only_where_a_huge_scale_overflows(check):
+    graph = "{ masked = Add(x, fill) a = QuantizeLinear(masked, s, z) y = DequantizeLinear(a, s, z) }"
+    weights = {"fill": np.finfo("f").min, "z": np.uint16(65535)}
+
+    def verdict(scale):
+        infinite = {"y": np.full((32, 64), -np.inf, "f")}
+        return check(graph, weights | {"s": np.float32(scale)}, spoil=lambda _: infinite, opset=21).verdict
+
+    assert (verdict(5.1924e33), verdict(1.0)) == ("pass", "fail")
+
+
 def test_a_known_approximation_widens_only_its_own_operator_and_width(check):
     def verdict(weights, operator):
         known = (Approximation(operator=operator, error=2**-6, when="16-bit"),)

@@ -70,11 +70,14 @@ def judge_steps(
         spread, tail = noise_at(finite, noise, layout(value)) / scale, _WORST_TAILS * noise.tail
     exact = np.clip(value.astype(np.float32, copy=False) / scale + zero, least, most)
     off = np.asarray(np.abs(got - exact))
-    if not np.isfinite(off.max()):  # What a NaN is quantised to is not defined.
+    if not np.isfinite(off.max()):
+        end = np.clip(got, least, most)  # With a huge scale, the range's end dequantises to an infinity.
+        off = np.where(np.isinf((end - zero) * scale), np.abs(end - exact), off)
+        # What a NaN is quantised to is not defined.
         off = np.where(np.isnan(exact), 0, np.nan_to_num(off, nan=most - least, posinf=most - least))
-    if noise:  # Noise cannot bring back what lies far outside the range.
+    if noise:  # Noise cannot bring back what lies far outside the range, and near a mask's fill it overflows.
         outside = np.abs(finite / scale + zero - exact)
-        spread = np.where(outside > tail * spread, 0, spread)
+        spread = np.where((outside > tail * spread) | np.isinf(spread), 0, spread)
     found = _judge(off, known + _MEAN_NOISES * spread, known + tail * spread)
     if node.op_type == quantisers.DYNAMIC and not found.wrong:
         slack = float(np.max(known + tail * spread))
