@@ -3,6 +3,7 @@ import signal
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -16,6 +17,13 @@ settings.load_profile("quick")
 # Under nohup, the commands that tests start would ignore the signal too. A handler is not inherited.
 if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
     signal.signal(signal.SIGHUP, lambda *_: None)
+
+
+@pytest.fixture(autouse=True)
+def same_draws(request):
+    """A test draws the same numbers from its module's RANDOM, whichever tests ran before it."""
+    if hasattr(request.module, "RANDOM"):
+        request.module.RANDOM.bit_generator.state = np.random.PCG64(1).state
 
 
 @pytest.fixture

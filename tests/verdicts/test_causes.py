@@ -161,7 +161,8 @@ def test_only_weights_of_more_than_seven_bits_can_saturate(build):
 
 def test_a_failed_conversion_is_explained_after_its_error_with_no_flag(project, build):
     original = build(LAYERS, **WEIGHTS)
-    path = quantised(original, [{"x": RANDOM.random((16, 32), "f") / 4}])
+    # Full weights would saturate on a CPU without VNNI, which is another failure.
+    path = quantised(original, [{"x": RANDOM.random((16, 32), "f") / 4}], reduce_range=True)
     np.savez(project.folder / "sample.npz", **INPUTS[0])
     flags = "--against", original, "--data", "sample.npz", "--set", "verify.cosine=0.99"
     shown = project.orchestra("verify", path, *flags).expect(1)
@@ -188,7 +189,7 @@ def test_a_missed_accuracy_is_explained(project, build):
     (project.folder / "sets").mkdir()
     for number in range(60):
         np.savez(project.folder / f"sets/{number}.npz", x=RANDOM.standard_normal((1, 32), "f"))
-    path = quantised(original, [{"x": RANDOM.random((1, 32), "f")} for _ in range(9)])
+    path = quantised(original, [{"x": RANDOM.random((1, 32), "f")} for _ in range(9)], reduce_range=True)
     flags = "--against", original, "--data", "sets", "--set", 'require=["accuracy.drop < 1%"]', "--json"
     outcome = project.orchestra("verify", path, *flags).expect(1)
     assert [each["verdict"] for each in outcome.session["thresholds"]] == ["fail"]
