@@ -13,9 +13,10 @@ APPROXIMATIONS = (
     Approximation(operator="Softmax", error=2**-8, when="8-bit"),
     # After a product, it gives for every fourth integer the next one's result.
     *(Approximation(operator=name, error=2**-7, when="8-bit", share_of="input") for name in ("Gelu", "Erf")),
-    # Half a step: the first rounds its bias apart from the rest, and the second may round the wrong way.
+    # Half a step, as it rounds its bias apart from the rest.
     Approximation(operator="LayerNormalization", error=2**-9, when="8-bit"),
     Approximation(operator="LayerNormalization", error=2**-17, when="16-bit"),
+    # Half a step, as it may round the wrong way.
     Approximation(operator="LpNormalization", error=2**-9, when="8-bit"),
     Approximation(operator="LeakyRelu", error=2**-15, when="16-bit"),
     Approximation(operator="BatchNormalization", error=2**-9, when="16-bit"),
