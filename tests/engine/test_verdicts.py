@@ -94,6 +94,8 @@ def test_the_npu_config_passes_on_openvino(project, openvino):
     outcome = project.orchestra("run", config, "--json").expect(0)
     for session in outcome.case["sessions"].values():
         assert session["nodes"]["OpenVINOExecutionProvider"] > 0
+        if session["stand_in"]:
+            assert "ENABLE_CPU_PINNING" in session["chain"][0]["options"]["load_config"]
     assert outcome.session["tensors"]["logits"]["memory"] == "pinned"
     project.orchestra("run", config, "--strict").expect(2 if outcome.session["stand_in"] else 0)
 
